@@ -1,0 +1,49 @@
+#pragma once
+
+#include <fmt/core.h>
+#include <sys/types.h>
+
+#include <string>
+#include <string_view>
+
+#include "base/descriptor.h"
+
+namespace cstrace {
+
+// Buffered output to standard output, a file or memory. A file appears whole, at commit(), or not at all.
+class Output {
+public:
+    // Collects everything in text().
+    Output() = default;
+    // An empty path or "-" is standard output.
+    explicit Output(const std::string& path, mode_t permissions = 0666);
+    Output(const Output&) = delete;
+    Output& operator=(const Output&) = delete;
+    ~Output();
+
+    void write(std::string_view text) {
+        buffer_.append(text);
+        if (buffer_.size() >= flush_size && fd_ >= 0) flush();
+    }
+    template <typename... Args>
+    void print(fmt::format_string<Args...> format, Args&&... args) {
+        write(fmt::format(format, std::forward<Args>(args)...));
+    }
+    void commit();
+
+    // True on a terminal, unless NO_COLOR is set.
+    bool wants_colour() const;
+    const std::string& text() const { return buffer_; }
+
+private:
+    static constexpr size_t flush_size = 64 << 10;
+    void flush();
+
+    std::string path_;
+    std::string temporary_path_;
+    Descriptor file_;
+    int fd_ = -1;
+    std::string buffer_;
+};
+
+}  // namespace cstrace

@@ -1,0 +1,112 @@
+#include "base/text.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <numeric>
+
+namespace cstrace {
+namespace {
+
+size_t edit_distance(std::string_view from, std::string_view to) {
+    std::vector<size_t> row(to.size() + 1);
+    std::iota(row.begin(), row.end(), 0);
+    for (const char letter : from) {
+        size_t diagonal = row[0]++;
+        for (size_t i = 0; i < to.size(); ++i) {
+            const size_t best = std::min({row[i] + 1, row[i + 1] + 1, diagonal + (letter == to[i] ? 0 : 1)});
+            diagonal = std::exchange(row[i + 1], best);
+        }
+    }
+    return row.back();
+}
+
+}  // namespace
+
+std::string_view trim(std::string_view text) {
+    constexpr std::string_view blanks = " \t\r\n";
+    const size_t first = text.find_first_not_of(blanks);
+    return first == std::string_view::npos ? "" : text.substr(first, text.find_last_not_of(blanks) - first + 1);
+}
+
+std::vector<std::string> split(std::string_view text, char separator) {
+    std::vector<std::string> parts;
+    for (size_t start = 0; start < text.size();) {
+        const size_t end = std::min(text.find(separator, start), text.size());
+        if (const auto part = trim(text.substr(start, end - start)); !part.empty()) parts.emplace_back(part);
+        start = end + 1;
+    }
+    return parts;
+}
+
+std::string join(const std::vector<std::string>& parts, std::string_view separator) {
+    return fmt::format("{}", fmt::join(parts, separator));
+}
+
+std::string lower_case(std::string_view text) {
+    std::string lowered(text);
+    for (char& letter : lowered) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+    return lowered;
+}
+
+std::string_view file_name(std::string_view path) { return path.substr(path.rfind('/') + 1); }
+
+std::optional<uint64_t> parse_number(std::string_view text) {
+    const bool hex = text.starts_with("0x") || text.starts_with("0X");
+    if (hex) text.remove_prefix(2);
+    uint64_t value = 0;
+    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value, hex ? 16 : 10);
+    if (error != std::errc() || end != text.data() + text.size()) return std::nullopt;
+    return value;
+}
+
+std::string to_hex(Bytes bytes) { return fmt::format("{:02x}", fmt::join(bytes, "")); }
+
+std::string with_commas(uint64_t number) { return fmt::format("{}", fmt::group_digits(number)); }
+
+std::string size_text(uint64_t bytes) {
+    constexpr std::array units{"bytes", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
+    size_t unit = 0;
+    while (unit + 1 < units.size() && (bytes >> (10 * (unit + 1))) != 0) ++unit;
+    const uint64_t scale = uint64_t{1} << (10 * unit);
+    if (bytes % scale == 0) return fmt::format("{} {}", bytes / scale, units[unit]);
+    return fmt::format("{:.1f} {}", static_cast<double>(bytes) / static_cast<double>(scale), units[unit]);
+}
+
+std::string counted(uint64_t number, std::string_view noun) {
+    return fmt::format("{} {}{}", with_commas(number), noun, number == 1 ? "" : "s");
+}
+
+std::string printable(std::string_view text) {
+    std::string safe;
+    for (size_t i = 0; i < text.size(); ++i) {
+        const auto byte = static_cast<uint8_t>(text[i]);
+        const bool c1_control = byte == 0xc2 && i + 1 < text.size() && (text[i + 1] & 0xe0) == 0x80;
+        if (c1_control) {
+            safe += fmt::format("\\u{:04x}", static_cast<uint8_t>(text[++i]));
+        } else if (byte < 0x20 || byte == 0x7f) {
+            safe += fmt::format("\\x{:02x}", byte);
+        } else {
+            safe += text[i];
+        }
+    }
+    return safe;
+}
+
+std::string suggestion(std::string_view typed, const std::vector<std::string>& candidates) {
+    const std::string wanted = lower_case(typed);
+    const std::string* closest = nullptr;
+    size_t least = wanted.size() / 3 + 2;
+    for (const std::string& candidate : candidates) {
+        if (candidate.size() >= wanted.size() + least) continue;
+        if (const size_t distance = edit_distance(wanted, lower_case(candidate)); distance < least) {
+            least = distance;
+            closest = &candidate;
+        }
+    }
+    return closest != nullptr ? fmt::format("; did you mean {}?", *closest) : "";
+}
+
+}  // namespace cstrace

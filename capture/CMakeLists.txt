@@ -1,0 +1,1 @@
+cstrace_layer(capture USES topology tracefile disasm)

@@ -1,0 +1,5 @@
+cstrace_layer(cli USES report capture LIBRARIES CLI11::CLI11)
+
+add_executable(cstrace main.cpp)
+target_link_libraries(cstrace PRIVATE cstrace_cli)
+set_target_properties(cstrace PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

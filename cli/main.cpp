@@ -1,0 +1,7 @@
+#include "cli/commands.h"
+
+int main(int argc, char** argv) {
+    using namespace cstrace::cli;
+    std::vector<std::unique_ptr<Command>> commands;
+    return run_command_line(commands, {argv, argv + argc});
+}

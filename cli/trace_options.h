@@ -1,0 +1,66 @@
+// What every command that reads a trace has in common.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/output.h"
+#include "cli/command.h"
+#include "decode/decoder.h"
+#include "tracefile/open_trace.h"
+
+namespace cstrace::cli {
+
+struct TraceOptions {
+    std::string output;
+    std::vector<std::string> symfs;
+    std::string vmlinux;
+    std::vector<std::string> binaries;
+    std::optional<uint64_t> jobs;
+    std::string engine;
+    bool verify = false;
+    bool require_complete = false;
+    bool all_processes = false;
+    bool raw = false;
+    tracefile::RawDescription raw_description;
+
+    // Declares all of the above, except that a command with several outputs declares -o itself.
+    void declare(Options& options, bool with_output = true);
+
+    disasm::SearchPaths search_paths() const;
+    // Whether --binary, by path or file name, lets this one through.
+    bool selects(const std::string& binary_path) const;
+};
+
+// An open trace and its decoder, with a progress bar on a terminal.
+class TraceInput {
+public:
+    // An empty path means perf.data. Prints the trace's notes, and runs --verify.
+    TraceInput(const std::string& path, const TraceOptions& options, decode::Engine default_engine);
+    ~TraceInput();
+
+    const tracefile::Trace& trace() const { return trace_; }
+    decode::Decoder& decoder() { return *decoder_; }
+
+    // As the decoder's own, but these throw if nothing could be decoded.
+    decode::Outcome walk(decode::PathSink& sink);
+    decode::Profile count();
+
+private:
+    tracefile::Trace trace_;
+    std::unique_ptr<decode::Decoder> decoder_;
+};
+
+// Adds up traces and stored profiles (perf.data if there are none), and keeps the binaries that --binary selects.
+// Binaries of stored profiles get their image where it can be found.
+decode::Profile load_profile(const std::vector<std::string>& paths, const TraceOptions& options);
+
+// Opens `path` for a result, refusing to write over any of `inputs` (perf.data if there are none).
+std::unique_ptr<Output> open_output(const std::string& path, const std::vector<std::string>& inputs);
+
+// Warns of the gaps, with their remedies, and returns the exit status that --require-complete asks for.
+int report_gaps(const tracefile::GapCounts& gaps, const TraceOptions& options);
+
+}  // namespace cstrace::cli

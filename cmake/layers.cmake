@@ -1,0 +1,24 @@
+# -Wextra's missing-field-initializers would forbid leaving defaulted fields out of designated initialisers.
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers $<$<BOOL:${CSTRACE_WERROR}>:-Werror>)
+
+# cstrace_layer(NAME [USES layer...] [LIBRARIES library...])
+#
+# Makes the library cstrace_NAME from the sources in the current folder. Its headers are reached through a directory
+# that holds nothing else, so that including a layer which is not in USES fails to compile.
+function(cstrace_layer name)
+  cmake_parse_arguments(ARG "" "" "USES;LIBRARIES" ${ARGN})
+  file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+  list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
+  if(NOT sources)
+    set(sources ${PROJECT_BINARY_DIR}/empty.cpp)
+    file(CONFIGURE OUTPUT ${sources} CONTENT "")
+  endif()
+  set(headers ${PROJECT_BINARY_DIR}/include/${name})
+  file(MAKE_DIRECTORY ${headers})
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR} ${headers}/${name} SYMBOLIC)
+  list(TRANSFORM ARG_USES PREPEND cstrace_)
+
+  add_library(cstrace_${name} STATIC ${sources})
+  target_include_directories(cstrace_${name} PUBLIC ${headers})
+  target_link_libraries(cstrace_${name} PUBLIC ${ARG_USES} PRIVATE ${ARG_LIBRARIES})
+endfunction()

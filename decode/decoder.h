@@ -1,0 +1,86 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/error.h"
+#include "decode/path.h"
+#include "decode/profile.h"
+#include "disasm/code_finder.h"
+#include "tracefile/trace.h"
+
+namespace cstrace::decode {
+
+enum class Engine : uint8_t { opencsd, block };
+
+struct DecodeOptions {
+    Engine engine = Engine::block;
+    unsigned jobs = 1;
+    bool all_processes = false;                                      // also those that were traced only by the way
+    std::function<void(uint64_t done, uint64_t total)> on_progress;  // in bytes; called from one thread at a time
+};
+
+// Where every byte went. `bytes` is the sum of the five fields after it.
+struct Funnel {
+    uint64_t bytes = 0;
+    uint64_t framing = 0;         // frame IDs, sync words and padding
+    uint64_t other_sources = 0;   // STM, ITM and unknown trace IDs
+    uint64_t unsynchronised = 0;  // before a source's first synchronisation point
+    uint64_t block_engine = 0;
+    uint64_t opencsd = 0;
+    uint64_t instructions = 0;
+};
+
+// What a decode found, besides its events or counts.
+struct Outcome {
+    Funnel funnel;
+    GapCounts gaps;
+};
+
+struct Packet {
+    size_t source = 0;
+    size_t fragment = 0;
+    uint64_t offset = 0;  // among that source's bytes in that fragment
+    Bytes bytes;
+    std::string_view text;
+    bool valid = true;  // false for bytes before synchronisation, and for bad packets
+};
+
+// The engines disagree.
+class Disagreement : public Error {
+public:
+    using Error::Error;
+};
+
+// Decodes one trace, any number of times. Binaries and threads in events live as long as this does.
+class Decoder {
+public:
+    // `trace` must outlive this. The code that came with it is searched before `paths`.
+    Decoder(const tracefile::Trace& trace, disasm::SearchPaths paths, DecodeOptions options);
+    ~Decoder();
+
+    // Sends every event to `sink`, on this thread. Each traced thread's events come in the order that they happened,
+    // as far as the trace tells.
+    Outcome walk(PathSink& sink);
+    // Counts on all jobs. The result is the same for any number of them.
+    Profile count(Outcome* outcome = nullptr);
+    // Needs no code.
+    void list_packets(const std::function<void(const Packet&)>& on_packet);
+    // Runs both engines, and throws Disagreement at the first difference.
+    void verify();
+
+    // The binaries that the decodes so far have run into, by path.
+    std::vector<const Binary*> binaries_reached() const;
+    // Says at which stage the trace became nothing, for an outcome with no instructions.
+    std::string explain_emptiness(const Outcome& outcome) const;
+
+private:
+    struct State;
+    std::unique_ptr<State> state_;
+};
+
+}  // namespace cstrace::decode

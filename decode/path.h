@@ -1,0 +1,97 @@
+// Path events: what both engines produce and every report consumes.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+
+#include "disasm/branch.h"
+#include "disasm/image.h"
+#include "tracefile/gap.h"
+
+namespace cstrace::decode {
+
+using tracefile::Gap;
+using tracefile::GapCause;
+using tracefile::GapCounts;
+
+// A file of code that the trace refers to.
+struct Binary {
+    std::string path;  // as it was on the traced machine
+    std::string build_id;
+    std::shared_ptr<const disasm::Image> image;  // null if no usable copy was found
+    Gap absence{GapCause::missing_code};         // what running it costs, if there is no image
+};
+
+struct Thread {
+    uint32_t id = 0;   // dense, in order of creation
+    int32_t pid = -1;  // -1 where the trace has no threads
+    int32_t tid = -1;
+    std::string comm;  // its last name
+};
+
+struct Location {
+    const Binary* binary = nullptr;  // null if nothing was mapped there
+    uint64_t address = 0;            // as objdump shows it; the address at run time if the binary has no image
+    uint64_t bias = 0;
+
+    uint64_t runtime_address() const { return address + bias; }
+};
+
+// Consecutive instructions, of which only the last can be a branch. Made once, and valid until the decode returns.
+struct Block {
+    uint32_t id = 0;  // dense, so that consumers can keep what they work out about a block in a vector
+    Location start;   // its binary always has an image
+    uint32_t size = 0;
+    uint32_t instructions = 0;
+    uint8_t last_size = 4;
+    disasm::Isa isa = disasm::Isa::a64;
+    // Flow::none if an exception or the end of the code cut the block short. ETMv3 traces every instruction alone.
+    disasm::Branch last;
+    Location target;  // of a direct A64 branch; for any other branch, see PathSink::on_target
+
+    uint64_t end() const { return start.address + size; }
+    uint64_t last_address() const { return end() - last_size; }
+    bool has_fixed_target() const { return last.is_branch() && !last.indirect && isa == disasm::Isa::a64; }
+};
+
+struct Context {
+    size_t source = 0;               // index into Trace::sources
+    const Thread* thread = nullptr;  // never null in an event
+    uint8_t exception_level = 0;
+
+    bool operator==(const Context&) const = default;
+};
+
+struct Exception {
+    static constexpr uint16_t call = 2, irq = 14, fiq = 15;  // ETMv4 and ETE, A and R profiles
+
+    uint16_t number = 0;
+    std::string_view name;    // "system call", "IRQ", "data fault"
+    bool has_return = false;  // whether `preferred_return` is known
+    Location preferred_return;
+};
+
+class PathSink {
+public:
+    virtual ~PathSink() = default;
+
+    // Whose events follow. It comes before the first run, and again whenever any field changes.
+    virtual void on_context(const Context& /*context*/) {}
+    // Every instruction of `block` ran. `taken` tells how the last went, and is false unless that is a branch.
+    virtual void on_run(const Block& /*block*/, bool /*taken*/) {}
+    // Where the last run's taken branch went, if it has no fixed target. Absent if the trace does not tell.
+    virtual void on_target(const Block& /*from*/, const Location& /*to*/) {}
+    virtual void on_exception(const Exception& /*exception*/) {}
+    // Tracing stopped and starts again with nothing lost: a filter, an excluded exception level or a new fragment.
+    virtual void on_restart() {}
+    // Both refer to what came before.
+    virtual void on_timestamp(uint64_t /*ticks*/) {}
+    virtual void on_cycles(uint32_t /*elapsed*/) {}
+    virtual void on_gap(const Gap& /*gap*/) {}
+
+    // Polled now and then, so that a consumer that has seen enough can end the decode early.
+    virtual bool wants_more() const { return true; }
+};
+
+}  // namespace cstrace::decode

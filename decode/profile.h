@@ -1,0 +1,90 @@
+// The counts of one or more traces. Addresses are those that objdump shows for each binary.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "decode/path.h"
+
+namespace cstrace::decode {
+
+struct RangeCount {
+    uint64_t start = 0;
+    uint64_t end = 0;  // exclusive
+    disasm::Isa isa = disasm::Isa::a64;
+    uint64_t count = 0;
+};
+
+// A conditional branch that ran.
+struct BranchCount {
+    uint64_t address = 0;
+    uint64_t taken = 0;
+    uint64_t not_taken = 0;
+};
+
+// A taken branch of any kind.
+struct EdgeCount {
+    static constexpr std::string_view unknown_binary = "[unknown]";
+
+    uint64_t from = 0;
+    uint64_t to = 0;        // 0 if the trace does not tell, or there is no copy of the code there
+    std::string to_binary;  // empty for the same binary; otherwise its path, or `unknown_binary`
+    disasm::Flow flow = disasm::Flow::jump;
+    bool indirect = false;
+    uint64_t count = 0;
+};
+
+struct FunctionCount {
+    uint64_t address = 0;
+    std::string name;  // demangled
+    uint64_t instructions = 0;
+    uint64_t calls = 0;   // runs of its first instruction, other than by its own loops
+    uint64_t cycles = 0;  // 0 unless the trace has cycle counts
+};
+
+// Every list is sorted by its address fields, in the order that they are declared.
+struct BinaryProfile {
+    std::string path;
+    std::string build_id;
+    uint64_t instructions = 0;             // includes code that no symbol covers
+    std::vector<FunctionCount> functions;  // those that ran
+    std::vector<RangeCount> ranges;        // these overlap where code is entered in the middle of another range
+    std::vector<BranchCount> branches;
+    std::vector<EdgeCount> edges;
+    std::shared_ptr<const disasm::Image> image;  // not stored, so null in a profile that was read back
+};
+
+struct SourceCount {
+    std::string buffer;
+    uint8_t trace_id = 0;
+    std::optional<int> cpu;
+    uint64_t instructions = 0;
+};
+
+struct ThreadCount {
+    int32_t pid = 0;
+    int32_t tid = 0;
+    std::string comm;
+    uint64_t instructions = 0;
+};
+
+struct Profile {
+    uint64_t instructions = 0;
+    bool emulated = false;  // some or all of it comes from an emulator
+    bool filtered = false;  // an address filter left code out
+    GapCounts gaps;
+    std::vector<SourceCount> sources;
+    std::vector<ThreadCount> threads;
+    std::vector<BinaryProfile> binaries;  // those that ran, by path and then build ID
+
+    bool complete() const { return gaps.empty(); }
+};
+
+// Adds `more` to `total`. Binaries match by build ID, so different builds never add up by address. The result does not
+// depend on the order or the grouping of the additions.
+void merge(Profile& total, const Profile& more);
+
+}  // namespace cstrace::decode

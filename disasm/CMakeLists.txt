@@ -1,0 +1,1 @@
+cstrace_layer(disasm USES base LIBRARIES PkgConfig::elfutils PkgConfig::capstone)

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "disasm/image.h"
+
+namespace cstrace::disasm {
+
+struct SearchPaths {
+    std::vector<std::string> symfs;  // in order; if there are any, a host file needs a matching build ID
+    std::string vmlinux;
+    std::string kcore_directory;
+    std::map<std::string, Bytes> embedded;  // ELF images by mapping name; the bytes must outlive every Image
+};
+
+// A mapping as the recorder saw it.
+struct MappedCode {
+    std::string path;
+    std::string build_id;
+    bool kernel = false;
+    uint64_t start = 0;
+    uint64_t size = 0;
+    uint64_t file_offset = 0;  // for "[kernel.kallsyms]SYMBOL", that symbol's address at run time
+};
+
+struct FoundCode {
+    std::shared_ptr<const Image> image;  // null if there is no usable copy
+    uint64_t bias = 0;                   // address at run time, less address in the image
+    std::string problem;                 // why there is no image, and what is needed
+    bool other_build = false;            // a file was there, but with another build ID
+};
+
+// Finds the file behind a mapping, and its separate debug information. Each file is opened once. Not thread-safe.
+class CodeFinder {
+public:
+    explicit CodeFinder(SearchPaths paths);
+    ~CodeFinder();
+
+    FoundCode find(const MappedCode& mapping);
+    // For a binary that a stored profile names. The bias is 0.
+    FoundCode find(const std::string& path, const std::string& build_id);
+
+private:
+    struct State;
+    std::unique_ptr<State> state_;
+};
+
+}  // namespace cstrace::disasm

@@ -1,0 +1,1 @@
+cstrace_layer(report USES decode LIBRARIES pugixml::pugixml)

@@ -1,0 +1,20 @@
+find_package(GTest REQUIRED)
+find_package(rapidcheck REQUIRED)
+
+# One program of unit tests for each source folder that has any.
+foreach(layer base topology tracefile disasm decode capture report)
+  file(GLOB sources CONFIGURE_DEPENDS ${layer}/*.cpp)
+  if(sources)
+    add_executable(${layer}_tests ${sources})
+    target_include_directories(${layer}_tests PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+    target_compile_options(${layer}_tests PRIVATE -O0)  # builds three times faster
+    target_compile_definitions(${layer}_tests PRIVATE CSTRACE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+    target_link_libraries(${layer}_tests PRIVATE cstrace_${layer} GTest::gmock GTest::gtest_main rapidcheck)
+    add_test(NAME ${layer} COMMAND ${layer}_tests)
+    set_tests_properties(${layer} PROPERTIES LABELS unit ENVIRONMENT RC_PARAMS=seed=1)
+  endif()
+endforeach()
+
+find_program(PYTEST NAMES pytest-3 pytest REQUIRED)
+add_test(NAME e2e COMMAND ${PYTEST} -q -rs -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/e2e)
+set_tests_properties(e2e PROPERTIES ENVIRONMENT CSTRACE=$<TARGET_FILE:cstrace>)

@@ -1,0 +1,1 @@
+cstrace_layer(tracefile USES base LIBRARIES PkgConfig::zstd PkgConfig::inih PkgConfig::libarchive)

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "tracefile/trace.h"
+
+namespace cstrace::tracefile {
+
+// Reads a perf.data (a file, a directory, or "-" for standard input), a snapshot or an archive, told apart by content.
+Trace open_trace(const std::string& path);
+
+// What a bare buffer dump cannot say for itself, as typed on the command line.
+struct RawDescription {
+    std::vector<std::string> images;     // FILE@ADDRESS
+    std::vector<std::string> registers;  // NAME=VALUE
+    std::string protocol;                // empty: ETMv4
+    std::optional<uint64_t> trace_id;    // none: every ID that is present
+    bool unframed = false;
+};
+
+Trace open_raw_dump(const std::string& path, const RawDescription& description);
+
+}  // namespace cstrace::tracefile

@@ -1,0 +1,167 @@
+// The one model that every container is read into.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "base/bytes.h"
+#include "base/files.h"
+#include "tracefile/gap.h"
+
+namespace cstrace::tracefile {
+
+enum class Protocol : uint8_t { etmv3, ptm, etmv4, ete };
+enum class Core : uint8_t { v7a, v7r, v7m, v8a, v8r, v8m, v8_1m };  // v8a stands for every later A profile too
+
+// ETMv3 and PTM keep ETMCR in `config` and ETMIDR in `idr1`.
+struct Registers {
+    uint32_t config = 0;
+    uint32_t idr0 = 0;
+    uint32_t idr1 = 0;
+    uint32_t idr2 = 0;
+    uint32_t idr8 = 0;
+    uint32_t devarch = 0;
+    uint32_t ccer = 0;  // ETMv3 and PTM only
+};
+
+// One trace unit.
+struct Source {
+    std::string buffer;  // the sink or buffer that it writes to
+    uint8_t trace_id = 0;
+    std::optional<int> cpu;
+    Protocol protocol = Protocol::etmv4;
+    Core core = Core::v8a;
+    Registers registers;
+    std::optional<size_t> memory;  // index into Trace::memories; without one, code comes from the side-band
+};
+
+enum class Framing : uint8_t {
+    none,    // the bytes of one source
+    memory,  // 16-byte frames, as in a sink
+    port,    // frames with full and half sync words between them, as on a trace port
+    dstream  // as `port`, in 512-byte blocks that each end in 8 bytes of the probe's own
+};
+
+// The sources whose bytes a fragment can hold. Trace IDs are unique within one route.
+struct Route {
+    Framing framing = Framing::memory;
+    std::vector<size_t> sources;     // indices into Trace::sources; exactly one if there is no framing
+    std::vector<uint8_t> other_ids;  // STM and ITM, whose bytes are skipped and are no gap
+};
+
+// Trace from one start of a sink to the next stop. Neighbours are not continuous.
+struct Fragment {
+    Bytes data;
+    size_t route = 0;
+    // Side-band records before index `begin` came before all of this trace, and those from `end` on came after it.
+    size_t begin = 0;
+    size_t end = 0;
+    std::optional<int32_t> tid;  // set if the container knows that only this thread ran
+    std::optional<Gap> lost_before;
+    std::optional<Gap> lost_after;
+};
+
+// Executable memory. A later mapping replaces whatever it overlaps.
+struct Mapping {
+    int32_t pid = 0;  // ignored for the kernel
+    int32_t tid = 0;
+    bool kernel = false;
+    uint64_t start = 0;
+    uint64_t size = 0;
+    uint64_t file_offset = 0;  // for "[kernel.kallsyms]SYMBOL", that symbol's address at run time
+    std::string path;
+    std::string build_id;  // lower-case hex, possibly padded with zeros; empty if unknown
+};
+
+// A thread exists. It may have a new name, and may have replaced its process's program.
+struct ThreadSeen {
+    int32_t pid = 0;
+    int32_t tid = 0;
+    std::string comm;  // empty: unchanged
+    bool exec = false;
+};
+
+struct Fork {
+    int32_t pid = 0;
+    int32_t tid = 0;
+    int32_t parent_pid = 0;
+    int32_t parent_tid = 0;
+};
+
+using SideBand = std::variant<Mapping, ThreadSeen, Fork>;
+
+// The exception levels and security states in which a dump is visible.
+namespace space {
+constexpr uint8_t el1_secure = 1, el1_non_secure = 2, el2 = 4, el3 = 8, el2_secure = 16, any = 31;
+}
+
+// Code given by address, in a snapshot or with --image.
+struct Dump {
+    std::string path;
+    // An ELF file with no offset or length is loaded by its segments. `address` is then its load bias if
+    // `address_is_bias`, and otherwise where its lowest segment lies (0: where it was linked).
+    uint64_t address = 0;
+    bool address_is_bias = false;
+    std::optional<uint64_t> offset;
+    std::optional<uint64_t> length;
+    uint8_t spaces = space::any;
+};
+
+// Who made the trace, and how.
+struct Origin {
+    std::string container;  // "perf.data", "snapshot", "raw dump", "archive"
+    std::string recorder;   // "cstrace 0.1.0", "perf 6.12", "simpleperf"
+    std::vector<std::string> command_line;
+    bool emulated = false;
+    bool filtered = false;         // an address filter left code out
+    bool traces_kernel = false;    // the kernel's exception level was not excluded
+    std::optional<int> kernel_el;  // 1 or 2, if the container tells
+    // If not empty, other processes were traced only by the way: reports show these and their descendants.
+    std::vector<int32_t> workload_pids;
+    // Further facts for `info`, in order, such as {"kernel", "6.12.122"}.
+    std::vector<std::pair<std::string, std::string>> facts;
+};
+
+// Converts trace timestamps to the side-band's nanoseconds.
+struct Clock {
+    uint64_t shift = 0;
+    uint64_t multiplier = 1;
+    uint64_t zero = 0;
+    uint64_t cycles = 0;
+    uint64_t mask = ~uint64_t{0};
+
+    uint64_t nanoseconds(uint64_t ticks) const {
+        const uint64_t extended = cycles + ((ticks - cycles) & mask);
+        return zero + static_cast<uint64_t>((static_cast<__uint128_t>(extended) * multiplier) >> shift);
+    }
+};
+
+struct Trace {
+    std::string path;
+    Origin origin;
+    std::vector<Source> sources;
+    std::vector<Route> routes;
+    std::vector<Fragment> fragments;  // in time order; some may be empty and only carry a loss
+    std::vector<SideBand> side_band;  // in time order
+    std::vector<std::vector<Dump>> memories;
+    std::vector<Gap> losses;         // those that belong to no fragment
+    std::vector<std::string> notes;  // worth telling the user, but no gap
+    std::string why_empty;           // the likely cause, if there are no trace bytes
+    std::optional<Clock> clock;      // only if every source's timestamps can be converted
+
+    // Code that came with the trace.
+    std::string code_directory;                  // searched like --symfs, and before it
+    std::string kcore_directory;                 // holds kcore, kallsyms and modules
+    std::map<std::string, Bytes> embedded_code;  // ELF images by mapping name, such as "[vdso]"
+
+    // What the byte spans and directories above live in.
+    std::vector<std::shared_ptr<const MappedFile>> files;
+    std::vector<std::shared_ptr<const void>> storage;
+};
+
+}  // namespace cstrace::tracefile
