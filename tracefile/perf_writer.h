@@ -1,0 +1,119 @@
+// Writes a perf.data that perf 6.1 and later read too.
+#pragma once
+
+#include <linux/perf_event.h>
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "tracefile/trace.h"
+
+namespace cstrace::tracefile {
+
+struct PerfEvent {
+    std::string name;           // "cs_etm//u"
+    perf_event_attr attr{};     // with sample_id_all; with several events, each needs PERF_SAMPLE_IDENTIFIER
+    std::vector<uint64_t> ids;  // from PERF_EVENT_IOC_ID, one for each descriptor
+};
+
+struct TraceUnit {
+    int cpu = 0;
+    std::string sink;      // its name in sysfs
+    uint8_t trace_id = 0;  // a guess will do: the writer corrects it from the HW_ID records that pass through it
+    Protocol protocol = Protocol::etmv4;
+    Registers registers;  // `config` is the TRCCONFIGR that the driver derives from attr.config
+    uint32_t auth_status = 0;
+    std::optional<uint64_t> timestamp_source;  // ts_source in sysfs, unless that is absent or -1
+};
+
+// What is known before the workload runs. It is stored at once, so it survives a killed recorder.
+struct RecordingStart {
+    std::vector<PerfEvent> events;  // the cs_etm event first, if there is one
+    std::vector<TraceUnit> units;   // none for a recording without trace
+    bool snapshot = false;
+    bool emulated = false;
+    bool lossless = false;  // the recorder stopped the workload whenever it stopped tracing
+    bool filtered = false;
+    std::optional<int> kernel_el;
+    std::vector<int32_t> workload_pids;          // see Origin; empty unless other processes are traced by the way
+    std::map<std::string, Bytes> embedded_code;  // ELF images by mapping name, such as "[vdso]"
+    std::vector<std::string> command_line;
+    std::vector<std::pair<std::string, std::string>> facts;  // for `info`, such as {"emulator", "QEMU 7.2"}
+    bool directory = false;                                  // PATH/data, and an empty PATH/kcore_dir to be filled
+};
+
+struct BuildId {
+    std::string path;
+    std::string id;  // hex
+    bool kernel = false;
+};
+
+struct RecordingEnd {
+    std::vector<BuildId> build_ids;  // those of write(Mapping) are added to these
+    std::vector<Gap> losses;         // only those that the records do not show; TRUNCATED, for one, does
+    std::string why_empty;           // used if the file turns out to hold no trace
+};
+
+// Fills the trailer of a record that the recorder makes up. Records of one time keep their order in the file.
+struct Stamp {
+    int32_t pid = -1;  // these two are ignored for records that name a thread themselves
+    int32_t tid = -1;
+    uint64_t time = 0;
+    int cpu = 0;
+};
+
+// Where a piece of trace lay in its AUX ring.
+struct AuxPosition {
+    int cpu = -1;         // -1 for a per-thread buffer
+    int32_t tid = -1;     // of a per-thread buffer
+    uint64_t offset = 0;  // unwrapped, as in aux_tail
+    uint32_t buffer = 0;  // tells per-thread buffers apart, from 0
+};
+
+// The file has a temporary name until start(), and vanishes if that never comes. After start(), a file that is not
+// finished stays, and reads as an incomplete recording. Only its owner may read it. Not thread-safe.
+class PerfWriter {
+public:
+    PerfWriter(const std::string& path, const RecordingStart& recording);
+    ~PerfWriter();
+
+    // Recording has really begun: the file gets its name, and whatever had that name becomes PATH.old.
+    void start();
+    // Where kcore, kallsyms and modules belong, in the directory form. It changes at start().
+    std::string kcore_directory() const;
+
+    // Whole records from the kernel's data ring.
+    void write_records(Bytes records);
+    // Trace from an AUX ring, in two pieces if the ring wrapped. Each AUX record must lie within one such call.
+    void write_trace(const AuxPosition& position, Bytes first, Bytes second = {});
+
+    // MMAP2 with the build ID, or MMAP for the kernel and its modules.
+    void write(const Mapping& mapping, const Stamp& stamp = {});
+    void write(const ThreadSeen& thread, const Stamp& stamp = {});  // COMM
+    void write(const Fork& fork, const Stamp& stamp = {});
+    void write_exit(const Fork& thread, const Stamp& stamp);
+    void write_itrace_start(const Stamp& stamp);
+    void write_hardware_id(uint8_t trace_id, uint32_t sink_hash, const Stamp& stamp);
+    // Announces one fragment. `flags` are PERF_AUX_FLAG_*.
+    void write_aux(uint64_t offset, uint64_t size, uint64_t flags, const Stamp& stamp);
+    void write_clock(const Clock& clock);  // TIME_CONV
+    // Ends a pass over all rings, and hands what is buffered to the system.
+    void finish_round();
+
+    // Completes the file, starting it first if need be.
+    void finish(const RecordingEnd& end = {});
+
+    uint64_t trace_bytes() const;
+    uint64_t file_bytes() const;
+
+private:
+    struct State;
+    std::unique_ptr<State> state_;
+};
+
+}  // namespace cstrace::tracefile
