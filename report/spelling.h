@@ -1,0 +1,23 @@
+// How the reports spell the model's values. Scripts and stored files rely on these names.
+#pragma once
+
+#include <array>
+#include <string>
+#include <string_view>
+
+#include "disasm/branch.h"
+
+namespace cstrace::report {
+
+// Both are in the order of their enumerations.
+constexpr std::array<std::string_view, 3> isa_names{"a64", "a32", "t32"};
+constexpr std::array<std::string_view, 7> flow_names{"none",    "jump", "call", "return", "exception-return",
+                                                     "barrier", "wait"};
+
+constexpr std::string_view name_of(disasm::Isa isa) { return isa_names[static_cast<size_t>(isa)]; }
+constexpr std::string_view name_of(disasm::Flow flow) { return flow_names[static_cast<size_t>(flow)]; }
+
+// With its quotes, for reports that are too long to build as a JSON value.
+std::string json_string(std::string_view text);
+
+}  // namespace cstrace::report
