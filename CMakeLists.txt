@@ -5,6 +5,7 @@ set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)  # a unity build makes one file of each target
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
 endif()
@@ -12,6 +13,7 @@ set(CMAKE_CXX_FLAGS_RELEASE "-O2")
 
 option(BUILD_TESTING "Build the tests" ON)
 option(CSTRACE_WERROR "Treat compiler warnings as errors" ON)
+option(CSTRACE_STATIC "Link a program that needs no shared library" OFF)
 
 include(cmake/dependencies.cmake)
 include(cmake/layers.cmake)
