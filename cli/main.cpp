@@ -3,5 +3,6 @@
 int main(int argc, char** argv) {
     using namespace cstrace::cli;
     std::vector<std::unique_ptr<Command>> commands;
+    commands.push_back(make_record_command());
     return run_command_line(commands, {argv, argv + argc});
 }

@@ -1,0 +1,123 @@
+#include "capture/workload.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+#include <csignal>
+#include <cstdlib>
+#include <filesystem>
+
+#include "base/error.h"
+#include "base/text.h"
+
+namespace cstrace::capture {
+namespace {
+
+[[noreturn]] void exec_when_released(int channel, const char* program, char* const* arguments,
+                                     const std::vector<int>& keep_open) {
+    sigset_t none;
+    sigemptyset(&none);
+    ::sigprocmask(SIG_SETMASK, &none, nullptr);
+    for (const int fd : keep_open) ::fcntl(fd, F_SETFD, 0);
+    char go = 0;
+    if (::read(channel, &go, 1) == 1) {
+        ::execv(program, arguments);
+        const int code = errno;
+        ::send(channel, &code, sizeof code, MSG_NOSIGNAL);
+    }
+    ::_exit(127);
+}
+
+}  // namespace
+
+std::string find_program(const std::string& name) {
+    std::error_code ignored;
+    if (name.find('/') != std::string::npos) {
+        if (::access(name.c_str(), X_OK) != 0) fail_errno("cannot run {}", name);
+        if (!std::filesystem::is_regular_file(name, ignored)) fail("cannot run {}: it is not a regular file", name);
+        return name;
+    }
+    const char* search = std::getenv("PATH");
+    for (const std::string& directory : split(search != nullptr ? search : "/usr/bin:/bin", ':')) {
+        std::string path = fmt::format("{}/{}", directory, name);
+        if (std::filesystem::is_regular_file(path, ignored) && ::access(path.c_str(), X_OK) == 0) return path;
+    }
+    const bool here = std::filesystem::is_regular_file(name, ignored);
+    fail("cannot run {}: it is not on PATH{}", name, here ? fmt::format("; did you mean ./{}?", name) : "");
+}
+
+Workload::Workload(const std::vector<std::string>& command, const std::vector<int>& keep_open)
+    : program_(find_program(command.at(0))) {
+    std::vector<char*> arguments(command.size() + 1);
+    for (size_t i = 0; i < command.size(); ++i) arguments[i] = const_cast<char*>(command[i].c_str());
+
+    int ends[2];
+    if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0) fail_errno("cannot run {}", program_);
+    channel_ = Descriptor(ends[0]);
+    const Descriptor child_end(ends[1]);
+    std::signal(SIGCHLD, SIG_DFL);  // if our parent left it ignored, the exit status would be thrown away
+    pid_ = ::fork();
+    if (pid_ < 0) fail_errno("cannot run {}", program_);
+    if (pid_ == 0) {
+        ::close(channel_.get());
+        exec_when_released(child_end.get(), program_.c_str(), arguments.data(), keep_open);
+    }
+}
+
+void Workload::start() {
+    release();
+    pollfd channel{channel_.get(), POLLIN, 0};
+    while (!has_started()) ::poll(&channel, 1, -1);
+}
+
+void Workload::release() {
+    released_ = true;
+    if (::send(channel_.get(), "", 1, MSG_NOSIGNAL) != 1) fail("cannot run {}: it was killed first", program_);
+}
+
+bool Workload::has_started() {
+    if (!channel_) return true;
+    int code = 0;
+    const ssize_t size = ::recv(channel_.get(), &code, sizeof code, MSG_DONTWAIT);
+    if (size < 0 && (errno == EAGAIN || errno == EINTR)) return false;
+    channel_ = Descriptor();
+    if (size <= 0) return true;
+    if (code == ENOEXEC) fail("cannot run {}: it is neither a program for this machine nor a #! script", program_);
+    if (code == ENOENT) fail("cannot run {}: its interpreter or dynamic loader is missing", program_);
+    fail("cannot run {}: {}", program_, std::strerror(code));
+}
+
+void Workload::reap(int flags) noexcept {
+    int raw = 0;
+    if (status_ || ::waitpid(pid_, &raw, flags) != pid_) return;
+    status_ = WIFSIGNALED(raw) ? 128 + WTERMSIG(raw) : WEXITSTATUS(raw);
+}
+
+std::optional<int> Workload::status() {
+    reap(WNOHANG);
+    return status_;
+}
+
+int Workload::wait() {
+    for (reap(0); !status_; reap(0)) {
+        if (errno != EINTR) fail_errno("cannot wait for {}", program_);
+    }
+    return *status_;
+}
+
+void Workload::end() noexcept {
+    if (status()) return;
+    if (released_) {
+        ::kill(pid_, SIGTERM);
+        for (int hundredths = 0; hundredths < 200; ++hundredths) {
+            ::usleep(10'000);
+            if (status()) return;
+        }
+    }
+    ::kill(pid_, SIGKILL);
+    reap(0);
+}
+
+}  // namespace cstrace::capture

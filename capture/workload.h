@@ -1,0 +1,50 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/descriptor.h"
+
+namespace cstrace::capture {
+
+// The file that a shell would run for `name`. Throws if there is none, or if it is not executable.
+std::string find_program(const std::string& name);
+
+// A command in a child process, held before its exec so that events can be attached first.
+class Workload {
+public:
+    // Of our descriptors, the command gets those not marked close-on-exec, and `keep_open`.
+    explicit Workload(const std::vector<std::string>& command, const std::vector<int>& keep_open = {});
+    Workload(const Workload&) = delete;
+    Workload& operator=(const Workload&) = delete;
+    ~Workload() { end(); }
+
+    pid_t pid() const { return pid_; }
+    const std::string& program() const { return program_; }
+
+    // Lets the command run and waits for its exec. Throws if that fails.
+    void start();
+    // The two halves of start(), for a caller that cannot wait.
+    void release();
+    bool has_started();
+
+    // The exit status as a shell gives it, once the command has ended.
+    std::optional<int> status();
+    int wait();
+    // Ends the command if it still runs: with SIGTERM, and with SIGKILL if that is not enough.
+    void end() noexcept;
+
+private:
+    void reap(int flags) noexcept;
+
+    std::string program_;
+    pid_t pid_ = -1;
+    Descriptor channel_;  // carries our go-ahead, and then exec's errno if it fails
+    bool released_ = false;
+    std::optional<int> status_;
+};
+
+}  // namespace cstrace::capture
