@@ -35,6 +35,7 @@ struct TraceUnit {
 struct RecordingStart {
     std::vector<PerfEvent> events;  // the cs_etm event first, if there is one
     std::vector<TraceUnit> units;   // none for a recording without trace
+    bool cpu_wide = false;          // the cs_etm events are bound to CPUs, not to tasks
     bool snapshot = false;
     bool emulated = false;
     bool lossless = false;  // the recorder stopped the workload whenever it stopped tracing

@@ -1,0 +1,322 @@
+#include "tracefile/perf_writer.h"
+
+#include <sys/mman.h>
+#include <sys/utsname.h>
+
+#include <algorithm>
+#include <bit>
+#include <set>
+#include <tuple>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "tracefile/auxtrace_info.h"
+#include "tracefile/perf_format.h"
+#include "tracefile/recorder_note.h"
+#include "tracefile/recording_file.h"
+
+namespace cstrace::tracefile {
+namespace {
+
+// perf 6.1 refuses attributes that are longer than its own. The later fields matter to no decoder.
+constexpr uint32_t stored_attr_size = PERF_ATTR_SIZE_VER7;
+
+void put_attr(ByteWriter& out, perf_event_attr attr) {
+    attr.size = stored_attr_size;
+    out.append({reinterpret_cast<const uint8_t*>(&attr), stored_attr_size});
+}
+
+void put_sized_string(ByteWriter& out, std::string_view text) {
+    ByteWriter padded;
+    padded.c_string(text).align();
+    out.put(static_cast<uint32_t>(padded.size())).append(padded.bytes());
+}
+
+struct BuildIdField {
+    std::array<uint8_t, perf::build_id_size> bytes{};
+    uint8_t size = 0;
+
+    explicit BuildIdField(std::string_view hex) {
+        for (; size < bytes.size() && hex.size() >= 2; hex.remove_prefix(2)) {
+            bytes[size++] = parse_number(fmt::format("0x{}", hex.substr(0, 2))).value_or(0);
+        }
+    }
+};
+
+ByteWriter framed(uint32_t type, uint16_t misc, const ByteWriter& body) {
+    const size_t size = sizeof(perf_event_header) + body.size();
+    if (size > UINT16_MAX) fail("a record of type {} needs {} bytes, more than perf.data allows", type, size);
+    ByteWriter record;
+    record.put(perf_event_header{type, misc, static_cast<uint16_t>(size)}).append(body.bytes());
+    return record;
+}
+
+ByteWriter build_id_entry(const BuildId& file) {
+    constexpr std::string_view kernel = "[kernel.kallsyms]";
+    const BuildIdField id(file.id);
+    ByteWriter body;
+    body.put(int32_t{-1}, id.bytes, uint32_t{id.size});
+    body.c_string(file.path.starts_with(kernel) ? kernel : file.path).align();
+    return framed(0, perf::misc_build_id_has_size | (file.kernel ? PERF_RECORD_MISC_KERNEL : PERF_RECORD_MISC_USER),
+                  body);
+}
+
+// The bytes of a record's trailer from the field for `bit` on.
+size_t trailer_size_from(uint64_t sample_type, uint64_t bit) {
+    return 8 * std::popcount(sample_type & (bit | PERF_SAMPLE_IDENTIFIER));
+}
+
+}  // namespace
+
+struct PerfWriter::State {
+    State(const std::string& path, const RecordingStart& start) : file(path, start.directory), recording(start) {}
+
+    void write_header_and_attrs();
+    void write_record(uint32_t type, uint16_t misc, const ByteWriter& body) {
+        file.append(framed(type, misc, body).bytes());
+    }
+    void write_stamped(uint32_t type, uint16_t misc, ByteWriter& body, const Stamp& stamp);
+    void learn_trace_id(int cpu, uint8_t trace_id);
+    ByteWriter info_record() const;
+    std::map<unsigned, ByteWriter> features(const RecordingEnd& end) const;
+    void overwrite_header() { file.overwrite(0, ByteWriter().put(header).bytes()); }
+
+    RecordingFile file;
+    RecordingStart recording;
+    perf::FileHeader header;
+    std::set<int> cpus_with_real_id;
+    std::vector<uint64_t> auxtrace_offsets;
+    std::set<std::tuple<std::string, std::string, bool>> build_ids;
+    uint64_t trace_bytes = 0;
+    uint64_t round_start = 0;
+};
+
+// The data size stays 0 until finish(), which is how a killed perf leaves its files too.
+void PerfWriter::State::write_header_and_attrs() {
+    const ByteWriter note = opening_note(recording);
+    const uint64_t ids_offset = sizeof header + note.size();
+    ByteWriter ids;
+    ByteWriter attrs;
+    for (const PerfEvent& event : recording.events) {
+        put_attr(attrs, event.attr);
+        attrs.put(perf::Section{ids_offset + ids.size(), event.ids.size() * sizeof(uint64_t)});
+        for (const uint64_t id : event.ids) ids.put(id);
+    }
+    std::ranges::copy(perf::magic, header.magic.begin());
+    header.attr_size = stored_attr_size + sizeof(perf::Section);
+    header.attrs = {ids_offset + ids.size(), attrs.size()};
+    header.data = {header.attrs.offset + attrs.size(), 0};
+    file.append(ByteWriter().put(header).append(note.bytes()).append(ids.bytes()).append(attrs.bytes()).bytes());
+}
+
+void PerfWriter::State::write_stamped(uint32_t type, uint16_t misc, ByteWriter& body, const Stamp& stamp) {
+    const PerfEvent& event = recording.events.front();
+    const uint64_t fields = event.attr.sample_id_all ? event.attr.sample_type : 0;
+    const uint64_t id = event.ids.empty() ? 0 : event.ids.front();
+    body.align();
+    if ((fields & PERF_SAMPLE_TID) != 0) body.put(stamp.pid, stamp.tid);
+    if ((fields & PERF_SAMPLE_TIME) != 0) body.put(stamp.time);
+    if ((fields & PERF_SAMPLE_ID) != 0) body.put(id);
+    if ((fields & PERF_SAMPLE_STREAM_ID) != 0) body.put(id);
+    if ((fields & PERF_SAMPLE_CPU) != 0) body.put(int32_t{stamp.cpu}, uint32_t{0});
+    if ((fields & PERF_SAMPLE_IDENTIFIER) != 0) body.put(id);
+    write_record(type, misc, body);
+}
+
+// perf 6.1 takes IDs only from AUXTRACE_INFO and refuses repeats, so a guess that collides gets the ID set free.
+void PerfWriter::State::learn_trace_id(int cpu, uint8_t trace_id) {
+    const auto unit = std::ranges::find(recording.units, cpu, &TraceUnit::cpu);
+    if (unit == recording.units.end()) return;
+    cpus_with_real_id.insert(cpu);
+    for (TraceUnit& other : recording.units) {
+        if (other.trace_id == trace_id && !cpus_with_real_id.contains(other.cpu)) other.trace_id = unit->trace_id;
+    }
+    unit->trace_id = trace_id;
+}
+
+ByteWriter PerfWriter::State::info_record() const {
+    const AuxtraceInfo info{recording.events.front().attr.type, recording.snapshot, recording.units};
+    return framed(perf::record::auxtrace_info, 0, auxtrace_info_body(info));
+}
+
+std::map<unsigned, ByteWriter> PerfWriter::State::features(const RecordingEnd& end) const {
+    namespace feature = perf::feature;
+    std::map<unsigned, ByteWriter> sections;
+    for (const auto& [path, id, kernel] : build_ids)
+        sections[feature::build_id].append(build_id_entry({path, id, kernel}).bytes());
+
+    utsname machine{};
+    ::uname(&machine);
+    if (!recording.emulated) {
+        put_sized_string(sections[feature::hostname], machine.nodename);
+        put_sized_string(sections[feature::os_release], machine.release);
+    }
+    put_sized_string(sections[feature::arch], recording.emulated ? "aarch64" : machine.machine);
+    put_sized_string(sections[feature::version], "cstrace " CSTRACE_VERSION);
+    auto cpus = static_cast<uint32_t>(recording.emulated ? 1 : ::sysconf(_SC_NPROCESSORS_CONF));
+    for (const TraceUnit& unit : recording.units) cpus = std::max<uint32_t>(cpus, unit.cpu + 1);
+    sections[feature::cpu_count].put(cpus, cpus);
+
+    ByteWriter& words = sections[feature::command_line].put(static_cast<uint32_t>(recording.command_line.size()));
+    for (const std::string& word : recording.command_line) put_sized_string(words, word);
+
+    ByteWriter& events =
+        sections[feature::event_names].put(static_cast<uint32_t>(recording.events.size()), stored_attr_size);
+    for (const PerfEvent& event : recording.events) {
+        put_attr(events, event.attr);
+        put_sized_string(events.put(static_cast<uint32_t>(event.ids.size())), event.name);
+        for (const uint64_t id : event.ids) events.put(id);
+    }
+    if (!recording.units.empty()) {
+        put_sized_string(sections[feature::pmu_names].put(uint32_t{1}, recording.events.front().attr.type), "cs_etm");
+        ByteWriter& index = sections[feature::auxtrace_index].put(uint64_t{auxtrace_offsets.size()});
+        for (const uint64_t offset : auxtrace_offsets) {
+            index.put(perf::Section{offset, sizeof(perf_event_header) + sizeof(perf::Auxtrace)});
+        }
+    }
+    sections[feature::closing_note] = closing_note(end);
+    return sections;
+}
+
+PerfWriter::PerfWriter(const std::string& path, const RecordingStart& recording)
+    : state_(std::make_unique<State>(path, recording)) {
+    if (recording.events.empty()) throw std::logic_error("a perf.data needs an event");
+    state_->write_header_and_attrs();
+    if (!recording.units.empty()) state_->file.append(state_->info_record().bytes());
+    state_->file.flush();
+}
+
+PerfWriter::~PerfWriter() = default;
+
+void PerfWriter::start() { state_->file.publish(); }
+
+std::string PerfWriter::kcore_directory() const { return state_->file.current_path() + "/kcore_dir"; }
+
+void PerfWriter::write_records(Bytes records) {
+    const uint64_t sample_type = state_->recording.events.front().attr.sample_type;
+    for (ByteReader in(records, "a record from the kernel"); in.remaining() > 0;) {
+        const auto header = in.read<perf_event_header>();
+        const Bytes body = in.take(header.size - sizeof header);
+        const size_t from_cpu = trailer_size_from(sample_type, PERF_SAMPLE_CPU);
+        if (header.type == perf::record::hardware_id && (sample_type & PERF_SAMPLE_CPU) != 0 &&
+            body.size() > from_cpu) {
+            state_->learn_trace_id(load<int32_t>(body.last(from_cpu).data()),
+                                   load<perf::HardwareId>(body.data()).trace_id());
+        }
+    }
+    state_->file.append(records);
+}
+
+void PerfWriter::write_trace(const AuxPosition& position, Bytes first, Bytes second) {
+    const uint64_t size = first.size() + second.size();
+    if (size == 0) return;
+    const uint64_t padding = -size % 8;
+    state_->auxtrace_offsets.push_back(state_->file.size());
+    // perf 6.12 finds a buffer's data by its index, but its trace IDs by its CPU.
+    const perf::Auxtrace body{.size = size + padding,
+                              .offset = position.offset,
+                              .reference = state_->auxtrace_offsets.size(),
+                              .index = position.cpu >= 0 ? static_cast<uint32_t>(position.cpu) : position.buffer,
+                              .tid = position.tid,
+                              .cpu = position.cpu};
+    state_->write_record(perf::record::auxtrace, 0, ByteWriter().put(body));
+    state_->file.append(first);
+    state_->file.append(second);
+    state_->file.append(ByteWriter().zeros(padding).bytes());
+    state_->trace_bytes += size;
+}
+
+void PerfWriter::write(const Mapping& mapping, const Stamp& stamp) {
+    if (!mapping.build_id.empty()) state_->build_ids.emplace(mapping.path, mapping.build_id, mapping.kernel);
+    const Stamp own{mapping.kernel ? -1 : mapping.pid, mapping.tid, stamp.time, stamp.cpu};
+    ByteWriter body;
+    body.put(own.pid, own.tid, mapping.start, mapping.size, mapping.file_offset);
+    if (mapping.kernel) {
+        state_->write_stamped(PERF_RECORD_MMAP, PERF_RECORD_MISC_KERNEL, body.c_string(mapping.path), own);
+        return;
+    }
+    const BuildIdField id(mapping.build_id);
+    body.put(uint32_t{id.size}, id.bytes, uint32_t{PROT_READ | PROT_EXEC}, uint32_t{MAP_PRIVATE})
+        .c_string(mapping.path);
+    state_->write_stamped(PERF_RECORD_MMAP2, PERF_RECORD_MISC_USER | (id.size > 0 ? PERF_RECORD_MISC_MMAP_BUILD_ID : 0),
+                          body, own);
+}
+
+void PerfWriter::write(const ThreadSeen& thread, const Stamp& stamp) {
+    constexpr size_t longest_name = 15;
+    state_->write_stamped(PERF_RECORD_COMM, thread.exec ? PERF_RECORD_MISC_COMM_EXEC : 0,
+                          ByteWriter().put(thread.pid, thread.tid).c_string(thread.comm.substr(0, longest_name)),
+                          {thread.pid, thread.tid, stamp.time, stamp.cpu});
+}
+
+void PerfWriter::write(const Fork& fork, const Stamp& stamp) {
+    state_->write_stamped(PERF_RECORD_FORK, 0,
+                          ByteWriter().put(fork.pid, fork.parent_pid, fork.tid, fork.parent_tid, stamp.time),
+                          {fork.parent_pid, fork.parent_tid, stamp.time, stamp.cpu});
+}
+
+void PerfWriter::write_exit(const Fork& thread, const Stamp& stamp) {
+    state_->write_stamped(PERF_RECORD_EXIT, 0,
+                          ByteWriter().put(thread.pid, thread.parent_pid, thread.tid, thread.parent_tid, stamp.time),
+                          {thread.pid, thread.tid, stamp.time, stamp.cpu});
+}
+
+void PerfWriter::write_itrace_start(const Stamp& stamp) {
+    state_->write_stamped(PERF_RECORD_ITRACE_START, 0, ByteWriter().put(stamp.pid, stamp.tid), stamp);
+}
+
+void PerfWriter::write_hardware_id(uint8_t trace_id, uint32_t sink_hash, const Stamp& stamp) {
+    state_->learn_trace_id(stamp.cpu, trace_id);
+    state_->write_stamped(perf::record::hardware_id, 0, ByteWriter().put(perf::HardwareId::of(trace_id, sink_hash)),
+                          stamp);
+}
+
+void PerfWriter::write_aux(uint64_t offset, uint64_t size, uint64_t flags, const Stamp& stamp) {
+    state_->write_stamped(PERF_RECORD_AUX, 0, ByteWriter().put(offset, size, flags), stamp);
+}
+
+void PerfWriter::write_clock(const Clock& clock) {
+    const uint8_t has_zero = 1;
+    const uint8_t is_short = clock.mask != Clock().mask ? 1 : 0;
+    state_->write_record(
+        perf::record::time_conv, 0,
+        ByteWriter()
+            .put(clock.shift, clock.multiplier, clock.zero, clock.cycles, clock.mask, has_zero, is_short)
+            .align());
+}
+
+void PerfWriter::finish_round() {
+    if (state_->file.size() == state_->round_start) return;
+    state_->write_record(perf::record::finished_round, 0, {});
+    state_->file.flush();
+    state_->round_start = state_->file.size();
+}
+
+// The header is written twice, so that at no moment can a reader take the feature sections for records.
+void PerfWriter::finish(const RecordingEnd& end) {
+    State& state = *state_;
+    start();
+    finish_round();
+    if (!state.recording.units.empty()) state.file.overwrite(state.header.data.offset, state.info_record().bytes());
+    state.header.data.size = state.file.size() - state.header.data.offset;
+    state.overwrite_header();
+
+    for (const BuildId& file : end.build_ids) {
+        if (!file.id.empty()) state.build_ids.emplace(file.path, file.id, file.kernel);
+    }
+    const std::map<unsigned, ByteWriter> sections = state.features(end);
+    uint64_t offset = state.file.size() + sections.size() * sizeof(perf::Section);
+    for (const auto& [bit, section] : sections) {
+        state.header.features[bit / 64] |= uint64_t{1} << bit % 64;
+        state.file.append(ByteWriter().put(perf::Section{offset, section.size()}).bytes());
+        offset += section.size();
+    }
+    for (const auto& [bit, section] : sections) state.file.append(section.bytes());
+    state.overwrite_header();
+}
+
+uint64_t PerfWriter::trace_bytes() const { return state_->trace_bytes; }
+
+uint64_t PerfWriter::file_bytes() const { return state_->file.size(); }
+
+}  // namespace cstrace::tracefile

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "base/descriptor.h"
+#include "tracefile/byte_writer.h"
+
+namespace cstrace::tracefile {
+
+// The buffered file, or directory with a file named "data", that a recorder writes. It has a temporary name until
+// publish(), and is removed if that never comes.
+class RecordingFile {
+public:
+    RecordingFile(const std::string& path, bool directory);
+    RecordingFile(const RecordingFile&) = delete;
+    RecordingFile& operator=(const RecordingFile&) = delete;
+    ~RecordingFile();
+
+    // Takes the real name, and renames whatever had it to NAME.old.
+    void publish();
+    const std::string& current_path() const { return temporary_.empty() ? path_ : temporary_; }
+
+    // After one failure every write fails, so that a file with a hole is never completed.
+    void append(Bytes bytes);
+    void overwrite(uint64_t offset, Bytes bytes);
+    void flush();
+    uint64_t size() const { return size_; }
+
+private:
+    void write_through(Bytes bytes);
+
+    std::string path_;
+    std::string temporary_;
+    Descriptor file_;
+    ByteWriter buffer_;
+    uint64_t size_ = 0;
+    std::string failure_;
+};
+
+}  // namespace cstrace::tracefile
