@@ -16,6 +16,8 @@ struct RangeCount {
     uint64_t end = 0;  // exclusive
     disasm::Isa isa = disasm::Isa::a64;
     uint64_t count = 0;
+
+    bool operator==(const RangeCount&) const = default;
 };
 
 // A conditional branch that ran.
@@ -23,6 +25,8 @@ struct BranchCount {
     uint64_t address = 0;
     uint64_t taken = 0;
     uint64_t not_taken = 0;
+
+    bool operator==(const BranchCount&) const = default;
 };
 
 // A taken branch of any kind.
@@ -35,6 +39,8 @@ struct EdgeCount {
     disasm::Flow flow = disasm::Flow::jump;
     bool indirect = false;
     uint64_t count = 0;
+
+    bool operator==(const EdgeCount&) const = default;
 };
 
 struct FunctionCount {
@@ -43,6 +49,8 @@ struct FunctionCount {
     uint64_t instructions = 0;
     uint64_t calls = 0;   // runs of its first instruction, other than by its own loops
     uint64_t cycles = 0;  // 0 unless the trace has cycle counts
+
+    bool operator==(const FunctionCount&) const = default;
 };
 
 // Every list is sorted by its address fields, in the order that they are declared.
@@ -55,6 +63,8 @@ struct BinaryProfile {
     std::vector<BranchCount> branches;
     std::vector<EdgeCount> edges;
     std::shared_ptr<const disasm::Image> image;  // not stored, so null in a profile that was read back
+
+    bool operator==(const BinaryProfile&) const = default;
 };
 
 struct SourceCount {
@@ -62,6 +72,8 @@ struct SourceCount {
     uint8_t trace_id = 0;
     std::optional<int> cpu;
     uint64_t instructions = 0;
+
+    bool operator==(const SourceCount&) const = default;
 };
 
 struct ThreadCount {
@@ -69,6 +81,8 @@ struct ThreadCount {
     int32_t tid = 0;
     std::string comm;
     uint64_t instructions = 0;
+
+    bool operator==(const ThreadCount&) const = default;
 };
 
 struct Profile {
@@ -81,6 +95,7 @@ struct Profile {
     std::vector<BinaryProfile> binaries;  // those that ran, by path and then build ID
 
     bool complete() const { return gaps.empty(); }
+    bool operator==(const Profile&) const = default;
 };
 
 // Adds `more` to `total`. Binaries match by build ID, so different builds never add up by address. The result does not
