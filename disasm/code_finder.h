@@ -4,6 +4,7 @@
 #include <map>
 #include <memory>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "disasm/image.h"
@@ -33,6 +34,9 @@ struct FoundCode {
     std::string problem;                 // why there is no image, and what is needed
     bool other_build = false;            // a file was there, but with another build ID
 };
+
+// Recorders pad a short build ID with zeros, and cut a long one to 20 bytes. An empty one matches nothing.
+bool same_build_id(std::string_view first, std::string_view second);
 
 // Finds the file behind a mapping, and its separate debug information. Each file is opened once. Not thread-safe.
 class CodeFinder {

@@ -9,8 +9,11 @@
 #include <vector>
 
 #include "base/bytes.h"
+#include "disasm/branch.h"
 
 namespace cstrace::disasm {
+
+class DebugInfo;
 
 struct Segment {
     uint64_t address = 0;
@@ -31,6 +34,13 @@ struct SourceLine {
     uint32_t line = 0;
 };
 
+// From `address` up to the next mark, the bytes are instructions of one set, or data.
+struct CodeMark {
+    uint64_t address = 0;
+    std::optional<Isa> isa;  // nothing for data
+};
+
+// A name that is not mangled comes back as it is. A suffix such as "@plt" is kept.
 std::string demangle(std::string_view name);
 
 // Code with its symbols and source lines. Addresses are those that objdump shows for the file.
@@ -38,7 +48,7 @@ std::string demangle(std::string_view name);
 // Symbols and lines are read on first use. segments() and code_at() may be called from any thread, the rest from one.
 class Image {
 public:
-    // Throws unless `path` is an ELF file.
+    // Throws unless `path` is an ELF file for Arm. Its separate debug file is looked for beside it.
     static std::shared_ptr<Image> open_elf(const std::string& path);
     // Part of any file, as bare code that lies at `address`. With no length, to the end of the file.
     static std::shared_ptr<Image> open_dump(const std::string& path, uint64_t address, uint64_t offset,
@@ -52,6 +62,14 @@ public:
     virtual std::span<const Segment> segments() const = 0;  // the loadable ones, by address
     virtual std::span<const Symbol> symbols() const = 0;    // by address, not overlapping
     virtual std::optional<SourceLine> line_at(uint64_t address) const = 0;
+
+    // By address, from mapping symbols or else from the Thumb bits of functions. With none, everything is A64.
+    virtual std::span<const CodeMark> marks() const { return {}; }
+    // Null if there is no DWARF, or it cannot be read; debug_problem() then tells which.
+    virtual const DebugInfo* debug_info() const { return nullptr; }
+    virtual std::string debug_problem() const { return {}; }
+    // The other files that symbols and lines come from: a separate debug file, then a dwz common file.
+    virtual std::vector<std::string> debug_files() const { return {}; }
 
     // From `address` to the end of its segment; empty if there is none.
     Bytes code_at(uint64_t address) const;

@@ -1,0 +1,59 @@
+#include "disasm/file_facts.h"
+
+#include <map>
+
+#include "base/error.h"
+#include "disasm/elf_image.h"
+
+namespace cstrace::disasm {
+namespace {
+
+bool is_called(std::string_view symbol, std::string_view name) {
+    const std::string_view whole = symbol.substr(0, symbol.find('.'));
+    if (symbol == name || whole == name) return true;
+    if (!whole.starts_with("_Z")) return false;
+    const std::string plain = demangle(whole);
+    return plain.starts_with(name) && (plain.size() == name.size() || plain[name.size()] == '(');
+}
+
+}  // namespace
+
+std::string build_id_of_file(const std::string& path) {
+    try {
+        return ElfFile(path).build_id();
+    } catch (const Error&) {
+        return {};
+    }
+}
+
+std::string build_id_of_image(Bytes image) {
+    try {
+        return ElfFile(image, "image").build_id();
+    } catch (const Error&) {
+        return {};
+    }
+}
+
+std::vector<FileRange> function_file_ranges(const std::string& path, std::string_view name) {
+    const ElfImage image(std::make_shared<const ElfFile>(path), DebugSearch{});
+    const ElfSymbolTable table = image.named_file().symbol_table();
+    std::map<uint64_t, uint64_t> sizes;
+    for (size_t index = 1; index < table.size(); ++index) {
+        const ElfSymbol symbol = table[index];
+        if (symbol.section == nullptr || !symbol.section->is_code() || !is_called(symbol.name, name)) continue;
+        const uint64_t address = symbol.value & ~uint64_t{1};
+        const Symbol* function = image.symbol_at(address);
+        if (function == nullptr) continue;
+        const uint64_t size = symbol.size != 0 ? symbol.size : function->address + function->size - address;
+        for (const Segment& segment : image.segments()) {
+            const uint64_t within = address - segment.address;
+            if (within < segment.bytes.size()) sizes[segment.file_offset + within] = size;
+        }
+    }
+    std::vector<FileRange> ranges;
+    ranges.reserve(sizes.size());
+    for (const auto& [offset, size] : sizes) ranges.push_back({offset, size});
+    return ranges;
+}
+
+}  // namespace cstrace::disasm

@@ -1,0 +1,28 @@
+// What a recorder needs to know about a program, without loading it as an Image.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/bytes.h"
+
+namespace cstrace::disasm {
+
+// Lower-case hex. Empty if there is none, or the file is unreadable or not ELF.
+std::string build_id_of_file(const std::string& path);
+// The same for an ELF image in memory, such as the vdso.
+std::string build_id_of_image(Bytes image);
+
+struct FileRange {
+    uint64_t offset = 0;
+    uint64_t size = 0;
+};
+
+// Where the code of each function called `name` lies in the file, as address filters need it. The name may be any
+// alias: mangled, demangled, or demangled and without its parameters. Parts that the compiler split off, such as
+// NAME.cold, count too. By offset; empty if there is no such function. Throws unless `path` is an ELF file for Arm.
+std::vector<FileRange> function_file_ranges(const std::string& path, std::string_view name);
+
+}  // namespace cstrace::disasm
