@@ -1,1 +1,6 @@
 cstrace_layer(capture USES topology tracefile disasm)
+
+# A static build is for boards, which have trace hardware and no QEMU.
+if(NOT CSTRACE_STATIC)
+  add_subdirectory(qemu)
+endif()

@@ -2,18 +2,22 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "capture/emulator.h"
 
 namespace cstrace::capture {
 namespace {
 
 void check_emulated_request(const RecordRequest& request) {
-    const std::pair<bool, std::string_view> hardware_only[] = {
-        {request.pid.has_value(), "-p"},   {request.everything, "-a"},
-        {!request.cpus.empty(), "-C"},     {request.seconds.has_value(), "--duration"},
-        {request.kernel, "--kernel"},      {!request.filters.empty(), "--filter"},
-        {!request.sink.empty(), "--sink"}, {request.buffer_size.has_value(), "--buffer"},
-        {request.snapshot, "--snapshot"},  {request.timestamps, "--timestamps"},
-        {request.cycles, "--cycles"},      {request.sysfs != "/sys", "--sysfs"}};
+    const std::pair<bool, std::string_view> hardware_only[] = {{request.pid.has_value(), "-p"},
+                                                               {request.everything, "-a"},
+                                                               {!request.cpus.empty(), "-C"},
+                                                               {request.kernel, "--kernel"},
+                                                               {!request.filters.empty(), "--filter"},
+                                                               {!request.sink.empty(), "--sink"},
+                                                               {request.buffer_size.has_value(), "--buffer"},
+                                                               {request.snapshot, "--snapshot"},
+                                                               {request.cycles, "--cycles"},
+                                                               {request.sysfs != "/sys", "--sysfs"}};
     for (const auto& [given, option] : hardware_only) {
         if (given) fail("{} needs trace hardware; --emulate records all of one command's user code", option);
     }
@@ -22,13 +26,13 @@ void check_emulated_request(const RecordRequest& request) {
 
 void check_request(const RecordRequest& request) {
     if (request.output.empty() || request.output == "-") fail("a recording needs a file; name one with -o");
+    if (request.seconds == 0.0) fail("--duration must be more than 0");
     if (request.emulate) return check_emulated_request(request);
     if (!request.sysroot.empty()) fail("--sysroot applies only to --emulate");
     if (request.command.empty() && !request.pid && !request.everything && request.cpus.empty()) {
         fail("nothing to record; give a command after --, or -p PID, or -a");
     }
     if (request.pid && request.everything) fail("-p traces one process and -a traces all of them; choose one");
-    if (request.seconds == 0.0) fail("--duration must be more than 0");
     if (request.lossless && request.snapshot) {
         fail("--lossless keeps all trace and --snapshot only the latest; choose one");
     }
@@ -41,6 +45,7 @@ void check_request(const RecordRequest& request) {
 
 RecordResult record(const RecordRequest& request) {
     check_request(request);
+    if (request.emulate) return record_emulated(request);
     fail("this machine has no CoreSight trace; `cstrace record --emulate` runs an AArch64 program under QEMU instead");
 }
 

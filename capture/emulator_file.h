@@ -1,0 +1,18 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "capture/emulator_command.h"
+#include "capture/recording.h"
+#include "tracefile/perf_writer.h"
+
+namespace cstrace::capture {
+
+// An emulated recording is that of a machine with one CPU, whose sink is emptied whenever another thread runs.
+constexpr uint8_t emulated_trace_id = 0x10;
+
+// What the file says about that machine.
+tracefile::RecordingStart describe_emulation(const RecordRequest& request, const EmulatorCommand& command);
+
+}  // namespace cstrace::capture
