@@ -3,6 +3,8 @@
 int main(int argc, char** argv) {
     using namespace cstrace::cli;
     std::vector<std::unique_ptr<Command>> commands;
+    commands.push_back(make_topology_command());
+    commands.push_back(make_doctor_command());
     commands.push_back(make_record_command());
     return run_command_line(commands, {argv, argv + argc});
 }

@@ -1,0 +1,226 @@
+#include "capture/checks.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+
+namespace cstrace::capture {
+namespace {
+
+using topology::cpus_text;
+using topology::CpuSet;
+
+constexpr std::string_view memory_fix = "Use a smaller --buffer, or raise `ulimit -l` or kernel.perf_event_mlock_kb.";
+
+template <typename Predicate>
+CpuSet online_where(const Machine& machine, Predicate holds) {
+    CpuSet cpus;
+    for (const auto& [number, cpu] : machine.topology.cpus) {
+        if (cpu.online && holds(cpu)) cpus.insert(number);
+    }
+    return cpus;
+}
+
+CpuSet with_trace_units(const Machine& machine) {
+    return online_where(machine, [](const topology::Cpu& cpu) { return cpu.source.has_value(); });
+}
+
+std::string load_modules(const topology::Topology& topology) {
+    std::set<std::string> modules;
+    for (const topology::UnboundDevice& device : topology.unbound) modules.insert(device.module);
+    const bool vendor = modules.erase("") != 0;
+    if (modules.empty()) return "Load the vendor's driver for it.";
+    return fmt::format("Run `modprobe -a {}`{}. If that does not help, see `dmesg | grep -i coresight`.",
+                       join({modules.begin(), modules.end()}, " "), vendor ? ", and load the vendor's driver" : "");
+}
+
+Check check_drivers(const Machine& machine) {
+    const std::vector<topology::UnboundDevice>& unbound = machine.topology.unbound;
+    if (unbound.empty()) {
+        return {"driver", Verdict::ok,
+                fmt::format("{} bound", counted(machine.topology.devices.size(), "CoreSight device"))};
+    }
+    return {"driver", with_trace_units(machine).empty() ? Verdict::failure : Verdict::warning,
+            fmt::format("the firmware describes {} that no driver has taken, such as {}",
+                        counted(unbound.size(), "CoreSight device"), unbound.front().name),
+            load_modules(machine.topology)};
+}
+
+Check check_described(const Machine& machine) {
+    const CpuSet without = online_where(machine, [](const topology::Cpu& cpu) { return !cpu.source; });
+    if (without.empty()) return {"firmware", Verdict::ok, "trace units on " + cpus_text(with_trace_units(machine))};
+    return {"firmware", Verdict::warning, "no trace unit on " + cpus_text(without),
+            "Describe them in the device tree or ACPI tables. Until then, workloads are kept off those CPUs."};
+}
+
+Check check_unlocked(const Machine& machine) {
+    const CpuSet locked =
+        online_where(machine, [](const topology::Cpu& cpu) { return cpu.registers.locked_by_firmware(); });
+    if (locked.empty()) return {"authentication", Verdict::ok, "the firmware allows trace"};
+    return {"authentication", locked == with_trace_units(machine) ? Verdict::failure : Verdict::warning,
+            fmt::format("the firmware forbids trace on {} (TRCAUTHSTATUS)", cpus_text(locked)),
+            "Enable non-invasive debug (NIDEN) in the firmware. On production phones a fuse often rules that out."};
+}
+
+Check check_paths(const Machine& machine) {
+    const CpuSet cut_off =
+        online_where(machine, [](const topology::Cpu& cpu) { return cpu.source && cpu.sinks.empty(); });
+    if (cut_off.empty()) {
+        const bool known = machine.topology.links != topology::LinkEvidence::none;
+        return {"path", Verdict::ok,
+                known ? "every trace unit reaches a sink" : "there is a sink for every trace unit to try"};
+    }
+    return {"path", cut_off == with_trace_units(machine) ? Verdict::failure : Verdict::warning,
+            "no path to a sink from " + cpus_text(cut_off),
+            fmt::format("On CPU {}, {}.", *cut_off.begin(), machine.topology.obstacle(*cut_off.begin()))};
+}
+
+Check check_exception_level(const Machine& machine) {
+    const std::optional<int> level = machine.topology.pmu ? machine.topology.pmu->kernel_el() : std::nullopt;
+    if (!level) {
+        return {"vhe", Verdict::warning, "this kernel does not tell whether it runs at EL2 (VHE)",
+                "If it does, trace has no thread IDs before Linux 5.12, and no kernel code before 4.20."};
+    }
+    const CpuSet nameless = online_where(machine, [&](const topology::Cpu& cpu) {
+        return cpu.source &&
+               !(level == 2 ? cpu.registers.traces_contextidr_el2() : cpu.registers.traces_contextidr_el1());
+    });
+    const std::string finding = level == 2 ? "the kernel runs at EL2 (VHE)" : "the kernel runs at EL1";
+    if (nameless.empty()) return {"vhe", Verdict::ok, finding + ", and trace carries thread IDs"};
+    return {"vhe", Verdict::warning,
+            fmt::format("{}, and {} cannot trace its thread IDs", finding, cpus_text(nameless)),
+            level == 2 ? "Boot with kvm-arm.mode=nvhe, or trace one thread at a time." : "Trace one thread at a time."};
+}
+
+Check check_paranoid_level(const Machine& machine) {
+    Check check = check_permission(machine, {});
+    if (check.verdict == Verdict::ok && !machine.allows(0)) {
+        check.verdict = Verdict::warning;
+        check.finding += machine.allows(1) ? ", which rules out -a" : ", which rules out -a and --kernel";
+        check.fix = "For those, and for --lossless on several CPUs of one sink, run as root.";
+    }
+    return check;
+}
+
+Check check_locked_memory(const Machine& machine) {
+    if (!machine.lockable_bytes) return {"locked-memory", Verdict::ok, "no limit on buffers"};
+    const uint64_t each = *machine.lockable_bytes / machine.topology.online().size();
+    const std::string finding = fmt::format("buffers may take {} for each CPU", size_text(each));
+    if (each > (1U << 20) + (256U << 10)) return {"locked-memory", Verdict::ok, finding};
+    return {"locked-memory", Verdict::warning, finding + ", so trace is lost sooner",
+            "Raise `ulimit -l` or kernel.perf_event_mlock_kb, or run as root."};
+}
+
+Check check_container(const Machine& machine) {
+    if (machine.pid_namespace) {
+        return {"container", Verdict::warning, "in a PID namespace, where the kernel leaves thread IDs out of trace",
+                "Record from the host, or start the container with --pid=host."};
+    }
+    return {"container", Verdict::ok,
+            machine.container ? "in a container that shares the host's PIDs" : "not in a PID namespace"};
+}
+
+Check check_bare_metal(const Machine& machine) {
+    if (machine.hypervisor.empty()) return {"virtual-machine", Verdict::ok, "no sign of a hypervisor"};
+    return {"virtual-machine", Verdict::ok, machine.hypervisor + ", but with trace hardware"};
+}
+
+}  // namespace
+
+std::optional<Check> check_for_trace_units(const Machine& machine) {
+    const topology::Topology& topology = machine.topology;
+    if (topology.pmu && !with_trace_units(machine).empty()) return std::nullopt;
+    if (!topology.unbound.empty()) return check_drivers(machine);
+    if (!topology.has_bus && machine.sysfs == "/sys" && !machine.is_arm()) {
+        return Check{
+            "architecture", Verdict::failure,
+            fmt::format("this {} machine has no CoreSight, which is part of Arm processors", machine.architecture),
+            "`cstrace record --emulate` traces an AArch64 program under QEMU."};
+    }
+    if (!machine.hypervisor.empty()) {
+        return Check{"virtual-machine", Verdict::failure,
+                     fmt::format("this is a virtual machine ({}), and guests get no CoreSight", machine.hypervisor),
+                     "Record on the host or a bare-metal instance, or use `cstrace record --emulate`."};
+    }
+    if (!topology.has_bus) {
+        return Check{"driver", Verdict::failure, "the CoreSight driver is not loaded",
+                     "Run `modprobe -a coresight-etm4x coresight-tmc coresight-funnel coresight-replicator`, or build "
+                     "a kernel with CONFIG_CORESIGHT. Or use `cstrace record --emulate`."};
+    }
+    return Check{"firmware", Verdict::failure,
+                 "the CoreSight driver is loaded, but the firmware describes no trace unit",
+                 "Enable CoreSight in the firmware's settings or add it to the device tree, then run `modprobe "
+                 "coresight-etm4x`. Or use `cstrace record --emulate`."};
+}
+
+Check check_sinks_free(const Machine& machine, const std::vector<std::string>& tracers) {
+    std::vector<std::string> sources;
+    std::vector<std::string> sinks;
+    for (const topology::Device& device : machine.topology.devices) {
+        if (device.in_sysfs_session) (device.role == topology::Role::source ? sources : sinks).push_back(device.name);
+    }
+    if (!sources.empty()) {
+        return {"sink-busy", Verdict::failure,
+                fmt::format("a sysfs session is tracing {} into {}", join(sources, ", "),
+                            sinks.empty() ? "a sink" : join(sinks, ", ")),
+                fmt::format("End it: `echo 0 > {}/bus/coresight/devices/{}/enable_source`{}.", machine.sysfs,
+                            sources.front(), sources.size() > 1 ? ", and likewise for the others" : "")};
+    }
+    if (!tracers.empty()) {
+        return {"sink-busy", Verdict::warning, fmt::format("{} is already tracing", join(tracers, ", ")),
+                "A sink serves one recorder at a time: wait for that one, or end it."};
+    }
+    return {"sink-busy", Verdict::ok, "no other tracer in sight"};
+}
+
+Check check_permission(const Machine& machine, const Needs& needs) {
+    if (!machine.paranoid) {
+        return {"permission", Verdict::failure, "this kernel has no perf events", "Build it with CONFIG_PERF_EVENTS."};
+    }
+    const int needed = needs.cpu_wide ? 0 : needs.kernel ? 1 : 2;
+    const std::string level = fmt::format("kernel.perf_event_paranoid is {}", *machine.paranoid);
+    if (machine.allows(needed)) return {"permission", Verdict::ok, machine.may_monitor ? "privileged" : level};
+    const char* what = needs.cpu_wide ? "recording every process" : needs.kernel ? "--kernel" : "recording";
+    return {"permission", Verdict::failure, fmt::format("{}, and {} needs {} or less", level, what, needed),
+            fmt::format("Run `sudo sysctl kernel.perf_event_paranoid={}`, or run as root.", needed)};
+}
+
+std::vector<Check> run_checks(const Machine& machine, const std::vector<std::string>& tracers) {
+    if (const std::optional<Check> absent = check_for_trace_units(machine)) {
+        return {*absent, check_paranoid_level(machine), check_locked_memory(machine)};
+    }
+    return {check_drivers(machine),        check_described(machine),           check_unlocked(machine),
+            check_paths(machine),          check_sinks_free(machine, tracers), check_paranoid_level(machine),
+            check_locked_memory(machine),  check_container(machine),           check_bare_metal(machine),
+            check_exception_level(machine)};
+}
+
+std::string explain_refusal(const Refusal& refusal, const Machine& machine, const Needs& needs) {
+    using Step = Refusal::Step;
+    const bool mapping = refusal.step == Step::map_records || refusal.step == Step::map_trace;
+    if (mapping && refusal.code == EPERM) {
+        return fmt::format(
+            "the buffers exceed the limit on locked memory, which is {} for all of this user's recordings\n{}",
+            size_text(machine.lockable_bytes.value_or(0)), memory_fix);
+    }
+    if (refusal.step != Step::open) return refusal.what();
+    switch (refusal.code) {
+    case EACCES:
+    case EPERM:
+        if (const Check check = check_permission(machine, needs); check.verdict != Verdict::ok) return check.message();
+        if (needs.pid && !machine.may_monitor && refusal.code == EACCES) {
+            return fmt::format("process {} is another user's, or does not allow tracing\nRun as root.", *needs.pid);
+        }
+        if (machine.seccomp) {
+            return "a seccomp filter forbids perf_event_open\nStart the container with --cap-add PERFMON, or record "
+                   "from the host.";
+        }
+        return "a security module such as SELinux forbids perf_event_open\nIts log names the rule.";
+    case EMFILE: return "there are more threads times CPUs than files may be open\nRaise `ulimit -Hn`, or use -C.";
+    case ENODEV: return fmt::format("CPU {} has gone offline\nTry again.", refusal.cpu);
+    case ENOSYS: return "this kernel has no perf events\nBuild it with CONFIG_PERF_EVENTS.";
+    default: return refusal.what();
+    }
+}
+
+}  // namespace cstrace::capture

@@ -1,0 +1,44 @@
+// What `doctor` reports, and what `record` consults to turn a failure into its cause.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "capture/kernel_event.h"
+#include "capture/machine.h"
+
+namespace cstrace::capture {
+
+enum class Verdict : uint8_t { ok, warning, failure };
+
+struct Check {
+    std::string name;  // stable, for scripts: "driver"
+    Verdict verdict = Verdict::ok;
+    std::string finding;
+    std::string fix;  // empty if all is well
+
+    // The finding, then the fix on a line of its own.
+    std::string message() const { return fix.empty() ? finding : finding + "\n" + fix; }
+};
+
+// Every check that applies, in the order in which to fix them. `tracers` is as from other_tracers().
+std::vector<Check> run_checks(const Machine& machine, const std::vector<std::string>& tracers);
+
+// Why the machine has no trace unit that Linux can use; nothing if it has one.
+std::optional<Check> check_for_trace_units(const Machine& machine);
+Check check_sinks_free(const Machine& machine, const std::vector<std::string>& tracers);
+
+// What a recording asks the kernel's permission for.
+struct Needs {
+    bool kernel = false;
+    bool cpu_wide = false;
+    std::optional<pid_t> pid;  // of a process that we did not start
+};
+
+Check check_permission(const Machine& machine, const Needs& needs);
+
+// The real cause of an errno, and its fix, for events of any kind.
+std::string explain_refusal(const Refusal& refusal, const Machine& machine, const Needs& needs);
+
+}  // namespace cstrace::capture
