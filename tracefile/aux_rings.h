@@ -1,0 +1,39 @@
+// Finds the bytes of each AUX record among the recorder's copies of the AUX rings.
+#pragma once
+
+#include <map>
+#include <vector>
+
+#include "tracefile/perf_timeline.h"
+
+namespace cstrace::tracefile {
+
+class AuxRings {
+public:
+    struct Claim {
+        Bytes data;
+        bool lacks_start = false;
+        bool lacks_end = false;
+    };
+
+    explicit AuxRings(const std::vector<Chunk>& chunks);
+
+    bool per_thread() const { return per_thread_; }
+    // The CPU, or in a per-thread recording the thread, whose ring that AUX record speaks of.
+    int32_t ring_of(const Step& aux) const;
+    // Call in time order. No byte is given out twice, so a damaged file cannot multiply the work of decoding.
+    Claim claim(int32_t ring, const Announcement& aux);
+    // What no AUX record has claimed, other than padding.
+    std::vector<Chunk> unclaimed() const;
+
+private:
+    struct Ring {
+        std::vector<Chunk> chunks;                           // by offset
+        std::vector<std::pair<uint64_t, uint64_t>> claimed;  // ascending
+    };
+
+    bool per_thread_ = false;
+    std::map<int32_t, Ring> rings_;
+};
+
+}  // namespace cstrace::tracefile

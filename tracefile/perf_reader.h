@@ -1,0 +1,13 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "tracefile/trace.h"
+
+namespace cstrace::tracefile {
+
+// `path` names the file in messages.
+Trace read_perf_data(std::shared_ptr<const MappedFile> mapped, const std::string& path);
+
+}  // namespace cstrace::tracefile
