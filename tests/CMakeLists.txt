@@ -16,5 +16,10 @@ foreach(layer base topology tracefile disasm decode capture report)
 endforeach()
 
 find_program(PYTEST NAMES pytest-3 pytest REQUIRED)
-add_test(NAME e2e COMMAND ${PYTEST} -q -rs -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/e2e)
-set_tests_properties(e2e PROPERTIES ENVIRONMENT CSTRACE=$<TARGET_FILE:cstrace>)
+function(cstrace_pytest name path label)
+  add_test(NAME ${name} COMMAND ${PYTEST} -q ${path})
+  set_tests_properties(${name} PROPERTIES LABELS ${label} ENVIRONMENT CSTRACE=$<TARGET_FILE:cstrace>)
+endfunction()
+
+cstrace_pytest(e2e ${CMAKE_CURRENT_SOURCE_DIR}/e2e e2e)
+add_subdirectory(board)

@@ -1,0 +1,36 @@
+// The components of a board, wired together, and a core for each ETM.
+#pragma once
+
+#include <fstream>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "component.h"
+#include "core.h"
+#include "ram.h"
+
+namespace cstrace::board {
+
+struct Board {
+    // Each line of the wiring file has a component's name, kind and address, then the name and input port at the
+    // end of each output. ETMs come in the order of their CPUs.
+    Board(const std::string& ram_path, const std::string& wiring_path, const std::string& log_path);
+
+    // Null unless the address is a register.
+    Component* component_at(uint64_t physical_address) const;
+
+    Ram ram;
+    System system;
+    std::vector<Core> cores;
+
+private:
+    std::unique_ptr<Component> make(const std::string& kind, const Component::Place& place);
+
+    std::ofstream log_;
+    std::map<std::string, std::unique_ptr<Component>> components_;
+    std::map<uint64_t, Component*> pages_;
+};
+
+}  // namespace cstrace::board

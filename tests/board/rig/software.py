@@ -1,0 +1,93 @@
+"""What the guest runs: Debian's kernel and programs, and ours."""
+import lzma
+import os
+import re
+import shutil
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from arm64 import Unavailable, cached, output_of, unpacked
+
+from .machine import CORESIGHT_DRIVERS
+
+HERE = Path(__file__).resolve().parents[1]
+ROOT = HERE.parents[1]
+# Whichever release the meta-package stands for. Debian 12's default kernel, 6.1, is built without the TMC driver.
+KERNEL = r'?and(?name(^linux-image-6\.12\.),?reverse-depends(?exact-name(linux-image-6.12-arm64)))'
+SHARED_FOLDER_DRIVERS = ('virtio_pci', '9pnet_virtio', '9p')
+
+
+def built(variable: str, default: str, command: str) -> Path:
+    path = Path(os.environ.get(variable, ROOT / default)).resolve()
+    if not path.exists():
+        raise Unavailable(f'{path} is not built; run {command}')
+    return path
+
+
+def model() -> Path:
+    return built('CSTRACE_BOARD_MODEL', 'build/tests/board/board_model.so', 'cmake --build build')
+
+
+def kernel() -> Path:
+    return next(unpacked([KERNEL]).glob('boot/vmlinuz-*'))
+
+
+def userland() -> Path:
+    """The guest's /usr. It comes from Debian 13, whose perf is as new as the kernel."""
+    return unpacked(['busybox-static', 'libstdc++6', 'linux-perf', 'strace'], 'trixie', dependencies=True) / 'usr'
+
+
+def modules() -> Path:
+    """A folder of the drivers that the guest may load, and those that they depend on."""
+    tree = unpacked([KERNEL])
+    wanted = [*SHARED_FOLDER_DRIVERS, *CORESIGHT_DRIVERS]
+
+    def fill(folder: Path) -> None:
+        packaged = {path.name.removesuffix('.ko.xz'): path for path in tree.rglob('*.ko.xz')}
+        pending = list(wanted)
+        for name in pending:
+            module = folder / f'{name}.ko'
+            if name in packaged and not module.exists():  # otherwise it is built in, or done
+                module.write_bytes(lzma.decompress(packaged[name].read_bytes()))
+                # This also drops the signature. Checking the two takes the kernel longer than all the rest of loading.
+                output_of('aarch64-linux-gnu-objcopy', '--remove-section=.BTF', module)
+                pending += dependencies(module)
+
+    return cached('modules', (tree, wanted), fill)
+
+
+def dependencies(module: Path) -> list[str]:
+    field = re.search(rb'\0depends=([^\0]+)', module.read_bytes())
+    return field[1].decode().split(',') if field else []
+
+
+def load_order(folder: Path, names: Sequence[str]) -> list[str]:
+    order = []
+    for name in names:
+        if (module := folder / f'{name}.ko').exists():
+            order += [*load_order(folder, dependencies(module)), name]
+    return list(dict.fromkeys(order))
+
+
+def compiled(source: Path) -> Path:
+    command = ['aarch64-linux-gnu-gcc', '-O1', '-g', '-static', '-Wall', '-Wextra', '-Werror']
+    folder = cached(source.stem, (command, source.name, source.read_bytes()),
+                    lambda into: output_of(*command, '-o', into / source.stem, source))
+    return folder / source.stem
+
+
+def lay_out(root: Path, drivers: Sequence[str], files: Mapping[str, Path]) -> None:
+    """Fills `root` with the guest's file system, apart from /usr."""
+    shutil.copytree(modules(), root / 'modules')
+    order = load_order(root / 'modules', [*SHARED_FOLDER_DRIVERS, *drivers])
+    (root / 'modules/order').write_text(''.join(f'{name}\n' for name in order))
+    shutil.copy(HERE / 'guest/init', root)
+    (root / 'lib').symlink_to('usr/lib')
+    (root / 'bin').mkdir()
+    shutil.copy(userland() / 'bin/busybox', root / 'bin')
+    (root / 'bin/sh').symlink_to('busybox')
+    (root / 'rig').mkdir()
+    programs = {source.stem: compiled(source) for source in HERE.glob('programs/*.c')}
+    cstrace = built('CSTRACE_ARM64', 'build-arm64/cstrace', './dev cross')
+    for name, path in {'cstrace': cstrace, **programs, **files}.items():
+        shutil.copy(path, root / 'rig' / name)
