@@ -42,6 +42,9 @@ int run_one(Command& command, std::vector<std::string> arguments) {
     } catch (const CLI::ParseError& error) {
         report_error(fmt::format("{}; see `cstrace {} --help`", error.what(), description.name));
         return status::bad_input;
+    } catch (const CheckFailed& failure) {
+        report_error(failure.what());
+        return status::check_failed;
     } catch (const std::exception& error) {
         report_error(error.what());
         return description.failure_status;

@@ -8,6 +8,7 @@
 
 #include "base/output.h"
 #include "cli/command.h"
+#include "cli/progress_bar.h"
 #include "decode/decoder.h"
 #include "tracefile/open_trace.h"
 
@@ -23,6 +24,7 @@ struct TraceOptions {
     bool verify = false;
     bool require_complete = false;
     bool all_processes = false;
+    bool streams_output = false;  // set by a command that writes while it decodes
     bool raw = false;
     tracefile::RawDescription raw_description;
 
@@ -49,6 +51,9 @@ public:
     decode::Profile count();
 
 private:
+    void require_instructions(const decode::Outcome& outcome);
+
+    ProgressBar progress_;
     tracefile::Trace trace_;
     std::unique_ptr<decode::Decoder> decoder_;
 };

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "decode/funnel.h"
 #include "decode/path.h"
 #include "decode/profile.h"
 #include "disasm/code_finder.h"
@@ -20,19 +21,8 @@ enum class Engine : uint8_t { opencsd, block };
 struct DecodeOptions {
     Engine engine = Engine::block;
     unsigned jobs = 1;
-    bool all_processes = false;                                      // also those that were traced only by the way
-    std::function<void(uint64_t done, uint64_t total)> on_progress;  // in bytes; called from one thread at a time
-};
-
-// Where every byte went. `bytes` is the sum of the five fields after it.
-struct Funnel {
-    uint64_t bytes = 0;
-    uint64_t framing = 0;         // frame IDs, sync words and padding
-    uint64_t other_sources = 0;   // STM, ITM and unknown trace IDs
-    uint64_t unsynchronised = 0;  // before a source's first synchronisation point
-    uint64_t block_engine = 0;
-    uint64_t opencsd = 0;
-    uint64_t instructions = 0;
+    bool all_processes = false;  // also those that were traced only by the way
+    ProgressCallback on_progress;
 };
 
 // What a decode found, besides its events or counts.
@@ -50,11 +40,8 @@ struct Packet {
     bool valid = true;  // false for bytes before synchronisation, and for bad packets
 };
 
-// The engines disagree.
-class Disagreement : public Error {
-public:
-    using Error::Error;
-};
+// Adds the code that came with `trace`, to be searched first.
+disasm::SearchPaths with_own_code(const tracefile::Trace& trace, disasm::SearchPaths paths);
 
 // Decodes one trace, any number of times. Binaries and threads in events live as long as this does.
 class Decoder {
@@ -70,7 +57,7 @@ public:
     Profile count(Outcome* outcome = nullptr);
     // Needs no code.
     void list_packets(const std::function<void(const Packet&)>& on_packet);
-    // Runs both engines, and throws Disagreement at the first difference.
+    // Runs both engines, and throws CheckFailed at the first difference.
     void verify();
 
     // The binaries that the decodes so far have run into, by path.

@@ -49,7 +49,7 @@ struct Block {
     // Flow::none if an exception or the end of the code cut the block short. ETMv3 traces every instruction alone.
     disasm::Branch last;
     bool condition_failed = false;  // ETMv3 also tells this of instructions that are no branch
-    Location target;  // of a direct A64 branch; for any other branch, see PathSink::on_target
+    Location target;                // of a direct A64 branch; for any other branch, see PathSink::on_target
 
     uint64_t end() const { return start.address + size; }
     uint64_t last_address() const { return end() - last_size; }

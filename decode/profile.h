@@ -62,6 +62,7 @@ struct BinaryProfile {
     std::vector<RangeCount> ranges;        // these overlap where code is entered in the middle of another range
     std::vector<BranchCount> branches;
     std::vector<EdgeCount> edges;
+    std::string code_hash;                       // tells builds apart where there is no build ID; otherwise empty
     std::shared_ptr<const disasm::Image> image;  // not stored, so null in a profile that was read back
 
     bool operator==(const BinaryProfile&) const = default;
@@ -97,6 +98,9 @@ struct Profile {
     bool complete() const { return gaps.empty(); }
     bool operator==(const Profile&) const = default;
 };
+
+// 64-bit FNV-1a of the executable segments, taken a word at a time, in hex.
+std::string hash_code(const disasm::Image& image);
 
 // Adds `more` to `total`. Binaries match by build ID, so different builds never add up by address. The result does not
 // depend on the order or the grouping of the additions.

@@ -1,0 +1,9 @@
+#pragma once
+
+namespace cstrace::cli {
+
+// Damaged trace can crash OpenCSD. From now on that ends the program with a message and status 2.
+// A crash anywhere else is our own fault, and still ends in a signal.
+void guard_against_opencsd_crashes();
+
+}  // namespace cstrace::cli

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <array>
+#include <map>
+#include <optional>
+#include <span>
+#include <unordered_map>
+#include <vector>
+
+#include "decode/path.h"
+#include "decode/profile.h"
+#include "tracefile/trace.h"
+
+namespace cstrace::decode {
+
+// Adds up one decoding thread's events.
+class Counter final : public PathSink {
+public:
+    void on_context(const Context& context) override;
+    void on_run(const Block& block, bool taken) override {
+        add_runs(block, taken, 1);
+        add_instructions(block.instructions);
+        last_run_ = block.id;
+    }
+    void on_target(const Block& from, const Location& to) override { add_jumps(from, to, 1); }
+    void on_cycles(uint32_t elapsed) override;
+
+    // In bulk. Runs and jumps can be added at any later time, but instructions go to the present context.
+    void add_runs(const Block& block, bool taken, uint64_t count) {
+        if (block.id >= blocks_.size()) blocks_.resize(2 * (block.id + 1));
+        blocks_[block.id].block = &block;
+        blocks_[block.id].runs[taken ? 1 : 0] += count;
+    }
+    void add_jumps(const Block& from, const Location& to, uint64_t count);
+    void add_instructions(uint64_t count) { *context_instructions_ += count; }
+    // The next cycle count is not of the last run, since another piece starts.
+    void forget_last_run() { last_run_.reset(); }
+
+    struct BlockCount {
+        const Block* block = nullptr;    // null if it never ran
+        std::array<uint64_t, 2> runs{};  // not taken, taken
+        uint64_t cycles = 0;
+    };
+    struct Jump {
+        const Block* from = nullptr;
+        const Binary* to_binary = nullptr;
+        uint64_t to = 0;
+
+        bool operator==(const Jump&) const = default;
+    };
+    struct JumpHash {
+        size_t operator()(const Jump& jump) const { return jump.from->id * 0x10001 + jump.to; }
+    };
+
+    std::span<const BlockCount> blocks() const { return blocks_; }
+    const std::unordered_map<Jump, uint64_t, JumpHash>& jumps() const { return jumps_; }
+    const std::map<std::pair<size_t, const Thread*>, uint64_t>& instructions() const { return instructions_; }
+
+private:
+    std::vector<BlockCount> blocks_;  // by ID
+    std::unordered_map<Jump, uint64_t, JumpHash> jumps_;
+    std::map<std::pair<size_t, const Thread*>, uint64_t> instructions_;  // by source and thread
+    uint64_t* context_instructions_ = nullptr;
+    std::optional<uint32_t> last_run_;
+};
+
+// Everything but the gaps.
+Profile make_profile(const tracefile::Trace& trace, std::span<const Counter* const> counters);
+
+}  // namespace cstrace::decode

@@ -1,0 +1,81 @@
+#include "decode/decoder.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "decode/ordered_walk.h"
+#include "decode/packet_listing.h"
+#include "decode/parallel_count.h"
+#include "decode/verify.h"
+
+namespace cstrace::decode {
+
+struct Decoder::State {
+    State(const tracefile::Trace& trace, disasm::SearchPaths paths, DecodeOptions chosen)
+        : machine(trace, with_own_code(trace, std::move(paths))), options(std::move(chosen)) {}
+
+    Machine machine;
+    DecodeOptions options;
+};
+
+disasm::SearchPaths with_own_code(const tracefile::Trace& trace, disasm::SearchPaths paths) {
+    if (!trace.code_directory.empty()) paths.symfs.insert(paths.symfs.begin(), trace.code_directory);
+    if (!trace.kcore_directory.empty()) paths.kcore_directory = trace.kcore_directory;
+    paths.embedded.insert(trace.embedded_code.begin(), trace.embedded_code.end());
+    return paths;
+}
+
+Decoder::Decoder(const tracefile::Trace& trace, disasm::SearchPaths paths, DecodeOptions options)
+    : state_(std::make_unique<State>(trace, std::move(paths), std::move(options))) {}
+
+Decoder::~Decoder() = default;
+
+Outcome Decoder::walk(PathSink& sink) { return walk_in_order(state_->machine, state_->options, sink); }
+
+Profile Decoder::count(Outcome* outcome) {
+    Outcome unwanted;
+    return count_in_parallel(state_->machine, state_->options, outcome != nullptr ? *outcome : unwanted);
+}
+
+void Decoder::list_packets(const std::function<void(const Packet&)>& on_packet) {
+    list_trace_packets(state_->machine.trace(), on_packet);
+}
+
+void Decoder::verify() { compare_engines(state_->machine, state_->options); }
+
+std::vector<const Binary*> Decoder::binaries_reached() const { return state_->machine.library().binaries_reached(); }
+
+std::string Decoder::explain_emptiness(const Outcome& outcome) const {
+    const tracefile::Trace& trace = state_->machine.trace();
+    const Funnel& funnel = outcome.funnel;
+    const std::string held = counted(funnel.bytes, "byte");
+    const uint64_t packets = funnel.block_engine + funnel.opencsd;
+    const auto has_gap = [&](std::initializer_list<GapCause> causes) {
+        return std::ranges::any_of(outcome.gaps,
+                                   [&](const auto& gap) { return std::ranges::count(causes, gap.first.cause) != 0; });
+    };
+    if (funnel.bytes == 0) return "it holds no trace bytes" + (trace.why_empty.empty() ? "" : ": " + trace.why_empty);
+    if (funnel.bytes == funnel.framing) return fmt::format("its {} of trace are only frames and padding", held);
+    if (packets == 0 && funnel.unsynchronised == 0) {
+        return fmt::format("its {} of trace hold nothing from an instruction trace source that it describes", held);
+    }
+    if (packets == 0) {
+        return fmt::format(
+            "its {} of trace hold no synchronisation point: the buffer is too small, or its framing or protocol is "
+            "another",
+            held);
+    }
+    const std::string parsed = fmt::format("{} of its {} of trace are packets, but", with_commas(packets), held);
+    if (has_gap(
+            {GapCause::missing_code, GapCause::wrong_code, GapCause::unknown_thread, GapCause::ambiguous_mapping})) {
+        return parsed + " none of the code that they refer to was found";
+    }
+    if (has_gap({GapCause::bad_packet, GapCause::unsupported})) return parsed + " they cannot be decoded";
+    if (!trace.origin.workload_pids.empty() && !state_->options.all_processes) {
+        return parsed + " none shows an instruction of the workload; --all-processes shows the other processes";
+    }
+    return parsed + " none shows an instruction" +
+           (trace.origin.filtered ? "; the filter may match no code that ran" : "");
+}
+
+}  // namespace cstrace::decode

@@ -1,0 +1,73 @@
+// Counts runs a packet at a time, not a branch at a time.
+//
+// An atom packet is one of 64 bytes, so what it does from a given node is worked out once and kept in that node's table
+// of 64 steps. Following it again costs one load and one increment. The walk is replayed, once for each step that was
+// used, when the counts are wanted. Indirect branches are kept likewise, by node and target.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "decode/blocks.h"
+#include "decode/counter.h"
+#include "decode/packets.h"
+
+namespace cstrace::decode {
+
+class StepMemo {
+public:
+    explicit StepMemo(Counter& counter);
+
+    struct Stop {
+        Node* node = nullptr;  // the one that runs next, or the indirect branch if `awaits_address`
+        bool awaits_address = false;
+        Node* branched_from = nullptr;  // the indirect branch to `node`, if that has not been counted yet
+        uint64_t instructions = 0;
+    };
+    // Follows atom and address packets from `node`, and moves `reader` to the first packet that needs more care.
+    Stop race(Node& node, PacketReader& reader, size_t end);
+
+    // Hands all counts to the counter, and starts afresh.
+    void flush();
+
+private:
+    // Where a step or a jump leads: the index of a table's first step, or `awaiting` plus an index into `branches_`.
+    // 0 is nowhere.
+    using Link = uint32_t;
+    static constexpr Link awaiting = 1U << 31;
+
+    struct Step {
+        Link next;
+        uint16_t instructions;
+        uint16_t count;
+    };
+
+    struct Jump {
+        uint64_t target = 0;
+        Link from = 0;
+        Link next = 0;
+        uint64_t count = 0;
+    };
+
+    struct Unmap {
+        void operator()(Step* steps) const;
+    };
+
+    Link table_of(Node& node);
+    Node& node_of(Link link) const;
+    bool learn_step(Link table, uint8_t header);
+    Jump& find_jump(Link from, uint64_t target);
+    Jump& learn_jump(Link from, uint64_t target);
+    void replay(uint32_t step, uint64_t count);
+
+    Counter& counter_;
+    std::unique_ptr<Step, Unmap> steps_;
+    std::vector<Node*> tables_;  // whose each is
+    std::vector<uint32_t> learnt_steps_;
+    std::vector<Node*> branches_;
+    std::vector<Jump> jumps_;  // open addressing; the size is a power of two
+    size_t jumps_used_ = 0;
+};
+
+}  // namespace cstrace::decode
