@@ -35,6 +35,7 @@ void write_binary_fields(const decode::BinaryProfile& binary, Output& out) {
     constexpr std::string_view indent = "      ";
     out.print("\n{}\"path\": {}, \"build_id\": {}, \"instructions\": {}", indent, json_string(binary.path),
               json_string(binary.build_id), binary.instructions);
+    if (!binary.code_hash.empty()) out.print(R"(, "code_hash": {})", json_string(binary.code_hash));
     write_json_list(out, indent, "functions", binary.functions, [&](const decode::FunctionCount& function) {
         out.print(R"("name": {}, "address": "{:#x}", "instructions": {}, "calls": {})", json_string(function.name),
                   function.address, function.instructions, function.calls);
@@ -124,6 +125,7 @@ decode::RangeCount read_range(const StoredObject& stored) {
 
 decode::BinaryProfile read_binary(const StoredObject& stored) {
     decode::BinaryProfile binary{stored.text("path"), stored.text("build_id"), stored.count("instructions")};
+    binary.code_hash = stored.text_or_empty("code_hash");
     binary.functions = stored.list("functions", [](const StoredObject& function) {
         return decode::FunctionCount{function.address("address"), function.text("name"), function.count("instructions"),
                                      function.count("calls"), function.has("cycles") ? function.count("cycles") : 0};
