@@ -45,6 +45,7 @@ public:
         for (size_t i = 0; i < timeline_.steps.size(); ++i) {
             const Step& step = timeline_.steps[i];
             const Finding finding = findings.empty() ? Finding() : findings[i];
+            if (step.kind == Step::Kind::start) latest_start_ = step.position;
             if (step.kind == Step::Kind::aux) add_announced(step, finding);
             if (finding.race != Finding::Race::none) {
                 const SinkMap::Sink& sink = sinks_[sinks_.index_of(step.cpu)];
@@ -101,12 +102,8 @@ private:
         Fragment fragment{.data = claim.data, .route = sink.route, .end = timeline_.side_band.size()};
         if (!sink.raw && (claim.lacks_start || claim.lacks_end)) keep_whole_frames(fragment.data, claim);
         if (ordered_) {
-            // A copy empties the sink. Where it is not known who shares one, a CPU's own last copy is still a bound.
-            const bool by_sink = sink.certain && !rings_.per_thread();
-            size_t& bound = (by_sink ? sink_bounds_ : ring_bounds_)
-                                .try_emplace(by_sink ? static_cast<int32_t>(sink_index) : ring, first_start_)
-                                .first->second;
-            fragment.begin = bound;
+            size_t& bound = start_bound(sink_index, ring);
+            fragment.begin = trace_.origin.emulated ? latest_start_ : bound;
             fragment.end = step.position;
             if (aux.size > 0) bound = step.position;
         }
@@ -120,6 +117,13 @@ private:
         if (!fragment.data.empty() || fragment.lost_before || fragment.lost_after) {
             trace_.fragments.push_back(std::move(fragment));
         }
+    }
+
+    // A copy empties the sink. Where it is not known who shares one, a ring's own last copy is still a bound.
+    size_t& start_bound(size_t sink, int32_t ring) {
+        const bool by_sink = sinks_[sink].certain && !rings_.per_thread();
+        return by_sink ? sink_bounds_.try_emplace(sink, first_start_).first->second
+                       : ring_bounds_.try_emplace(ring, first_start_).first->second;
     }
 
     static void keep_whole_frames(Bytes& data, const AuxRings::Claim& claim) {
@@ -182,9 +186,10 @@ private:
     AuxRings rings_;
     PageReleaser pages_;
     std::vector<Previous> previous_;  // by sink
-    std::map<int32_t, size_t> sink_bounds_;
+    std::map<size_t, size_t> sink_bounds_;
     std::map<int32_t, size_t> ring_bounds_;
     size_t first_start_ = 0;
+    size_t latest_start_ = 0;  // the emulator announces the start of every fragment
     bool ordered_ = true;
     bool one_thread_ = false;
 };
