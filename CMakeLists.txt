@@ -18,7 +18,7 @@ option(CSTRACE_STATIC "Link a program that needs no shared library" OFF)
 include(cmake/dependencies.cmake)
 include(cmake/layers.cmake)
 
-foreach(folder base topology tracefile disasm decode capture report cli)
+foreach(folder base topology tracefile disasm decode capture report cli bench)
   add_subdirectory(${folder})
 endforeach()
 

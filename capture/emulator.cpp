@@ -54,7 +54,11 @@ private:
 RecordResult record_emulated(const RecordRequest& request) {
     using std::chrono::milliseconds;
     const EmulatorCommand command(request.command, request.sysroot);
-    tracefile::PerfWriter writer(request.output, describe_emulation(request, command));
+    tracefile::RecordingStart start = describe_emulation(request.timestamps);
+    start.command_line = request.command_line;
+    start.facts = {{"emulator", command.qemu}};
+    if (!command.sysroot.empty()) start.facts.emplace_back("sysroot", command.sysroot);
+    tracefile::PerfWriter writer(request.output, start);
     const SharedChannel channel(request.timestamps);
     RecordResult result;
     EmulatorDrain drain(channel.get(), writer, command, result);

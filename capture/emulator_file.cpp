@@ -49,21 +49,18 @@ tracefile::PerfEvent emulated_event(bool timestamps) {
 
 }  // namespace
 
-tracefile::RecordingStart describe_emulation(const RecordRequest& request, const EmulatorCommand& command) {
+tracefile::RecordingStart describe_emulation(bool timestamps) {
     static const TrampolineImage trampoline;
-    const uint32_t config = etm::config_context_id | (request.timestamps ? etm::config_timestamps : 0);
+    const uint32_t config = etm::config_context_id | (timestamps ? etm::config_timestamps : 0);
 
     tracefile::RecordingStart start;
-    start.events = {emulated_event(request.timestamps)};
+    start.events = {emulated_event(timestamps)};
     start.units = {{.sink = "emulator",
                     .trace_id = emulated_trace_id,
                     .registers = {config, etm::trcidr0, etm::trcidr1, etm::trcidr2, etm::trcidr8},
                     .timestamp_source = 1}};
     start.emulated = start.lossless = true;
     start.embedded_code[qemu::trampoline_name] = {reinterpret_cast<const uint8_t*>(&trampoline), sizeof trampoline};
-    start.command_line = request.command_line;
-    start.facts = {{"emulator", command.qemu}};
-    if (!command.sysroot.empty()) start.facts.emplace_back("sysroot", command.sysroot);
     return start;
 }
 

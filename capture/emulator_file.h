@@ -1,10 +1,7 @@
 #pragma once
 
 #include <cstdint>
-#include <vector>
 
-#include "capture/emulator_command.h"
-#include "capture/recording.h"
 #include "tracefile/perf_writer.h"
 
 namespace cstrace::capture {
@@ -13,6 +10,6 @@ namespace cstrace::capture {
 constexpr uint8_t emulated_trace_id = 0x10;
 
 // What the file says about that machine.
-tracefile::RecordingStart describe_emulation(const RecordRequest& request, const EmulatorCommand& command);
+tracefile::RecordingStart describe_emulation(bool timestamps);
 
 }  // namespace cstrace::capture

@@ -220,7 +220,7 @@ public:
         if (excess < 4) {
             put(0x10 | excess, 1);
         } else if (excess < 16) {
-            put(0x0c | excess << 8, 2);
+            put(0xf00d | excess << 8, 2);  // the form that commits nothing
         } else {
             put(0x0e, 1);
             put_varint(excess);

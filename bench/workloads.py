@@ -1,0 +1,129 @@
+"""Makes the traces that the benchmark reads, each with QEMU's own count of its instructions."""
+import csv
+import functools
+import hashlib
+import os
+import struct
+import sys
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from measure import Command, output_of
+
+ROOT = Path(__file__).resolve().parents[1]
+CORPUS = Path(os.environ.get('CSTRACE_CORPUS', ROOT / '../shared/corpus')).resolve()
+CROSS_SYSROOT = Path('/usr/aarch64-linux-gnu')
+
+SAMPLES = ('mix', 'interp', 'bigcxx')
+RECORDED = (*SAMPLES, 'cc1', 'threads')
+ALL = (*RECORDED, 'silicon')
+
+# Source, and the argument that gives about 30 MB of trace.
+PROGRAMS = {
+    'mix': ('samples/mix.c', 48),
+    'interp': ('samples/interp.c', 7000),
+    'bigcxx': ('samples/bigcxx.cpp', 26),
+    'threads': ('bench/threads.c', 22),
+}
+# A change to any of these makes the cached traces stale.
+INPUTS = ('capture/etm/*.h', 'capture/qemu/*.cpp', 'capture/qemu/*.h', 'capture/emulator*', 'bench/*.c', 'bench/*.cpp',
+          'bench/workloads.py', *(source for source, _ in PROGRAMS.values()))
+
+
+@dataclass(frozen=True)
+class Trace:
+    path: Path
+    instructions: int
+
+    @property
+    def megabytes(self) -> float:
+        return (self.path / 'cstrace.bin' if self.path.is_dir() else self.path).stat().st_size / 1e6
+
+
+@dataclass(frozen=True)
+class Program:
+    sysroot: Path
+    command: Command
+
+
+class Workloads:
+    def __init__(self, build: Path, cache: Path, scale: float) -> None:
+        self.cstrace = build / 'cstrace'
+        self.rewrite = build / 'bench_rewrite'
+        self.cache = cache
+        self.scale = scale
+        cache.mkdir(parents=True, exist_ok=True)
+        sources = sorted(path for pattern in INPUTS for path in ROOT.glob(pattern))
+        self.version = hashlib.sha256(b''.join(path.read_bytes() for path in sources)).hexdigest()
+
+    def program(self, name: str, fraction: float = 1) -> Program:
+        if name == 'cc1':
+            tree = Path(output_of(sys.executable, ROOT / 'tools/arm64.py', 'cpp-12', '--dependencies',
+                                  **os.environ).strip())
+            return Program(tree, (tree / 'usr/lib/gcc/aarch64-linux-gnu/12/cc1', '-quiet', '-nostdinc', '-O1',
+                                  '-frandom-seed=1', ROOT / 'bench/compiler_input.c', '-o', os.devnull))
+        argument = max(1, round(PROGRAMS[name][1] * self.scale * fraction))
+        return Program(CROSS_SYSROOT if CROSS_SYSROOT.joinpath('lib/libc.so.6').exists() else Path('/'),
+                       (self.compiled(name), str(argument)))
+
+    def compiled(self, name: str) -> Path:
+        source, binary = ROOT / PROGRAMS[name][0], self.cache / name
+        if self.cached(binary) is None:
+            compiler = 'aarch64-linux-gnu-g++' if source.suffix == '.cpp' else 'aarch64-linux-gnu-gcc'
+            output_of(compiler, '-O2', '-g', '-o', binary, source)
+            self.remember(binary, 0)
+        return binary
+
+    def record_command(self, program: Program, output: Path) -> Command:
+        return (self.cstrace, 'record', '--emulate', '--sysroot', program.sysroot, '-o', output, '--', *program.command)
+
+    def trace(self, name: str, short: bool = False) -> Trace:
+        """A short trace is an eighth as long, for peers that are too slow for the whole."""
+        if name == 'silicon':
+            return silicon_trace()
+        path = self.cache / f'{name}{"-short" if short else ""}.data'
+        instructions = self.cached(path)
+        if instructions is None:
+            print(f'Recording {path.name}', file=sys.stderr)
+            instructions = self.record(self.program(name, 1 / 8 if short else 1), path)
+            if name == 'threads':
+                output_of(self.rewrite, 'spread', '4', path, path)
+            Path(f'{path}.old').unlink(missing_ok=True)
+            self.remember(path, instructions)
+        return Trace(path, instructions)
+
+    def repeated(self, name: str, times: int, folder: Path) -> Trace:
+        once, path = self.trace(name), folder / f'{name}-x{times}.data'
+        output_of(self.rewrite, 'repeat', str(times), once.path, path)
+        return Trace(path, once.instructions * times)
+
+    def record(self, program: Program, output: Path) -> int:
+        """Returns how many instructions a second plugin counted in the same run."""
+        with tempfile.NamedTemporaryFile() as counts:
+            counts.truncate(1 << 30)
+            output_of(*self.record_command(program, output), QEMU_PLUGIN=f'{self.counting_plugin},out={counts.name}')
+            entries, = struct.unpack('Q', counts.read(8))
+            return sum(count for _, _, count in struct.iter_unpack('3Q', counts.read(24 * entries)))
+
+    @functools.cached_property
+    def counting_plugin(self) -> Path:
+        plugin = self.cache / 'count_plugin.so'
+        output_of('cc', '-O2', '-shared', '-fPIC', '-o', plugin, ROOT / 'tests/e2e/programs/count_plugin.c')
+        return plugin
+
+    def cached(self, path: Path) -> int | None:
+        """The number that was remembered with `path`, if the file is up to date."""
+        stamp = Path(f'{path}.stamp')
+        key, _, number = stamp.read_text().rpartition(' ') if stamp.exists() and path.exists() else ('', '', '')
+        return int(number) if key == f'{self.version} {self.scale}' else None
+
+    def remember(self, path: Path, number: int) -> None:
+        Path(f'{path}.stamp').write_text(f'{self.version} {self.scale} {number}')
+
+
+def silicon_trace() -> Trace:
+    name = 'bugfix-exact-match'
+    with open(CORPUS / 'snapshots/expected.tsv') as table:
+        rows = [row for row in csv.DictReader(table, delimiter='\t') if row['snapshot'] == name]
+    return Trace(CORPUS / 'snapshots' / name, sum(int(row['instructions']) for row in rows))
