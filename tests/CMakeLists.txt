@@ -1,6 +1,12 @@
 find_package(GTest REQUIRED)
 find_package(rapidcheck REQUIRED)
 
+# GCC 12's sanitizers cannot start on kernels that randomise addresses as widely as recent ones do.
+if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=")
+  set(launcher setarch --addr-no-randomize)
+endif()
+
+add_custom_target(unit_tests)
 # One program of unit tests for each source folder that has any.
 foreach(layer base topology tracefile disasm decode capture report)
   file(GLOB sources CONFIGURE_DEPENDS ${layer}/*.cpp)
@@ -10,7 +16,8 @@ foreach(layer base topology tracefile disasm decode capture report)
     target_compile_options(${layer}_tests PRIVATE -O0)  # builds three times faster
     target_compile_definitions(${layer}_tests PRIVATE CSTRACE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
     target_link_libraries(${layer}_tests PRIVATE cstrace_${layer} GTest::gmock GTest::gtest_main rapidcheck)
-    add_test(NAME ${layer} COMMAND ${layer}_tests)
+    add_dependencies(unit_tests ${layer}_tests)
+    add_test(NAME ${layer} COMMAND ${launcher} $<TARGET_FILE:${layer}_tests>)
     set_tests_properties(${layer} PROPERTIES LABELS unit ENVIRONMENT RC_PARAMS=seed=1)
   endif()
 endforeach()
@@ -22,4 +29,5 @@ function(cstrace_pytest name path label)
 endfunction()
 
 cstrace_pytest(e2e ${CMAKE_CURRENT_SOURCE_DIR}/e2e e2e)
+set_property(TEST e2e PROPERTY COST 200)  # the longest, so it starts first
 add_subdirectory(board)

@@ -10,5 +10,5 @@ foreach(file ${files})
   string(REGEX REPLACE ".*/test_(.*)\\.py" "board_\\1" name ${file})
   cstrace_pytest(${name} ${file} board)
   set_property(TEST ${name} APPEND PROPERTY ENVIRONMENT CSTRACE_BOARD_MODEL=$<TARGET_FILE:board_model>)
-  set_property(TEST ${name} PROPERTY COST 100)  # start the longest first
+  set_property(TEST ${name} PROPERTY COST 100)
 endforeach()
