@@ -1,6 +1,7 @@
 #include "report/profile_json.h"
 
 #include <algorithm>
+#include <map>
 #include <tuple>
 #include <utility>
 
@@ -8,6 +9,7 @@
 #include "base/files.h"
 #include "base/json.h"
 #include "base/text.h"
+#include "report/call_graph.h"
 #include "report/spelling.h"
 
 namespace cstrace::report {
@@ -31,7 +33,28 @@ void write_json_list(Output& out, std::string_view indent, std::string_view name
     out.write(items.empty() ? "]" : fmt::format("\n{}]", indent));
 }
 
-void write_binary_fields(const decode::BinaryProfile& binary, Output& out) {
+void write_arcs(std::string_view name, const std::vector<CallGraph::Arc>& arcs, const CallGraph& calls, Output& out) {
+    write_json_list(out, "        ", name, arcs, [&](const CallGraph::Arc& arc) {
+        const Function& other = calls.functions[arc.function];
+        out.print(R"("name": {}, "binary": {}, "calls": {}, "inclusive": {})", json_string(other.name),
+                  json_string(other.binary), arc.calls, arc.inclusive);
+    });
+}
+
+std::map<uint64_t, const CallGraph::Node*> nodes_by_address(const decode::BinaryProfile& binary,
+                                                            const CallGraph* calls) {
+    std::map<uint64_t, const CallGraph::Node*> nodes;
+    for (uint32_t id = 0; calls != nullptr && id < calls->nodes.size(); ++id) {
+        const Function& function = calls->functions[id];
+        const bool is_here =
+            function.build_id == binary.build_id && (function.binary == binary.path || !binary.build_id.empty());
+        if (is_here) nodes[function.address] = &calls->nodes[id];
+    }
+    return nodes;
+}
+
+void write_binary_fields(const decode::BinaryProfile& binary, const CallGraph* calls, Output& out) {
+    const std::map<uint64_t, const CallGraph::Node*> nodes = nodes_by_address(binary, calls);
     constexpr std::string_view indent = "      ";
     out.print("\n{}\"path\": {}, \"build_id\": {}, \"instructions\": {}", indent, json_string(binary.path),
               json_string(binary.build_id), binary.instructions);
@@ -40,6 +63,11 @@ void write_binary_fields(const decode::BinaryProfile& binary, Output& out) {
         out.print(R"("name": {}, "address": "{:#x}", "instructions": {}, "calls": {})", json_string(function.name),
                   function.address, function.instructions, function.calls);
         if (function.cycles != 0) out.print(R"(, "cycles": {})", function.cycles);
+        if (const auto node = nodes.find(function.address); node != nodes.end()) {
+            out.print(R"(, "inclusive": {})", node->second->inclusive);
+            write_arcs("callers", node->second->callers, *calls, out);
+            write_arcs("callees", node->second->callees, *calls, out);
+        }
     });
     write_json_list(out, indent, "ranges", binary.ranges, [&](const decode::RangeCount& range) {
         out.print(R"("start": "{:#x}", "end": "{:#x}", "count": {})", range.start, range.end, range.count);
@@ -180,7 +208,7 @@ std::string json_string(std::string_view text) {
     return Json(text).dump(-1, ' ', false, Json::error_handler_t::replace);
 }
 
-void write_profile_json(const decode::Profile& profile, Output& out) {
+void write_profile_json(const decode::Profile& profile, Output& out, const CallGraph* calls) {
     constexpr std::string_view indent = "  ";
     out.print("{{\n  \"format\": \"{}\", \"version\": {},\n  \"instructions\": {},\n", profile_format, profile_version,
               profile.instructions);
@@ -201,7 +229,7 @@ void write_profile_json(const decode::Profile& profile, Output& out) {
                   json_string(thread.comm), thread.instructions);
     });
     write_json_list(out, indent, "binaries", profile.binaries,
-                    [&](const decode::BinaryProfile& binary) { write_binary_fields(binary, out); });
+                    [&](const decode::BinaryProfile& binary) { write_binary_fields(binary, calls, out); });
     out.write("\n}\n");
 }
 

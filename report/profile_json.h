@@ -8,7 +8,10 @@
 
 namespace cstrace::report {
 
-void write_profile_json(const decode::Profile& profile, Output& out);
+struct CallGraph;
+
+// With `calls`, functions also get their inclusive counts, callers and callees. Those are not read back.
+void write_profile_json(const decode::Profile& profile, Output& out, const CallGraph* calls = nullptr);
 
 // Throws if the file is no profile, is damaged, or has a newer version.
 decode::Profile read_profile_json(const std::string& path);

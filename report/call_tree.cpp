@@ -1,0 +1,159 @@
+#include "report/call_tree.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "report/names.h"
+#include "report/stack_tracker.h"
+
+namespace cstrace::report {
+namespace {
+
+// Builds each stretch between fresh starts as a tree of its own, since a return can still put a caller below it all.
+class TreeBuilder final : public StackListener {
+public:
+    explicit TreeBuilder(StrandCalls calls) : calls_(std::move(calls)) {}
+
+    void on_enter(uint32_t function, Entry entry, uint64_t clock) override {
+        charge(clock);
+        if (node_ == recent_.root()) [[unlikely]] {
+            if (entry == Entry::caller) {
+                node_ = recent_.add_outermost(function);
+                return;
+            }
+            settle();
+        }
+        node_ = recent_.child(node_, function, entry);
+        recent_[node_].calls += shown_ && entry != Entry::underway ? 1 : 0;
+    }
+    void on_leave(uint64_t clock) override {
+        charge(clock);
+        node_ = recent_[node_].parent;
+    }
+    void on_shown(bool shown, uint64_t clock) override {
+        charge(clock);
+        shown_ = shown;
+    }
+
+    StrandCalls finish() {
+        settle();
+        return std::move(calls_);
+    }
+
+private:
+    void charge(uint64_t clock) {
+        if (shown_) recent_[node_].self += clock - charged_;
+        charged_ = clock;
+    }
+    void settle() {
+        calls_.tree.add(recent_, false);
+        recent_.clear();
+        node_ = recent_.root();
+    }
+
+    StrandCalls calls_;
+    CallTree recent_;
+    uint32_t node_ = 0;
+    uint64_t charged_ = 0;
+    bool shown_ = true;
+};
+
+uint64_t sum_below(const CallTree& tree, uint32_t node, std::vector<uint64_t>& totals) {
+    uint64_t total = tree[node].self;
+    for (uint32_t child = tree[node].first_child; child != CallTree::none; child = tree[child].next_sibling) {
+        total += sum_below(tree, child, totals);
+    }
+    return totals[node] = total;
+}
+
+}  // namespace
+
+uint32_t CallTree::child(uint32_t parent, uint32_t function, Entry entry) {
+    uint32_t* link = &nodes_[parent].first_child;
+    while (*link != none && (nodes_[*link].function != function || nodes_[*link].entry != entry)) {
+        link = &nodes_[*link].next_sibling;
+    }
+    uint32_t id = *link;
+    if (id == none) {
+        id = nodes_.size();
+        nodes_.push_back({.function = function, .parent = parent, .entry = entry});
+    } else {
+        *link = nodes_[id].next_sibling;
+    }
+    nodes_[id].next_sibling = std::exchange(nodes_[parent].first_child, id);
+    return id;
+}
+
+std::vector<uint32_t> CallTree::children(uint32_t parent) const {
+    std::vector<uint32_t> ids;
+    for (uint32_t id = nodes_[parent].first_child; id != none; id = nodes_[id].next_sibling) ids.push_back(id);
+    std::ranges::sort(ids);
+    return ids;
+}
+
+uint32_t CallTree::add_outermost(uint32_t function) {
+    const uint32_t old_root = std::exchange(root_, nodes_.size());
+    nodes_.push_back({.first_child = old_root});
+    nodes_[old_root].function = function;
+    nodes_[old_root].parent = root_;
+    nodes_[old_root].entry = Entry::underway;
+    return old_root;
+}
+
+void CallTree::add(const CallTree& other, bool plain) { add_below(other, other.root_, root_, plain); }
+
+void CallTree::add_below(const CallTree& other, uint32_t from, uint32_t to, bool plain) {
+    nodes_[to].calls += other[from].calls;
+    nodes_[to].self += other[from].self;
+    for (const uint32_t id : other.children(from)) {
+        add_below(other, id, child(to, other[id].function, plain ? Entry::call : other[id].entry), plain);
+    }
+}
+
+CallTree CallTree::rooted_at(const std::vector<bool>& chosen) const {
+    CallTree part;
+    for (std::vector<uint32_t> open{root_}; !open.empty();) {
+        const uint32_t id = open.back();
+        open.pop_back();
+        if (id != root_ && chosen[nodes_[id].function]) {
+            part.add_below(*this, id, part.child(part.root_, nodes_[id].function, Entry::call), false);
+        } else {
+            const std::vector<uint32_t> below = children(id);
+            open.insert(open.end(), below.rbegin(), below.rend());
+        }
+    }
+    return part;
+}
+
+std::vector<uint64_t> CallTree::inclusive() const {
+    std::vector<uint64_t> totals(nodes_.size());
+    sum_below(*this, root_, totals);
+    return totals;
+}
+
+void CallTree::clear() {
+    nodes_.assign(1, {});
+    root_ = 0;
+}
+
+std::vector<StrandCalls> build_call_trees(const tracefile::Trace& trace, const Walk& walk, Selection selection,
+                                          FunctionTable& functions) {
+    const std::vector<std::string> roots = std::exchange(selection.functions, {});
+    Strands<TreeBuilder> builders;
+    StackTracker tracker(functions, [&](const decode::Context& context) -> StackListener& {
+        StrandCalls calls{strand_name(trace, context), context.thread->comm};
+        return builders.emplace(strand_of(context), std::move(calls)).first->second;
+    });
+    walk_narrowed(trace, walk, selection, tracker);
+    tracker.finish();
+
+    const std::vector<bool> chosen = functions.find(roots);
+    std::vector<StrandCalls> trees;
+    for (auto& [key, builder] : builders) {
+        trees.push_back(builder.finish());
+        if (!roots.empty()) trees.back().tree = trees.back().tree.rooted_at(chosen);
+    }
+    return trees;
+}
+
+}  // namespace cstrace::report

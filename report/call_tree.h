@@ -1,0 +1,64 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "report/call_stack.h"
+#include "report/narrowing.h"
+
+namespace cstrace::report {
+
+// Every distinct call stack, with what ran in it.
+class CallTree {
+public:
+    static constexpr uint32_t none = ~uint32_t{0};
+
+    struct Node {
+        uint32_t function = 0;
+        uint32_t parent = none;
+        uint32_t first_child = none;  // the most recently called comes first
+        uint32_t next_sibling = none;
+        uint64_t calls = 0;
+        uint64_t self = 0;  // instructions
+        Entry entry = Entry::call;
+    };
+
+    uint32_t root() const { return root_; }  // stands for no function
+    size_t size() const { return nodes_.size(); }
+    Node& operator[](uint32_t id) { return nodes_[id]; }
+    const Node& operator[](uint32_t id) const { return nodes_[id]; }
+
+    // Adds the node if it is new.
+    uint32_t child(uint32_t parent, uint32_t function, Entry entry);
+    // In the order of their first calls.
+    std::vector<uint32_t> children(uint32_t parent) const;
+    // Makes `function` the caller of everything so far, and returns its node.
+    uint32_t add_outermost(uint32_t function);
+    // Adds the counts of `other`. With `plain`, frames of one function become one node however they were entered.
+    void add(const CallTree& other, bool plain);
+    // The outermost calls of the chosen functions, with everything below them.
+    CallTree rooted_at(const std::vector<bool>& chosen) const;
+    // For each node, the instructions in it and below it.
+    std::vector<uint64_t> inclusive() const;
+    void clear();
+
+private:
+    void add_below(const CallTree& other, uint32_t from, uint32_t to, bool plain);
+
+    std::vector<Node> nodes_ = std::vector<Node>(1);
+    uint32_t root_ = 0;
+};
+
+struct StrandCalls {
+    std::string name;
+    std::string comm;
+    CallTree tree;
+};
+
+// The tree of each strand, in order of creation. Only selected instructions count, but their stacks are whole.
+// Selected functions become the roots.
+std::vector<StrandCalls> build_call_trees(const tracefile::Trace& trace, const Walk& walk, Selection selection,
+                                          FunctionTable& functions);
+
+}  // namespace cstrace::report

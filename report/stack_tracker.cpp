@@ -1,0 +1,66 @@
+#include "report/stack_tracker.h"
+
+namespace cstrace::report {
+
+void StackTracker::on_context(const decode::Context& context) {
+    auto found = strands_.find(strand_of(context));
+    if (found == strands_.end()) {
+        found = strands_.emplace(strand_of(context), Strand{{functions_, make_listener_(context)}}).first;
+    }
+    strand_ = &found->second;
+}
+
+void StackTracker::on_run(const decode::Block& block, bool taken) {
+    CallStack& stack = strand_->stack;
+    if (strand_->shown != shown_) [[unlikely]] {
+        strand_->shown = shown_;
+        stack.listener().on_shown(shown_, stack.clock());
+    }
+    const Stretch& first =
+        stretches_.get(block, [&] { return stretch_of(block.start, block.instructions, block.isa); });
+    stack.advance(first.place, first.instructions);
+    for (uint32_t next = first.next; next != 0; next = later_stretches_[next - 1].next) {
+        stack.advance(later_stretches_[next - 1].place, later_stretches_[next - 1].instructions);
+    }
+    stack.end_run(block, taken);
+}
+
+void StackTracker::on_target(const decode::Block& /*from*/, const decode::Location& to) {
+    strand_->stack.on_target(to);
+}
+
+void StackTracker::on_exception(const decode::Exception& exception) {
+    if (strand_ != nullptr) strand_->stack.on_exception(exception);
+}
+
+void StackTracker::on_restart() {
+    if (strand_ != nullptr) strand_->stack.on_restart();
+}
+
+void StackTracker::on_timestamp(uint64_t ticks) {
+    if (strand_ != nullptr) strand_->stack.listener().on_timestamp(ticks, strand_->stack.clock());
+}
+
+void StackTracker::on_gap(const decode::Gap& gap) {
+    if (strand_ != nullptr) strand_->stack.on_gap(gap);
+}
+
+void StackTracker::finish() {
+    for (auto& [key, strand] : strands_) strand.stack.leave_all();
+}
+
+StackTracker::Stretch StackTracker::stretch_of(const decode::Location& start, uint32_t instructions, disasm::Isa isa) {
+    const disasm::Symbol* symbol = start.binary->image->symbol_at(start.address);
+    Stretch stretch{functions_.place_of(start), instructions};
+    if (symbol == nullptr || isa == disasm::Isa::t32) return stretch;
+    const uint64_t inside = (symbol->address + symbol->size - start.address + 3) / 4;
+    if (inside >= instructions) return stretch;
+
+    stretch.instructions = inside;
+    const decode::Location rest{start.binary, start.address + 4 * inside, start.bias};
+    later_stretches_.push_back(stretch_of(rest, instructions - inside, isa));
+    stretch.next = later_stretches_.size();
+    return stretch;
+}
+
+}  // namespace cstrace::report

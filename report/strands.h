@@ -1,0 +1,22 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <utility>
+
+#include "decode/path.h"
+
+namespace cstrace::report {
+
+// A strand is one sequence of instructions: a thread, or a CPU where the trace has no threads. The idle threads all
+// have the ID 0, so they too are told apart by CPU. Keys sort in order of creation.
+using StrandKey = std::pair<uint32_t, size_t>;
+
+inline StrandKey strand_of(const decode::Context& context) {
+    return {context.thread->id, context.thread->tid > 0 ? 0 : context.source};
+}
+
+template <typename State>
+using Strands = std::map<StrandKey, State>;
+
+}  // namespace cstrace::report
