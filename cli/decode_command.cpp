@@ -45,6 +45,7 @@ public:
             selection_.binary = [this](const std::string& path) { return trace_options_.selects(path); };
         }
         check_options();
+        trace_options_.streams_output = !calls_ && format_ != "perfetto" && !selection_.last;
         const bool reads_it_all = calls_ || format_ == "perfetto" || selection_.last;
         TraceInput input(path_, trace_options_, reads_it_all ? decode::Engine::block : decode::Engine::opencsd);
         const auto out =
