@@ -101,7 +101,7 @@ bool EventSet::open_for(pid_t tid, bool may_have_inherited) {
 void EventSet::open_one(size_t index, pid_t tid, int cpu) {
     EventSpec& spec = specs_[index];
     perf_event_attr attr = spec.attr;
-    if (spec.prepare) spec.prepare(attr, cpu);
+    if (spec.prepare) spec.prepare(attr, cpu, !cpus_.contains(cpu));
     try {
         open_.push_back(std::make_unique<KernelEvent>(attr, tid, cpu));
     } catch (const Refusal& refusal) {

@@ -21,7 +21,7 @@ struct EventSpec {
     size_t trace_size = 0;
     bool overwrite = false;
     // Called for each CPU just before its event is opened, to choose that CPU's sink.
-    std::function<void(perf_event_attr&, int cpu)> prepare;
+    std::function<void(perf_event_attr&, int cpu, bool maps_trace)> prepare;
 };
 
 struct Target {
@@ -64,6 +64,7 @@ public:
 
     // Moves what waits in each ring to the end of that CPU's `records`.
     std::map<int, Cpu>& collect();
+    std::map<int, Cpu>& cpus() { return cpus_; }
 
 private:
     void attach(pid_t pid);

@@ -61,6 +61,7 @@ public:
     void take_records(std::vector<uint8_t>& records);
 
     size_t trace_size() const { return trace_ ? trace_.get_deleter().size : 0; }
+    uint64_t trace_head() const { return __atomic_load_n(&page().aux_head, __ATOMIC_ACQUIRE); }
     // Trace between two unwrapped positions, in two pieces if the ring wraps there.
     std::array<Bytes, 2> trace(uint64_t from, uint64_t to) const;
     void free_trace(uint64_t up_to);

@@ -3,9 +3,13 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "capture/emulator.h"
+#include "capture/trace_recorder.h"
+#include "tracefile/open_trace.h"
 
 namespace cstrace::capture {
 namespace {
+
+using tracefile::GapCause;
 
 void check_emulated_request(const RecordRequest& request) {
     const std::pair<bool, std::string_view> hardware_only[] = {{request.pid.has_value(), "-p"},
@@ -36,32 +40,72 @@ void check_request(const RecordRequest& request) {
     if (request.lossless && request.snapshot) {
         fail("--lossless keeps all trace and --snapshot only the latest; choose one");
     }
-    if (request.lossless && request.everything) {
-        fail("--lossless pauses what it traces, which cannot be the whole machine; drop -a");
+    if (request.lossless && request.traces_everything()) {
+        fail("--lossless pauses what it traces, which cannot be the whole machine; give a command or -p, and no -a");
     }
+}
+
+// The reader knows every sign of loss, so the account is the same as a later report's.
+void read_back(const std::string& path, RecordResult& result) {
+    const tracefile::Trace trace = tracefile::open_trace(path);
+    result.bytes = result.fragments = 0;
+    result.gaps.clear();
+    for (const tracefile::Fragment& fragment : trace.fragments) {
+        result.bytes += fragment.data.size();
+        result.fragments += fragment.data.empty() ? 0 : 1;
+        if (fragment.lost_before) ++result.gaps[*fragment.lost_before];
+        if (fragment.lost_after) ++result.gaps[*fragment.lost_after];
+    }
+    for (const tracefile::Gap& gap : trace.losses) ++result.gaps[gap];
+}
+
+std::string remedy(const RecordRequest& request, const tracefile::Gap& gap) {
+    if (gap.cause == GapCause::wrapped && request.lossless) {
+        return "The sink filled before the workload paused: run as root, on fewer CPUs (-C), or on a quieter machine.";
+    }
+    if (gap.cause == GapCause::wrapped && request.traces_everything()) {
+        return "Use a larger --buffer or fewer CPUs, or trace one workload with --lossless.";
+    }
+    const bool explained = gap.cause == GapCause::not_recorded || request.emulate;
+    return explained && !gap.explanation.empty() ? gap.explanation : std::string(remedy_for(gap.cause));
 }
 
 }  // namespace
 
 RecordResult record(const RecordRequest& request) {
     check_request(request);
-    if (request.emulate) return record_emulated(request);
-    fail("this machine has no CoreSight trace; `cstrace record --emulate` runs an AArch64 program under QEMU instead");
+    RecordResult result = request.emulate ? record_emulated(request) : record_trace(request);
+    if (request.output != "/dev/null") read_back(request.output, result);
+    return result;
+}
+
+std::string describe_plan(const RecordRequest& request) {
+    if (request.emulate) fail("--dry-run plans the use of trace hardware, and --emulate uses none");
+    RecordRequest complete = request;
+    if (request.command.empty() && !request.pid && !request.everything) complete.command = {"true"};
+    check_request(complete);
+    return describe_trace_plan(complete);
 }
 
 std::string closing_line(const RecordRequest& request, const RecordResult& result) {
+    if (request.output == "/dev/null") return "the trace was thrown away";
     const std::string amount =
         fmt::format("{} of {}trace in {} written to {}", size_text(result.bytes), request.emulate ? "emulated " : "",
                     counted(result.fragments, "fragment"), request.output);
-    if (result.gaps.empty()) return amount + "; nothing was lost";
-    std::map<tracefile::GapCause, uint64_t> counts;
+    if (result.gaps.empty()) return result.bytes == 0 ? amount : amount + "; nothing was lost";
+    std::map<GapCause, uint64_t> counts;
     for (const auto& [gap, count] : result.gaps) counts[gap.cause] += count;
     std::vector<std::string> causes;
-    for (const auto& [cause, count] : counts) causes.push_back(fmt::format("{} x{}", name_of(cause), count));
-    const tracefile::GapCause first = counts.begin()->first;
-    const bool certain = counts.size() > 1 || first != tracefile::GapCause::driver_race;
+    causes.reserve(counts.size());
+    for (const auto& [cause, count] : counts)
+        causes.push_back(fmt::format("{}: {}", name_of(cause), with_commas(count)));
+    const tracefile::Gap& first = result.gaps.begin()->first;
+    if (request.snapshot && first.cause == GapCause::wrapped) {
+        return amount + "; older trace was overwritten, and a larger --buffer would keep more";
+    }
+    const bool certain = counts.size() > 1 || first.cause != GapCause::driver_race;
     return fmt::format("{}; trace {} lost ({}). {}", amount, certain ? "was" : "may have been", join(causes, ", "),
-                       remedy_for(first));
+                       remedy(request, first));
 }
 
 }  // namespace cstrace::capture

@@ -40,6 +40,8 @@ struct RecordRequest {
 
     // Told what the user should know at once, such as that the workload is kept on some CPUs.
     std::function<void(const std::string&)> announce = [](const std::string&) {};
+
+    bool traces_everything() const { return everything || (command.empty() && !pid); }
 };
 
 struct RecordResult {
@@ -52,6 +54,9 @@ struct RecordResult {
 
 // Records through the kernel or the emulator. If it cannot start, it throws and an earlier output is left alone.
 RecordResult record(const RecordRequest& request);
+
+// The CPUs, sinks and event attributes that record() would use. Nothing is opened or run.
+std::string describe_plan(const RecordRequest& request);
 
 // One line: how much was recorded, and whether anything was or may have been lost, with the remedy.
 std::string closing_line(const RecordRequest& request, const RecordResult& result);

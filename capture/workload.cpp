@@ -1,7 +1,7 @@
 #include "capture/workload.h"
 
 #include <fcntl.h>
-#include <poll.h>
+#include <sys/ptrace.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
@@ -57,7 +57,9 @@ Workload::Workload(const std::vector<std::string>& command, const std::vector<in
     if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0) fail_errno("cannot run {}", program_);
     channel_ = Descriptor(ends[0]);
     const Descriptor child_end(ends[1]);
-    std::signal(SIGCHLD, SIG_DFL);  // if our parent left it ignored, the exit status would be thrown away
+    struct sigaction on_child {};  // if our parent left SIGCHLD ignored, the exit status would be thrown away
+    on_child.sa_flags = SA_NOCLDSTOP;
+    ::sigaction(SIGCHLD, &on_child, nullptr);
     pid_ = ::fork();
     if (pid_ < 0) fail_errno("cannot run {}", program_);
     if (pid_ == 0) {
@@ -68,22 +70,35 @@ Workload::Workload(const std::vector<std::string>& command, const std::vector<in
 
 void Workload::start() {
     release();
-    pollfd channel{channel_.get(), POLLIN, 0};
-    while (!has_started()) ::poll(&channel, 1, -1);
+    check_exec();
 }
+
+bool Workload::start_stopped() {
+    if (::ptrace(PTRACE_SEIZE, pid_, nullptr, long{PTRACE_O_TRACEEXEC}) != 0) return false;
+    release();
+    // Its end is only looked at here, and reaped later.
+    for (siginfo_t change{}; ::waitid(P_PID, pid_, &change, WEXITED | WSTOPPED | WNOWAIT) == 0;) {
+        if (change.si_code != CLD_TRAPPED) break;
+        int raw = 0;
+        ::waitpid(pid_, &raw, 0);
+        const int event = raw >> 16;
+        if (event == PTRACE_EVENT_EXEC) break;
+        ::ptrace(PTRACE_CONT, pid_, nullptr, long{event == 0 ? WSTOPSIG(raw) : 0});
+    }
+    check_exec();
+    return true;
+}
+
+void Workload::resume() const { ::ptrace(PTRACE_DETACH, pid_, nullptr, nullptr); }
 
 void Workload::release() {
     released_ = true;
     if (::send(channel_.get(), "", 1, MSG_NOSIGNAL) != 1) fail("cannot run {}: it was killed first", program_);
 }
 
-bool Workload::has_started() {
-    if (!channel_) return true;
+void Workload::check_exec() {
     int code = 0;
-    const ssize_t size = ::recv(channel_.get(), &code, sizeof code, MSG_DONTWAIT);
-    if (size < 0 && (errno == EAGAIN || errno == EINTR)) return false;
-    channel_ = Descriptor();
-    if (size <= 0) return true;
+    if (TEMP_FAILURE_RETRY(::recv(channel_.get(), &code, sizeof code, 0)) <= 0) return;
     if (code == ENOEXEC) fail("cannot run {}: it is neither a program for this machine nor a #! script", program_);
     if (code == ENOENT) fail("cannot run {}: its interpreter or dynamic loader is missing", program_);
     fail("cannot run {}: {}", program_, std::strerror(code));
@@ -110,6 +125,7 @@ int Workload::wait() {
 void Workload::end() noexcept {
     if (status()) return;
     if (released_) {
+        resume();
         ::kill(pid_, SIGTERM);
         for (int hundredths = 0; hundredths < 200; ++hundredths) {
             ::usleep(10'000);

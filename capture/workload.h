@@ -27,9 +27,10 @@ public:
 
     // Lets the command run and waits for its exec. Throws if that fails.
     void start();
-    // The two halves of start(), for a caller that cannot wait.
-    void release();
-    bool has_started();
+    // As start(), but the new program waits before its first instruction until resume(). Where ptrace is
+    // forbidden, returns false with the command still held.
+    bool start_stopped();
+    void resume() const;
 
     // The exit status as a shell gives it, once the command has ended.
     std::optional<int> status();
@@ -38,6 +39,8 @@ public:
     void end() noexcept;
 
 private:
+    void release();
+    void check_exec();
     void reap(int flags) noexcept;
 
     std::string program_;

@@ -47,6 +47,8 @@ public:
         options.add("--buffer", "SIZE", buffer_, "Trace buffer for each CPU, such as 16M");
         options.flag("--timestamps", request_.timestamps, "Add timestamps");
         options.flag("--cycles", request_.cycles, "Add cycle counts");
+        options.flag("--dry-run", dry_run_, "Print the CPUs, sinks and event attributes, and record nothing");
+        options.add("--sysfs", "DIR", request_.sysfs, "Plan from this copy of /sys");
         options.group("Without trace hardware");
         options.flag("--emulate", request_.emulate, "Run an AArch64 program under QEMU and trace that");
         options.add("--sysroot", "DIR", request_.sysroot, "Where --emulate finds the program's libraries");
@@ -58,6 +60,10 @@ public:
         if (!buffer_.empty()) request_.buffer_size = parse_buffer_size(buffer_);
         request_.command_line = command_line();
         request_.announce = report_note;
+        if (dry_run_) {
+            fmt::print("{}", capture::describe_plan(request_));
+            return status::done;
+        }
 
         const capture::RecordResult result = capture::record(request_);
         for (const std::string& note : result.notes) report_note(note);
@@ -69,6 +75,7 @@ private:
     capture::RecordRequest request_;
     std::optional<uint64_t> pid_;
     std::string buffer_;
+    bool dry_run_ = false;
 };
 
 }  // namespace

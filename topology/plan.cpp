@@ -106,8 +106,8 @@ private:
     void admit(int cpu, size_t sink) {
         const Device& device = topology_.devices[sink];
         std::set<uint8_t>& on_sink = ids_on_[sink];
-        if (!on_sink.empty() && request_.one_cpu_per_sink) {
-            return leave_out(cpu, fmt::format("{} can serve only one CPU in this recording", device.name));
+        if (!on_sink.empty() && !request_.one_cpu_per_sink.empty()) {
+            return leave_out(cpu, "a sink serves only one CPU " + request_.one_cpu_per_sink);
         }
         const uint64_t wanted = (on_sink.size() + 1) * request_.sink_bytes_per_cpu;
         if (!on_sink.empty() && !request_.cpus && device.size && *device.size < wanted) {

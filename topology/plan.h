@@ -21,7 +21,7 @@ struct PlanRequest {
     std::optional<CpuSet> cpus;  // all of these must be traced; without them, as many as can be
     CpuSet preferred;            // where there is a choice, these first
     IdScheme ids = IdScheme::per_sink;
-    bool one_cpu_per_sink = false;
+    std::string one_cpu_per_sink;     // if not empty, why, as in "on this kernel"
     uint64_t sink_bytes_per_cpu = 0;  // without `cpus`, give a sink no more CPUs than have this much each
 };
 
