@@ -8,7 +8,6 @@
 #include "disasm/instructions.h"
 
 namespace cstrace::disasm {
-namespace {
 
 #if CS_API_MAJOR >= 6
 constexpr cs_arch a64_architecture = CS_ARCH_AARCH64;
@@ -52,6 +51,8 @@ private:
     csh handle_ = 0;
     cs_insn* instruction_ = nullptr;
 };
+
+namespace {
 
 struct FixedWord {
     uint32_t word;
