@@ -6,7 +6,9 @@ int main(int argc, char** argv) {
     commands.push_back(make_topology_command());
     commands.push_back(make_doctor_command());
     commands.push_back(make_record_command());
+    commands.push_back(make_info_command());
     commands.push_back(make_decode_command());
     commands.push_back(make_profile_command());
+    commands.push_back(make_archive_command());
     return run_command_line(commands, {argv, argv + argc});
 }

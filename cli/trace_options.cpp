@@ -162,8 +162,14 @@ decode::Outcome TraceInput::walk(decode::PathSink& sink) {
 
 decode::Profile TraceInput::count() {
     decode::Outcome outcome;
-    decode::Profile profile = decoder_->count(&outcome);
+    decode::Profile profile = count_whatever_decodes(outcome);
     require_instructions(outcome);
+    return profile;
+}
+
+decode::Profile TraceInput::count_whatever_decodes(decode::Outcome& outcome) {
+    decode::Profile profile = decoder_->count(&outcome);
+    progress_.erase();
     return profile;
 }
 
@@ -184,7 +190,8 @@ decode::Profile load_profile(const std::vector<std::string>& paths, const TraceO
     return std::move(*total);
 }
 
-std::unique_ptr<Output> open_output(const std::string& path, const std::vector<std::string>& inputs) {
+std::unique_ptr<Output> open_output(const std::string& path, const std::vector<std::string>& inputs,
+                                    mode_t permissions) {
     namespace fs = std::filesystem;
     std::error_code ignored;
     if (fs::is_regular_file(path, ignored)) {
@@ -194,7 +201,7 @@ std::unique_ptr<Output> open_output(const std::string& path, const std::vector<s
                 fail("{} is {}an input; choose another output", path, inside ? "part of " : "");
         }
     }
-    return std::make_unique<Output>(path);
+    return std::make_unique<Output>(path, permissions);
 }
 
 int report_gaps(const tracefile::GapCounts& gaps, const TraceOptions& options) {

@@ -49,6 +49,8 @@ public:
     // As the decoder's own, but these throw if nothing could be decoded.
     decode::Outcome walk(decode::PathSink& sink);
     decode::Profile count();
+    // For commands that have something to say of such a trace too.
+    decode::Profile count_whatever_decodes(decode::Outcome& outcome);
 
 private:
     void require_instructions(const decode::Outcome& outcome);
@@ -63,7 +65,8 @@ private:
 decode::Profile load_profile(const std::vector<std::string>& paths, const TraceOptions& options);
 
 // Opens `path` for a result, refusing to write over any of `inputs` (perf.data if there are none).
-std::unique_ptr<Output> open_output(const std::string& path, const std::vector<std::string>& inputs);
+std::unique_ptr<Output> open_output(const std::string& path, const std::vector<std::string>& inputs,
+                                    mode_t permissions = 0666);
 
 // Warns of the gaps, with their remedies, and returns the exit status that --require-complete asks for.
 int report_gaps(const tracefile::GapCounts& gaps, const TraceOptions& options);

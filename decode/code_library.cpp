@@ -49,6 +49,7 @@ std::vector<Region> CodeLibrary::load(const tracefile::Dump& dump, std::vector<G
     std::vector<Region>& regions = entry->second;
     if (!added) return regions;
     std::shared_ptr<const disasm::Image> image;
+    const std::string& name = dump.name.empty() ? dump.path : dump.name;
     uint64_t bias = 0;
     try {
         if (dump.offset || dump.length || !disasm::Image::is_elf(dump.path)) {
@@ -59,11 +60,10 @@ std::vector<Region> CodeLibrary::load(const tracefile::Dump& dump, std::vector<G
             bias = moved ? dump.address - image->segments().front().address : dump.address;
         }
     } catch (const Error& error) {
-        problems.push_back({GapCause::missing_code, dump.path, error.what()});
+        problems.push_back({GapCause::missing_code, name, error.what()});
         return regions;
     }
-    const Binary binary{
-        dump.path, image->build_id(), image, {GapCause::missing_code, dump.path, "the dump ends there"}};
+    const Binary binary{name, image->build_id(), image, {GapCause::missing_code, name, "the dump ends there"}};
     const LoadedCode& code = loaded_.emplace_back([this, binary, bias] {
         const std::lock_guard lock(mutex_);
         return Location{intern(binary), 0, bias};

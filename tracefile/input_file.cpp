@@ -7,12 +7,13 @@
 #include <vector>
 
 #include "base/error.h"
+#include "tracefile/temporary_folder.h"
 
 namespace cstrace::tracefile {
 namespace {
 
 Descriptor spool(const Descriptor& input, const std::string& name) {
-    std::string temporary = std::filesystem::temp_directory_path() / "cstrace-XXXXXX";
+    std::string temporary = temporary_name();
     Descriptor copy(::mkostemp(temporary.data(), O_CLOEXEC));
     if (!copy) fail_errno("cannot keep a copy of {} in {}; set TMPDIR", name, temporary);
     ::unlink(temporary.c_str());

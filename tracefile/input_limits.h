@@ -12,6 +12,7 @@ constexpr uint64_t damaged_records = 1000;
 constexpr uint64_t ini_file_bytes = 16 << 20;
 constexpr uint64_t snapshot_parts = 4096;  // devices, buffers, and sources counted once for each of their buffers
 constexpr uint64_t archive_members = 100'000;
+constexpr int archive_depth = 64;  // folders within folders
 
 // Side-band and AUX records. Only a compressed file can hold so many for its size.
 constexpr uint64_t kept_records(uint64_t file_size) { return std::min<uint64_t>(1'000'000 + file_size, 1'000'000'000); }

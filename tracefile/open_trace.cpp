@@ -4,15 +4,17 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "tracefile/archive.h"
 #include "tracefile/input_file.h"
 #include "tracefile/perf_file.h"
 #include "tracefile/perf_reader.h"
 #include "tracefile/snapshot_reader.h"
+#include "tracefile/temporary_folder.h"
 
 namespace cstrace::tracefile {
 namespace {
 
-Trace open_directory(const std::string& path) {
+Trace open_directory(const std::string& path, const std::string& name) {
     if (is_snapshot(path)) return read_snapshot(path);
     std::error_code ignored;
     const std::string data = std::filesystem::path(path) / "data";
@@ -21,9 +23,36 @@ Trace open_directory(const std::string& path) {
     }
     auto file = std::make_shared<const MappedFile>(data);
     if (!PerfFile::recognises(file->bytes())) fail("{} is not a perf.data", data);
-    Trace trace = read_perf_data(std::move(file), path);
+    Trace trace = read_perf_data(std::move(file), name);
     const std::string kcore = std::filesystem::path(path) / "kcore_dir";
     if (std::filesystem::is_directory(kcore, ignored)) trace.kcore_directory = kcore;
+    return trace;
+}
+
+// Reports name the dumps of an archived snapshot by their place in it, which is the same on every machine.
+void relocate_dumps(Trace& trace, const std::string& trace_folder) {
+    for (std::vector<Dump>& memory : trace.memories) {
+        for (Dump& dump : memory) {
+            dump.name = std::filesystem::path(dump.path).lexically_normal().lexically_relative(trace_folder);
+            if (is_confined_name(dump.name)) continue;
+            dump.name = file_name(dump.path);
+            dump.path = fmt::format("{}/{}", trace.code_directory, dump.name);
+        }
+    }
+}
+
+Trace open_archive(const MappedFile& file, const std::string& name) {
+    const auto folder = std::make_shared<const TemporaryFolder>();
+    extract_archive(file, name, folder->path());
+    const std::string trace_folder =
+        (std::filesystem::path(folder->path()) / archive_layout::trace_folder).lexically_normal();
+    if (!std::filesystem::is_directory(trace_folder)) fail("{} is an archive with no trace in it", name);
+    Trace trace = open_directory(trace_folder, name);
+    trace.path = name;
+    trace.origin.container = "archive";
+    trace.code_directory = fmt::format("{}/{}", folder->path(), archive_layout::code_folder);
+    relocate_dumps(trace, trace_folder);
+    trace.storage.push_back(folder);
     return trace;
 }
 
@@ -32,11 +61,12 @@ Trace open_directory(const std::string& path) {
 Trace open_trace(const std::string& path) {
     namespace fs = std::filesystem;
     std::error_code ignored;
-    if (path != "-" && fs::is_directory(path, ignored)) return open_directory(path);
+    if (path != "-" && fs::is_directory(path, ignored)) return open_directory(path, path);
     std::shared_ptr<const MappedFile> file = map_input(path);
     const std::string name = input_name(path);
     const Bytes bytes = file->bytes();
     if (PerfFile::recognises(bytes)) return read_perf_data(std::move(file), name);
+    if (Unpacker::recognises(bytes)) return open_archive(*file, name);
     if (lower_case(file_name(path)) == "snapshot.ini")
         return read_snapshot(fs::path(path).has_parent_path() ? fs::path(path).parent_path() : ".");
     if (bytes.empty()) fail("{} is empty", name);

@@ -132,7 +132,7 @@ void PerfFile::read_records(const Visitor& visit) {
         pages.touched(rest.first(sizeof(perf_event_header)));
         rest = rest.subspan(size);
     }
-    if (compressed_ && compressed_->has_unused_bytes()) ends_early(file_was_cut);
+    if (!unpacked_.empty()) ends_early(file_was_cut);
 }
 
 void PerfFile::dispatch(const PerfRecord& record, const Visitor& visit) {
@@ -158,22 +158,23 @@ void PerfFile::dispatch(const PerfRecord& record, const Visitor& visit) {
 
 // Only the kernel's own records are ever compressed.
 void PerfFile::unpack(Bytes piece, const Visitor& visit) {
-    if (!compressed_) compressed_.emplace(path_);
-    const bool sound = compressed_->feed(piece, [&](Bytes bytes) {
-        size_t used = 0;
+    if (!compressed_) compressed_.emplace(path_, file_.bytes().size());
+    compressed_->feed(piece);
+    for (;;) {
+        const std::optional<Bytes> block = compressed_->next();
+        if (block && block->empty()) return;
+        // No kernel record is as long as that, and a damaged size must not make the buffer grow.
+        if (!block || stopped_ || unpacked_.size() > UINT16_MAX) break;
+        Bytes rest = as_bytes(unpacked_.append(as_text(*block)));
         PerfRecord record;
-        while (const size_t size = parse_record(bytes.subspan(used), record)) {
+        while (const size_t size = parse_record(rest, record)) {
             if (record.type < perf::record::first_user_type) visit(record);
-            used += size;
+            rest = rest.subspan(size);
         }
-        // A record that is still not whole after 64 KiB is damaged, and must not make the buffer grow.
-        if (bytes.size() - used > UINT16_MAX) stopped_ = true;
-        return stopped_ ? bytes.size() : used;
-    });
-    if (!sound || stopped_) {
-        ends_early("the compressed records are damaged");
-        stopped_ = true;
+        unpacked_.erase(0, unpacked_.size() - rest.size());
     }
+    ends_early("the compressed records are damaged");
+    stopped_ = true;
 }
 
 // The only place that gives the CPU of an event without PERF_SAMPLE_CPU.

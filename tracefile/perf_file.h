@@ -12,7 +12,7 @@
 #include <vector>
 
 #include "base/files.h"
-#include "tracefile/zstd_stream.h"
+#include "tracefile/zstd_streams.h"
 
 namespace cstrace::tracefile {
 
@@ -83,7 +83,8 @@ private:
     std::vector<perf_event_attr> events_;
     std::unordered_map<uint64_t, IdOwner> owners_;
     std::map<uint64_t, Bytes> features_;
-    std::optional<ZstdStream> compressed_;
+    std::optional<Unpacker> compressed_;
+    std::string unpacked_;  // the start of a record whose rest is still to come
     std::string early_end_;
 };
 

@@ -122,7 +122,8 @@ private:
 
     void assign_cores_to_sources() {
         const ByName<const SnapshotCore> cores(devices_.cores, "core");
-        for (const IniFile::Entry& entry : metadata_.section("core_trace_sources").entries) {
+        const IniFile::Section section = metadata_.section("core_trace_sources");
+        for (const IniFile::Entry& entry : section.entries) {
             for (const std::string& name : split(entry.value, ',')) {
                 const SnapshotSource* source = sources_.find(name);
                 const SnapshotCore* core = cores.find(entry.key);
@@ -206,6 +207,18 @@ bool is_snapshot(const std::string& directory) {
 
 Trace read_snapshot(const std::string& directory) {
     return SnapshotReader(directory, IniFile(snapshot_path(directory, snapshot_index_name))).read();
+}
+
+std::vector<std::string> snapshot_files(const std::string& directory) {
+    const IniFile index(snapshot_path(directory, snapshot_index_name));
+    const IniFile metadata(snapshot_path(directory, index.required(index.section("trace"), "metadata")));
+    std::vector<std::string> paths{index.path, metadata.path};
+    const IniFile::Section devices = index.section("device_list");
+    for (const IniFile::Entry& device : devices.entries) paths.push_back(snapshot_path(directory, device.value));
+    for (const SnapshotBuffer& buffer : read_buffers(metadata)) paths.push_back(snapshot_path(directory, buffer.file));
+    std::erase_if(paths,
+                  [](const std::string& path) { return !std::filesystem::exists(path); });  // buffers that we skip
+    return paths;
 }
 
 }  // namespace cstrace::tracefile

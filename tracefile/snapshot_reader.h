@@ -2,6 +2,7 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "tracefile/trace.h"
 
@@ -9,5 +10,7 @@ namespace cstrace::tracefile {
 
 bool is_snapshot(const std::string& directory);
 Trace read_snapshot(const std::string& directory);
+// The paths of its INI files and trace buffers.
+std::vector<std::string> snapshot_files(const std::string& directory);
 
 }  // namespace cstrace::tracefile

@@ -103,6 +103,7 @@ constexpr uint8_t el1_secure = 1, el1_non_secure = 2, el2 = 4, el3 = 8, el2_secu
 // Code given by address, in a snapshot or with --image.
 struct Dump {
     std::string path;
+    std::string name;  // what reports call it, if not its path
     // An ELF file with no offset or length is loaded by its segments. `address` is then its load bias if
     // `address_is_bias`, and otherwise where its lowest segment lies (0: where it was linked).
     uint64_t address = 0;
