@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cctype>
+#include <set>
 
 #include "base/text.h"
 #include "report/columns.h"
@@ -19,10 +20,9 @@ std::span<const Row> first_info_rows(const std::vector<Row>& rows) {
 }
 
 std::string what_was_traced(const tracefile::Origin& origin) {
-    std::vector<std::string> parts{origin.traces_kernel ? "kernel included" : "user code only"};
-    if (origin.kernel_el && !origin.emulated) parts.push_back(fmt::format("kernel at EL{}", *origin.kernel_el));
-    if (origin.filtered) parts.emplace_back("with an address filter");
-    return join(parts, ", ");
+    std::string text = origin.traces_kernel ? "with the kernel" : "without the kernel";
+    if (origin.kernel_el && !origin.emulated) text += fmt::format(", which ran at EL{}", *origin.kernel_el);
+    return origin.filtered ? text + "; through an address filter" : text;
 }
 
 void write_origin(const TraceInfo& info, Output& out) {
@@ -59,7 +59,7 @@ void write_info_threads(const TraceInfo& info, Output& out) {
     table.write(out, "Threads", info.threads.size());
 }
 
-void write_info_binaries(const TraceInfo& info, Output& out) {
+void write_found_binaries(const TraceInfo& info, Output& out) {
     Columns found({"instructions", "has", "binary", "read from"}, 1);
     for (const TraceInfo::FoundBinary& binary : first_info_rows(info.found)) {
         const std::string from = binary.file.empty() ? "the trace" : binary.file == binary.path ? "" : binary.file;
@@ -70,12 +70,6 @@ void write_info_binaries(const TraceInfo& info, Output& out) {
                    printable(binary.path), printable(from)});
     }
     found.write(out, "Binaries found", info.found.size());
-
-    Columns missing({"gaps", "binary", "why"}, 1);
-    for (const TraceInfo::MissingBinary& binary : first_info_rows(info.missing)) {
-        missing.add({with_commas(binary.gaps), printable(binary.path), printable(binary.problem)});
-    }
-    missing.write(out, "Binaries missing", info.missing.size());
 }
 
 void write_funnel(const TraceInfo& info, Output& out) {
@@ -97,20 +91,28 @@ void write_funnel(const TraceInfo& info, Output& out) {
 }
 
 void write_info_gaps(const TraceInfo& info, Output& out) {
-    const auto is_listed = [&info](const decode::Gap& gap) {
-        return std::ranges::any_of(first_info_rows(info.missing), [&gap](const TraceInfo::MissingBinary& binary) {
-            return binary.path == gap.detail && binary.problem == gap.explanation;
-        });
-    };
-    Columns table({"count", "cause", "of", "why"}, 1);
-    std::vector<decode::GapCause> causes;
-    for (const auto& [gap, count] : info.gaps) {
-        table.add({with_commas(count), std::string(name_of(gap.cause)), printable(gap.detail),
-                   is_listed(gap) ? "see above" : printable(gap.explanation)});
-        if (causes.empty() || causes.back() != gap.cause) causes.push_back(gap.cause);
+    Columns missing({"gaps", "binary", "why"}, 1);
+    std::set<std::pair<std::string, std::string>> listed;
+    for (const TraceInfo::MissingBinary& binary : info.missing) {
+        missing.add({with_commas(binary.gaps), printable(binary.path), printable(binary.problem)});
+        listed.emplace(binary.path, binary.problem);
     }
-    table.write(out, "Gaps");
-    for (const decode::GapCause cause : causes) out.print("  -> {}: {}\n", name_of(cause), remedy_for(cause));
+    missing.write(out, "Binaries missing");
+
+    Columns others({"gaps", "cause", "of", "why"}, 1);
+    std::set<decode::GapCause> causes;
+    for (const auto& [gap, count] : info.gaps) {
+        causes.insert(gap.cause);
+        if (listed.contains({gap.detail, gap.explanation})) continue;
+        others.add(
+            {with_commas(count), std::string(name_of(gap.cause)), printable(gap.detail), printable(gap.explanation)});
+    }
+    others.write(out, listed.empty() ? "Gaps" : "Other gaps");
+
+    Columns remedies({"for", "do this"}, 0);
+    for (const decode::GapCause cause : causes)
+        remedies.add({std::string(name_of(cause)), std::string(remedy_for(cause))});
+    remedies.write(out, "Remedies");
 }
 
 }  // namespace
@@ -119,7 +121,7 @@ void write_info_text(const TraceInfo& info, Output& out) {
     write_origin(info, out);
     write_sources(info, out);
     write_info_threads(info, out);
-    write_info_binaries(info, out);
+    write_found_binaries(info, out);
     write_funnel(info, out);
     write_info_gaps(info, out);
     const Style style(out.wants_colour());

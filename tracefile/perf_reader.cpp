@@ -107,7 +107,8 @@ Trace read_perf_data(std::shared_ptr<const MappedFile> mapped, const std::string
     const bool cpu_wide = !event.enable_on_exec && is_cpu_wide(file, timeline, note, origin);
     const Session session = session_of(file, timeline, cpu_wide, info.snapshot);
     origin.traces_kernel = !event.exclude_kernel;
-    if (!origin.kernel_el) origin.kernel_el = kernel_level_of(info.units.front());
+    // Options that gave no trace may be the wrong ones for that kernel.
+    if (!origin.kernel_el && !timeline.chunks.empty()) origin.kernel_el = kernel_level_of(info.units.front());
     describe_session(file, timeline, session, note, origin);
     const auto counts_virtual_time = [](const TraceUnit& unit) { return unit.timestamp_source == 1; };
     if (std::ranges::all_of(info.units, counts_virtual_time)) trace.clock = timeline.clock;
