@@ -14,6 +14,12 @@ set(CMAKE_CXX_FLAGS_RELEASE "-O2")
 option(BUILD_TESTING "Build the tests" ON)
 option(CSTRACE_WERROR "Treat compiler warnings as errors" ON)
 option(CSTRACE_STATIC "Link a program that needs no shared library" OFF)
+option(CSTRACE_FUZZ "Build the libFuzzer targets, under ASan and UBSan; needs clang" OFF)
+
+if(CSTRACE_FUZZ)
+  add_compile_options(-g1 -D_GLIBCXX_ASSERTIONS -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all)
+  add_link_options(-fsanitize=address,undefined)
+endif()
 
 include(cmake/dependencies.cmake)
 include(cmake/layers.cmake)

@@ -31,3 +31,4 @@ endfunction()
 cstrace_pytest(e2e ${CMAKE_CURRENT_SOURCE_DIR}/e2e e2e)
 set_property(TEST e2e PROPERTY COST 200)  # the longest, so it starts first
 add_subdirectory(board)
+add_subdirectory(fuzz)

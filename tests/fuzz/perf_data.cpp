@@ -1,0 +1,18 @@
+// The input is a perf.data. Its side-band is also built into address spaces.
+#include "decode/decoder.h"
+#include "support.h"
+#include "tracefile/perf_file.h"
+#include "tracefile/perf_reader.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+    using namespace cstrace;
+    if (!tracefile::PerfFile::recognises({data, size})) return 0;
+    try {
+        const tracefile::Trace trace = tracefile::read_perf_data(fuzz::as_mapped_file({data, size}), "input");
+        fuzz::check_model(trace);
+        const decode::Decoder decoder(trace, {}, {});
+    } catch (const Error&) {
+        // Refusing is right.
+    }
+    return 0;
+}
