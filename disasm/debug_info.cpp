@@ -31,7 +31,7 @@ LineSections line_sections(const ElfFile& file) {
             file.contents(debug_section(file, "str"))};
 }
 
-// These three follow DW_AT_abstract_origin and DW_AT_specification.
+// These two follow DW_AT_abstract_origin and DW_AT_specification.
 std::string_view text_of(Dwarf_Die& die, unsigned name) {
     Dwarf_Attribute attribute;
     const char* text = dwarf_formstring(dwarf_attr_integrate(&die, name, &attribute));
@@ -43,12 +43,6 @@ std::optional<uint64_t> number_of(Dwarf_Die& die, unsigned name) {
     Dwarf_Word number = 0;
     if (dwarf_formudata(dwarf_attr_integrate(&die, name, &attribute), &number) != 0) return std::nullopt;
     return number;
-}
-
-bool flag_of(Dwarf_Die& die, unsigned name) {
-    Dwarf_Attribute attribute;
-    bool flag = false;
-    return dwarf_formflag(dwarf_attr_integrate(&die, name, &attribute), &flag) == 0 && flag;
 }
 
 bool can_hold_functions(int tag, bool in_function) {
@@ -111,8 +105,11 @@ struct DebugInfo::State {
                                keeps);
     }
 
-    LineTable read_lines(size_t unit) {
-        return read_lines(units[unit].die, [this](uint64_t address) { return is_live(address); });
+    std::optional<size_t> unit_at(uint64_t address) const {
+        const auto start = [](const UnitRange& one) { return one.range.start; };
+        const auto after = std::ranges::upper_bound(unit_ranges, address, {}, start);
+        if (after == unit_ranges.begin() || address >= std::prev(after)->range.end) return std::nullopt;
+        return std::prev(after)->unit;
     }
 
     // The attribute may come from another unit, after link-time optimisation or dwz, and counts among that one's files.
@@ -129,20 +126,19 @@ struct DebugInfo::State {
         return index < entry->second.size() ? entry->second[index] : std::string_view();
     }
 
-    void add_function(Dwarf_Die& die, const std::function<bool(std::string_view)>& wanted,
+    void add_function(size_t unit, Dwarf_Die& die, const std::function<bool(std::string_view)>& wanted,
                       std::vector<FunctionCopy>& all) {
         if (dwarf_hasattr(&die, DW_AT_low_pc) == 0 && dwarf_hasattr(&die, DW_AT_ranges) == 0) return;
         FunctionCopy copy{.declared = {declaring_file(die)}};
         if (!wanted(copy.declared.file)) return;
         copy.ranges = ranges_of(die);
-        if (copy.ranges.empty()) return;
+        if (copy.ranges.empty() || unit_at(copy.ranges.front().start) != unit) return;
         copy.declared.line = number_of(die, DW_AT_decl_line).value_or(0);
         for (const unsigned name : {DW_AT_linkage_name, DW_AT_MIPS_linkage_name, DW_AT_name}) {
             if (copy.name.empty()) copy.name = text_of(die, name);
         }
         if (dwarf_entrypc(&die, &copy.entry) != 0 || !is_live(copy.entry)) copy.entry = copy.ranges.front().start;
         copy.inlined = dwarf_tag(&die) == DW_TAG_inlined_subroutine;
-        copy.artificial = flag_of(die, DW_AT_artificial);
         all.push_back(std::move(copy));
     }
 
@@ -196,19 +192,20 @@ DebugInfo::~DebugInfo() = default;
 
 size_t DebugInfo::unit_count() const { return state_->units.size(); }
 
-LineTable DebugInfo::lines(size_t unit) const { return state_->read_lines(unit); }
+LineTable DebugInfo::lines(size_t unit) const {
+    return state_->read_lines(state_->units[unit].die,
+                              [&](uint64_t address) { return state_->unit_at(address) == unit; });
+}
 
 std::string DebugInfo::common_file() const { return state_->common_file ? state_->common_file->path() : ""; }
 
 std::optional<SourceLine> DebugInfo::line_at(uint64_t address) const {
-    const auto& ranges = state_->unit_ranges;
-    const auto after = std::ranges::upper_bound(ranges, address, {}, [](const auto& one) { return one.range.start; });
-    if (after == ranges.begin() || address >= std::prev(after)->range.end) return std::nullopt;
-    const size_t unit = std::prev(after)->unit;
-    std::optional<LineTable>& table = state_->units[unit].lines;
+    const std::optional<size_t> unit = state_->unit_at(address);
+    if (!unit) return std::nullopt;
+    std::optional<LineTable>& table = state_->units[*unit].lines;
     if (!table) {
         try {
-            table = lines(unit);
+            table = lines(*unit);
         } catch (const Error&) {
             table.emplace();
         }
@@ -235,7 +232,7 @@ std::vector<FunctionCopy> DebugInfo::functions(size_t unit, const std::function<
         if (dwarf_siblingof(&place.die, &next) == 0) pending.push_back({next, place.in_function});
         const int tag = dwarf_tag(&place.die);
         const bool is_function = tag == DW_TAG_subprogram || tag == DW_TAG_inlined_subroutine;
-        if (is_function) state_->add_function(place.die, wanted, all);
+        if (is_function) state_->add_function(unit, place.die, wanted, all);
         if ((is_function || can_hold_functions(tag, place.in_function)) && dwarf_child(&place.die, &next) == 0) {
             pending.push_back({next, place.in_function || is_function});
         }

@@ -27,7 +27,6 @@ struct FunctionCopy {
     uint64_t entry = 0;
     std::vector<AddressRange> ranges;
     bool inlined = false;
-    bool artificial = false;  // written by the compiler
 };
 
 // The DWARF of one binary. A compilation unit is read when it is first needed. Not thread-safe.
@@ -44,7 +43,7 @@ public:
     // Nothing where there is no line, or its table is damaged.
     std::optional<SourceLine> line_at(uint64_t address) const;
 
-    // Units with code. Several may describe the same copy of a template or an inline function.
+    // Units with code. Where several describe one copy of a template or an inline function, only the first keeps it.
     size_t unit_count() const;
     // Read anew each time, so that a walk over all units holds only one. Throws if the table is damaged.
     LineTable lines(size_t unit) const;

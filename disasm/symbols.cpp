@@ -22,14 +22,26 @@ std::optional<Isa> isa_of_mapping_symbol(std::string_view name) {
     }
 }
 
-// Keeps one mark an address, code before data, and only those that change something.
-std::vector<CodeMark> settle_marks(std::vector<CodeMark> marks, Isa before_all) {
-    std::ranges::sort(marks, {}, [](const CodeMark& mark) { return std::tuple(mark.address, !mark.isa, mark.isa); });
+// Adds the bounds of the code sections, since a segment may hold constants too, and keeps the marks that change
+// something.
+std::vector<CodeMark> settle_marks(std::vector<CodeMark> marks, const ElfFile& code) {
+    // Of the marks at one address the last counts.
+    std::ranges::sort(marks, {}, [](const CodeMark& mark) { return std::pair(mark.address, mark.isa); });
+    const Isa usual = !code.is_aarch32() ? Isa::a64 : (code.header().e_entry & 1) != 0 ? Isa::t32 : Isa::a32;
+    std::vector<CodeMark> bounds{{0, code.sections().empty() ? std::optional(usual) : std::nullopt}};
+    for (const ElfSection& section : code.sections()) {
+        if (section.is_code()) bounds.push_back({section.header.sh_addr + section.header.sh_size, std::nullopt});
+    }
+    for (const ElfSection& section : code.sections()) {
+        if (section.is_code() && section.header.sh_size != 0) bounds.push_back({section.header.sh_addr, usual});
+    }
+    marks.insert(marks.begin(), bounds.begin(), bounds.end());
+    std::ranges::stable_sort(marks, {}, &CodeMark::address);
+
     std::vector<CodeMark> kept;
-    if (marks.empty() || marks.front().address != 0) kept.push_back({0, before_all});
-    for (size_t i = 0; i < marks.size(); ++i) {
-        if (i > 0 && marks[i].address == marks[i - 1].address) continue;
-        if (kept.empty() || kept.back().isa != marks[i].isa) kept.push_back(marks[i]);
+    for (const CodeMark& mark : marks) {
+        if (!kept.empty() && kept.back().address == mark.address) kept.pop_back();
+        if (kept.empty() || kept.back().isa != mark.isa) kept.push_back(mark);
     }
     return kept;
 }
@@ -94,9 +106,7 @@ void read_symbols(const ElfFile& code, const ElfFile& named, Symbols& symbols) {
     }
     add_plt_symbols(code, candidates, symbols.made_names);
     symbols.functions = settle_symbols(std::move(candidates));
-
-    const Isa at_entry = !code.is_aarch32() ? Isa::a64 : (code.header().e_entry & 1) != 0 ? Isa::t32 : Isa::a32;
-    symbols.marks = settle_marks(std::move(mapping_marks.empty() ? function_marks : mapping_marks), at_entry);
+    symbols.marks = settle_marks(std::move(mapping_marks.empty() ? function_marks : mapping_marks), code);
 }
 
 }  // namespace cstrace::disasm
