@@ -35,7 +35,7 @@ BlockEngine::BlockEngine(Reporter& reporter, Seam start, StepMemo* memo)
     if ((reporter.source().registers.config & cycle_counts) == 0) memo_ = memo;
     reports_from_ = start.offset;
     syncs_ = {start.sync, start.sync};
-    awaits_trace_info_ = true;
+    sync_ = Sync::awaited;
 }
 
 BlockEngine::BlockEngine(Reporter& reporter, const PacketReader& reader)
@@ -76,13 +76,18 @@ void BlockEngine::race(size_t end) {
 bool BlockEngine::step(const ParsedPacket& packet, size_t offset) {
     if (packet.thumb) return false;
     switch (packet.kind) {
-    case PacketKind::sync: syncs_ = {syncs_[1], offset}; return true;
-    case PacketKind::trace_info: awaits_trace_info_ = false; return true;
+    case PacketKind::sync:
+        syncs_ = {syncs_[1], offset};
+        if (sync_ == Sync::awaited) sync_ = Sync::seen;
+        return true;
+    case PacketKind::trace_info:
+        if (sync_ == Sync::seen) sync_ = Sync::complete;
+        return true;
     case PacketKind::ignorable:
     case PacketKind::end: return true;
     default: break;
     }
-    if (awaits_trace_info_) return false;
+    if (sync_ != Sync::complete) return packet.kind != PacketKind::unknown;
     switch (packet.kind) {
     case PacketKind::atoms: return take_atoms(atoms_of(packet.value));
     case PacketKind::position: return take_position(packet, offset);
@@ -175,8 +180,7 @@ bool BlockEngine::take_source_address(uint64_t address) {
 void BlockEngine::take_overflow() {
     reporter_.lost({GapCause::overflow, reporter_.source().buffer});
     reporter_.forget_context();
-    reader_.move_to(find_sync(reader_.trace(), reader_.offset(), reporter_.source().protocol));
-    awaits_trace_info_ = true;
+    sync_ = Sync::awaited;
     position_ = Position::unknown;
     graph_ = nullptr;
     node_ = branched_from_ = nullptr;

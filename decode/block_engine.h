@@ -42,7 +42,7 @@ private:
     size_t reports_from_ = 0;
     size_t packet_start_ = 0;
     std::array<size_t, 2> syncs_{};  // the one before the last, and the last
-    bool awaits_trace_info_ = false;
+    enum class Sync : uint8_t { awaited, seen, complete } sync_ = Sync::complete;  // complete with a trace info
     bool waits_take_atoms_;
 
     enum class Position : uint8_t {

@@ -82,7 +82,7 @@ void OpenCsdEngine::run(size_t end) {
 void OpenCsdEngine::finish() {
     constexpr std::array<uint8_t, 12> sync{0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0x80};
     tree_.end_of_trace();
-    if (has_plain_packets(source_) && last_packet_ < padding_start_) {
+    if (has_plain_packets(source_) && last_element_ < padding_start_) {
         padding_start_ = SIZE_MAX;
         tree_.feed(trace_.size(), sync);
     }
@@ -109,6 +109,7 @@ size_t OpenCsdEngine::read_code(uint64_t address, std::span<uint8_t> into) {
 
 void OpenCsdEngine::on_element(size_t offset, const ocsd_generic_trace_elem& element) {
     reporter_.set_muted(offset < reports_from_);
+    last_element_ = offset;
     const bool has_context = reporter_.space() != nullptr;
     switch (element.elem_type) {
     case OCSD_GEN_TRC_ELEM_PE_CONTEXT: on_context(offset, element); break;
@@ -136,10 +137,12 @@ void OpenCsdEngine::on_element(size_t offset, const ocsd_generic_trace_elem& ele
         reporter_.restart();
         break;
     case OCSD_GEN_TRC_ELEM_EO_TRACE:
-        last_packet_ = offset;
         if (element.unsync_eot_info == UNSYNC_OVERFLOW && !overflow_reported_) on_lost_sync(offset, UNSYNC_OVERFLOW);
         break;
-    case OCSD_GEN_TRC_ELEM_NO_SYNC: on_lost_sync(offset, element.unsync_eot_info); break;
+    case OCSD_GEN_TRC_ELEM_NO_SYNC:
+        reporter_.set_muted(offset <= reports_from_);  // it comes with the packet after its cause
+        on_lost_sync(offset, element.unsync_eot_info);
+        break;
     case OCSD_GEN_TRC_ELEM_ADDR_UNKNOWN:
     case OCSD_GEN_TRC_ELEM_MEMTRANS: forget_position(); break;
     case OCSD_GEN_TRC_ELEM_TIMESTAMP: reporter_.timestamp(element.timestamp); break;
@@ -185,7 +188,7 @@ void OpenCsdEngine::on_range(size_t offset, const ocsd_generic_trace_elem& eleme
 }
 
 void OpenCsdEngine::check_atom(size_t offset, const Block& block, bool taken) {
-    runs_of_packet_ = offset == std::exchange(last_packet_, offset) ? runs_of_packet_ + 1 : 1;
+    runs_of_packet_ = offset == std::exchange(last_atoms_, offset) ? runs_of_packet_ + 1 : 1;
     if (block.isa != Isa::t32 && !taken && !can_fall_through(block)) reporter_.impossible_path(*block.start.binary);
     // An address must follow an indirect branch. OpenCSD drops any atoms that come first, without a word.
     if (!checks_packets_ || !taken || !block.last.indirect || !is_atom_header(trace_[offset])) return;

@@ -37,7 +37,12 @@ void PieceDecoder::advance(size_t end) {
             const size_t stop = hand_back_ ? std::min(end, hand_back_->offset) : end;
             opencsd_->run(stop);
             credit(workspace_.funnel.opencsd, stop);
-            if (hand_back_ && stop == hand_back_->offset) block_.emplace(reporter_, *hand_back_, memo_);
+            if (!hand_back_ || stop != hand_back_->offset) continue;
+            if (opencsd_->is_in_step()) {
+                block_.emplace(reporter_, *hand_back_, memo_);
+            } else {
+                hand_back_ = find_seam(reporter_.source(), piece_.bytes(), stop);
+            }
         }
     }
 }

@@ -21,6 +21,7 @@ foreach(layer base topology tracefile disasm decode capture report)
     set_tests_properties(${layer} PROPERTIES LABELS unit ENVIRONMENT RC_PARAMS=seed=1)
   endif()
 endforeach()
+target_include_directories(decode_tests PRIVATE ${PROJECT_BINARY_DIR}/include/capture)  # for the encoder
 
 find_program(PYTEST NAMES pytest-3 pytest REQUIRED)
 function(cstrace_pytest name path label)

@@ -1,0 +1,97 @@
+// A trace of bare code at a fixed address, and its path as text that a test can spell out.
+#pragma once
+
+#include <gtest/gtest.h>
+#include <unistd.h>
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "base/output.h"
+#include "capture/etm/encoder.h"
+#include "decode/decoder.h"
+
+namespace cstrace::decode {
+
+namespace etm = capture::etm;
+
+// Offsets are in instructions.
+namespace op {
+constexpr uint32_t nop = 0xd503201f, ret = 0xd65f03c0, retaa = 0xd65f0bff, retaasppc = 0x5500001f, br = 0xd61f0000,
+                   blr = 0xd63f0000, svc = 0xd4000001, isb = 0xd5033fdf, wfi = 0xd503207f;
+constexpr uint32_t b(int offset) { return 0x14000000 | (offset & 0x3ffffff); }
+constexpr uint32_t bl(int offset) { return 0x94000000 | (offset & 0x3ffffff); }
+constexpr uint32_t b_ne(int offset) { return 0x54000001 | (offset & 0x7ffff) << 5; }
+constexpr uint32_t tbz(int offset) { return 0x36000000 | (offset & 0x3fff) << 5; }
+constexpr uint32_t cbeq(int offset) { return 0x74c00000 | (offset & 0x1ff) << 5; }
+}  // namespace op
+
+class PathText final : public PathSink {
+public:
+    void on_run(const Block& block, bool taken) override {
+        const char* outcome = !block.last.is_branch() ? "" : taken ? "E" : "N";
+        add(fmt::format("{:x}-{:x}{}", block.start.address, block.end(), outcome));
+    }
+    void on_target(const Block& /*from*/, const Location& to) override { add(fmt::format(">{:x}", to.address)); }
+    void on_exception(const Exception& exception) override { add(fmt::format("({})", exception.name)); }
+    void on_cycles(uint32_t elapsed) override { add(fmt::format("+{}", elapsed)); }
+    void on_timestamp(uint64_t ticks) override { add(fmt::format("@{}", ticks)); }
+    void on_gap(const Gap& gap) override { add(fmt::format("[{}]", tracefile::name_of(gap.cause))); }
+
+    std::string text;
+
+private:
+    void add(const std::string& word) { text += (text.empty() ? "" : " ") + word; }
+};
+
+class BareTrace {
+public:
+    static constexpr uint64_t base = 0x1000;
+
+    explicit BareTrace(const std::vector<uint32_t>& code, size_t source_count = 1) {
+        static int files_made = 0;
+        path_ = fmt::format("{}cstrace-code-{}-{}", testing::TempDir(), ::getpid(), ++files_made);
+        Output file(path_);
+        file.write({reinterpret_cast<const char*>(code.data()), code.size() * 4});
+        file.commit();
+        trace.memories = {{{.path = path_, .address = base}}};
+        trace.routes = {{source_count == 1 ? tracefile::Framing::none : tracefile::Framing::memory}};
+        for (size_t i = 0; i < source_count; ++i) {
+            trace.sources.push_back({.buffer = "sink",
+                                     .trace_id = static_cast<uint8_t>(0x10 + i),
+                                     .registers = {etm::config_context_id, etm::trcidr0, etm::trcidr1, etm::trcidr2},
+                                     .memory = 0});
+            trace.routes[0].sources.push_back(i);
+        }
+    }
+    BareTrace(const BareTrace&) = delete;
+    BareTrace& operator=(const BareTrace&) = delete;
+    ~BareTrace() { ::unlink(path_.c_str()); }
+
+    void make_ete() {
+        for (tracefile::Source& source : trace.sources) {
+            source.protocol = tracefile::Protocol::ete;
+            source.registers.devarch = 0x47705a13;
+        }
+    }
+    void set_bytes(Bytes bytes) {
+        bytes_.assign(bytes.begin(), bytes.end());
+        trace.fragments = {{.data = bytes_}};
+    }
+
+    Decoder decoder(Engine engine, unsigned jobs = 1) const { return {trace, {}, {engine, jobs}}; }
+    std::string path(Engine engine) const {
+        PathText sink;
+        decoder(engine).walk(sink);
+        return sink.text;
+    }
+
+    tracefile::Trace trace;
+
+private:
+    std::string path_;
+    std::vector<uint8_t> bytes_;
+};
+
+}  // namespace cstrace::decode

@@ -1,0 +1,228 @@
+// Seeded random programs are run by a tiny interpreter that counts what it does, and traced by several cores at once.
+#include <gtest/gtest.h>
+
+#include <map>
+#include <random>
+
+#include "bare_trace.h"
+#include "capture/etm/formatter.h"
+
+namespace cstrace::decode {
+namespace {
+
+struct Instruction {
+    enum Kind { plain, conditional, jump, indirect, barrier, system_call } kind = plain;
+    int target = 0;
+};
+
+struct Truth {
+    std::map<uint64_t, uint64_t> executions;
+    std::map<std::pair<uint64_t, uint64_t>, uint64_t> edges;
+
+    bool operator==(const Truth&) const = default;
+};
+
+Truth as_truth(const Profile& profile) {
+    Truth found;
+    for (const RangeCount& range : profile.binaries.at(0).ranges) {
+        for (uint64_t address = range.start; address < range.end; address += 4)
+            found.executions[address] += range.count;
+    }
+    for (const EdgeCount& edge : profile.binaries.at(0).edges) found.edges[{edge.from, edge.to}] += edge.count;
+    return found;
+}
+
+class RandomRun {
+public:
+    static constexpr size_t cores = 3;
+
+    RandomRun(unsigned seed, size_t bytes) : random_(seed), bare(make_code(), cores) {
+        etm::Formatter formatter;
+        while (frames.size() < bytes) {
+            const size_t index = below(cores);
+            for (size_t steps = below(200); steps > 0; --steps) step(cores_[index], index);
+            drain(formatter, index);
+        }
+        for (size_t index = 0; index < cores; ++index) {
+            interrupt(cores_[index]);
+            drain(formatter, index);
+        }
+        formatter.flush(frames);
+        bare.set_bytes(frames);
+        for (size_t i = 0; i < program_.size(); ++i) {
+            if (executions_[i] != 0) truth.executions[address_of(i)] = executions_[i];
+        }
+    }
+
+    size_t below(size_t limit) { return random_() % limit; }
+
+private:
+    struct Core {
+        etm::Encoder<> encoder;
+        size_t next = 0;
+        size_t since_sync = etm::sync_period;
+        bool tracing = false;
+    };
+
+    static uint64_t address_of(size_t index) { return BareTrace::base + 4 * index; }
+
+    std::vector<uint32_t> make_code() {
+        program_.resize(50 + below(3000));
+        executions_.resize(program_.size());
+        std::vector<uint32_t> code;
+        for (Instruction& instruction : program_) {
+            const size_t choice = code.size() + 1 == program_.size() ? 0 : below(16);
+            instruction.target = static_cast<int>(below(program_.size()));
+            const int offset = instruction.target - static_cast<int>(code.size());
+            const std::array<std::pair<Instruction::Kind, uint32_t>, 10> choices{
+                {{Instruction::indirect, op::ret},
+                 {Instruction::indirect, op::blr},
+                 {Instruction::indirect, op::retaa},
+                 {Instruction::conditional, op::b_ne(offset)},
+                 {Instruction::conditional, op::tbz(offset)},
+                 {Instruction::conditional, op::b_ne(offset)},
+                 {Instruction::jump, op::bl(offset)},
+                 {Instruction::barrier, op::isb},
+                 {Instruction::system_call, below(8) == 0 ? op::svc : op::nop},
+                 {Instruction::plain, op::nop}}};
+            const auto [kind, word] = choices[std::min(choice, choices.size() - 1)];
+            instruction.kind = word == op::nop ? Instruction::plain : kind;
+            code.push_back(word);
+        }
+        return code;
+    }
+
+    static void interrupt(Core& core) {
+        if (std::exchange(core.tracing, false)) core.encoder.exception(etm::Exception::irq, address_of(core.next));
+    }
+
+    void start(Core& core, size_t index, bool at_block_start) {
+        const bool sync = core.since_sync >= etm::sync_period && (at_block_start || !core.tracing);
+        if (sync) {
+            core.encoder.async();
+            core.encoder.trace_info();
+            core.since_sync = 0;
+        }
+        if (!core.tracing) core.encoder.trace_on();
+        if (sync || !core.tracing) core.encoder.address_with_context(address_of(core.next), {0, 100 + index});
+        core.tracing = true;
+    }
+
+    void step(Core& core, size_t index) {
+        start(core, index, false);
+        const size_t at = core.next++;
+        const Instruction& instruction = program_[at];
+        ++executions_[at];
+        if (instruction.kind == Instruction::system_call) {
+            core.encoder.exception(etm::Exception::call, address_of(core.next));
+            core.tracing = false;
+        } else if (instruction.kind != Instruction::plain) {
+            const bool is_taken = instruction.kind != Instruction::conditional || below(3) != 0;
+            core.encoder.atom(is_taken);
+            if (is_taken && instruction.kind != Instruction::barrier) {
+                core.next = instruction.kind == Instruction::indirect ? below(program_.size()) : instruction.target;
+                ++truth.edges[{address_of(at), address_of(core.next)}];
+            }
+            if (instruction.kind == Instruction::indirect) core.encoder.address(address_of(core.next));
+            if (below(40) == 0) core.encoder.timestamp(++time_);
+            start(core, index, true);
+        }
+        if (below(300) == 0) {
+            interrupt(core);
+            core.next = below(program_.size());  // a signal, which also breaks endless loops
+        }
+    }
+
+    void drain(etm::Formatter& formatter, size_t index) {
+        Core& core = cores_[index];
+        formatter.write(0x10 + index, core.encoder.bytes(), frames);
+        core.since_sync += core.encoder.bytes().size();
+        core.encoder.clear();
+    }
+
+    std::mt19937 random_;
+    std::vector<Instruction> program_;
+    std::vector<uint64_t> executions_;
+    std::array<Core, cores> cores_;
+    uint64_t time_ = 0;
+
+public:
+    BareTrace bare;
+    std::vector<uint8_t> frames;
+    Truth truth;
+};
+
+void expect_every_byte_accounted_for(const Funnel& funnel, size_t bytes) {
+    EXPECT_EQ(funnel.bytes, bytes);
+    EXPECT_EQ(funnel.framing + funnel.other_sources + funnel.unsynchronised + funnel.block_engine + funnel.opencsd,
+              bytes);
+}
+
+TEST(RandomPrograms, DecodeToWhatRanOnBothEngines) {
+    for (unsigned seed = 1; seed <= 12; ++seed) {
+        const RandomRun run(seed, 30'000);
+        for (const Engine engine : {Engine::opencsd, Engine::block}) {
+            Outcome outcome;
+            const Profile profile = run.bare.decoder(engine).count(&outcome);
+            EXPECT_TRUE(as_truth(profile) == run.truth) << "seed " << seed;
+            EXPECT_TRUE(profile.complete()) << "seed " << seed;
+            EXPECT_EQ(engine == Engine::block ? outcome.funnel.opencsd : outcome.funnel.block_engine, 0U);
+            expect_every_byte_accounted_for(outcome.funnel, run.frames.size());
+        }
+    }
+}
+
+TEST(RandomPrograms, GiveOneProfileHoweverTheyAreSplitAmongJobs) {
+    const RandomRun run(100, 1'200'000);
+    Decoder alone = run.bare.decoder(Engine::block);
+    Profile expected = alone.count();
+    EXPECT_TRUE(as_truth(expected) == run.truth);
+    for (const auto& [engine, jobs] : {std::pair{Engine::block, 2}, {Engine::block, 5}, {Engine::opencsd, 3}}) {
+        Profile profile = run.bare.decoder(engine, jobs).count();
+        profile.binaries.at(0).image = expected.binaries.at(0).image;
+        EXPECT_TRUE(profile == expected) << jobs << " jobs";
+    }
+}
+
+TEST(RandomPrograms, AreDecodedAlikeByBothEnginesWhenDamaged) {
+    for (unsigned seed = 1; seed <= 60; ++seed) {
+        RandomRun run(seed, 20'000);
+        for (size_t flips = 1 + run.below(6); flips > 0; --flips)
+            run.frames[run.below(run.frames.size())] ^= 1 << run.below(8);
+        run.bare.set_bytes(run.frames);
+        Decoder decoder = run.bare.decoder(Engine::block);
+        EXPECT_NO_THROW(decoder.verify()) << "seed " << seed;
+        Outcome outcome;
+        decoder.count(&outcome);
+        expect_every_byte_accounted_for(outcome.funnel, run.frames.size());
+    }
+}
+
+TEST(RandomPrograms, MergeToOneProfileInAnyOrderAndGrouping) {
+    RandomRun run(7, 40'000);
+    std::vector<Profile> parts;
+    for (size_t size = 8'000; size < run.frames.size(); size += 8'000) {
+        run.bare.set_bytes(Bytes(run.frames).first(size));
+        parts.push_back(run.bare.decoder(Engine::block).count());
+        BinaryProfile& binary = parts.back().binaries.at(0);
+        binary.image = nullptr;
+        binary.build_id = size == 16'000 ? "another" : "one";
+        binary.path = fmt::format("/machine{}/app", size % 3);
+    }
+    Profile in_order;
+    for (const Profile& part : parts) merge(in_order, part);
+    ASSERT_EQ(in_order.binaries.size(), 2U);
+    std::mt19937 random(1);
+    for (int round = 0; round < 10; ++round) {
+        std::vector<Profile> left = parts;
+        while (left.size() > 1) {
+            std::ranges::shuffle(left, random);
+            merge(left.front(), left.back());
+            left.pop_back();
+        }
+        EXPECT_TRUE(left.front() == in_order);
+    }
+}
+
+}  // namespace
+}  // namespace cstrace::decode
