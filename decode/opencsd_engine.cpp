@@ -54,6 +54,7 @@ OpenCsdEngine::OpenCsdEngine(Reporter& reporter, Seam start)
       offset_(start.sync),
       padding_start_(as_text(trace_).find_last_not_of('\0') + 1),
       checks_packets_(has_plain_packets(source_) && (source_.registers.config & (7U << 12)) == 0),
+      scout_(source_, trace_, start.sync),
       tree_(source_, OpenCsdTree::Depth::instructions, *this) {
     reporter_.forget_context();
     reporter_.set_muted(false);
@@ -65,17 +66,30 @@ OpenCsdEngine::OpenCsdEngine(Reporter& reporter, Seam start)
 
 void OpenCsdEngine::run(size_t end) {
     while (tree_.usable() && offset_ < end) {
-        const std::optional<size_t> failed_at = tree_.feed(offset_, trace_.subspan(offset_, end - offset_));
-        if (!failed_at) {
+        const size_t stop = find_stray_speculation(end);
+        const std::optional<size_t> failed_at = tree_.feed(offset_, trace_.subspan(offset_, stop - offset_));
+        if (!failed_at && stop == end) {
             offset_ = end;
             if (end == trace_.size() && reporter_.piece().last) finish();
             return;
         }
-        reporter_.set_muted(*failed_at < reports_from_);
+        reporter_.set_muted(failed_at.value_or(stop) < reports_from_);
         on_lost_sync(0, UNSYNC_BAD_PACKET);
         tree_.reset();
-        offset_ = find_sync(trace_, std::max(*failed_at, offset_ + 1), source_.protocol);
+        offset_ = find_sync(trace_, std::max(failed_at.value_or(stop), offset_) + 1, source_.protocol);
+        scout_.move_to(offset_);
     }
+}
+
+// A commit, cancel or mispredict packet from a unit that does not speculate is damage. OpenCSD would act on it, and
+// then crash or lag behind the trace for good. Returns `end` if there is none before that.
+size_t OpenCsdEngine::find_stray_speculation(size_t end) {
+    while (has_plain_packets(source_) && scout_.offset() < end) {
+        const size_t offset = scout_.offset();
+        if (trace_[offset] >= 0x2d && trace_[offset] < 0x40) return offset;
+        scout_.next_or_resync();
+    }
+    return end;
 }
 
 // OpenCSD tells of a bad packet only when another follows, so one more is sent after the end.
@@ -83,7 +97,7 @@ void OpenCsdEngine::finish() {
     constexpr std::array<uint8_t, 12> sync{0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0x80};
     tree_.end_of_trace();
     if (has_plain_packets(source_) && last_element_ < padding_start_) {
-        padding_start_ = SIZE_MAX;
+        finished_ = true;
         tree_.feed(trace_.size(), sync);
     }
 }
@@ -140,7 +154,7 @@ void OpenCsdEngine::on_element(size_t offset, const ocsd_generic_trace_elem& ele
         if (element.unsync_eot_info == UNSYNC_OVERFLOW && !overflow_reported_) on_lost_sync(offset, UNSYNC_OVERFLOW);
         break;
     case OCSD_GEN_TRC_ELEM_NO_SYNC:
-        reporter_.set_muted(offset <= reports_from_);  // it comes with the packet after its cause
+        reporter_.set_muted(offset <= reports_from_ && !finished_);  // it comes with the packet after its cause
         on_lost_sync(offset, element.unsync_eot_info);
         break;
     case OCSD_GEN_TRC_ELEM_ADDR_UNKNOWN:
@@ -219,7 +233,7 @@ void OpenCsdEngine::on_lost_sync(size_t offset, unsync_info_t reason) {
     if (reason == UNSYNC_OVERFLOW) {
         reporter_.lost({GapCause::overflow, source_.buffer});
         overflow_reported_ = true;
-    } else if (reason == UNSYNC_BAD_PACKET && offset < padding_start_) {
+    } else if (reason == UNSYNC_BAD_PACKET && (offset < padding_start_ || finished_)) {
         // The offset is that of the packet after the bad one.
         const bool instrumentation = source_.protocol == tracefile::Protocol::ete && offset - 1 < trace_.size() &&
                                      trace_[offset - 1] == instrumentation_header;

@@ -22,6 +22,7 @@ private:
     void on_element(size_t offset, const ocsd_generic_trace_elem& element) override;
     size_t read_code(uint64_t address, std::span<uint8_t> into) override;
 
+    size_t find_stray_speculation(size_t end);
     void on_context(size_t offset, const ocsd_generic_trace_elem& element);
     void on_range(size_t offset, const ocsd_generic_trace_elem& element);
     void on_exception(const ocsd_generic_trace_elem& element);
@@ -36,10 +37,12 @@ private:
     const Bytes trace_;
     const size_t reports_from_;
     size_t offset_;
-    size_t padding_start_;  // only zeros follow
+    const size_t padding_start_;  // only zeros follow
     const bool checks_packets_;
+    PacketReader scout_;
     OpenCsdTree tree_;
 
+    bool finished_ = false;
     bool aarch64_ = false;
     bool overflow_reported_ = false;
     const SpanBlock* previous_ = nullptr;  // the last run, unless the path was broken since

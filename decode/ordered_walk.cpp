@@ -36,11 +36,8 @@ void add_turns(const tracefile::Source& source, const Piece& piece, size_t index
     size_t after_instructions = 0;
     for (size_t last_cut = piece.start.offset;;) {
         const size_t offset = reader.offset();
-        const ParsedPacket packet = reader.next();
+        const ParsedPacket packet = reader.next_or_resync();
         if (packet.kind == PacketKind::end) return;
-        if (packet.kind == PacketKind::unknown || packet.kind == PacketKind::overflow) {
-            reader.move_to(find_sync(piece.bytes(), offset + 1, source.protocol));
-        }
         const bool other_thread = reader.core().context_id != before.context_id || reader.core().vmid != before.vmid;
         if (other_thread) before = reader.core();
         if ((packet.kind == PacketKind::trace_on || other_thread) && after_instructions > last_cut) {

@@ -41,6 +41,13 @@ ParsedPacket PacketReader::next() {
     return offset_ <= trace_.size() ? packet : ParsedPacket{};
 }
 
+ParsedPacket PacketReader::next_or_resync() {
+    const size_t start = offset_;
+    const ParsedPacket packet = next();
+    if (packet.breaks_off()) offset_ = find_sync(trace_, start + 1, Protocol::etmv4);
+    return packet;
+}
+
 ParsedPacket PacketReader::parse() {
     const auto ignorable_if = [](bool valid) { return valid ? ParsedPacket{PacketKind::ignorable} : ParsedPacket{}; };
     const uint8_t header = byte();
@@ -219,8 +226,7 @@ std::optional<Seam> find_seam(const tracefile::Source& source, Bytes trace, size
             if (packet.kind == PacketKind::atoms && address && context) return Seam{sync, reader.offset()};
             address |= packet.kind == PacketKind::position && packet.has_address;
             context |= packet.has_context;
-            usable = packet.kind != PacketKind::unknown && packet.kind != PacketKind::end &&
-                     packet.kind != PacketKind::overflow && packet.kind != PacketKind::sync;
+            usable = !packet.breaks_off() && packet.kind != PacketKind::end && packet.kind != PacketKind::sync;
         }
         sync = find_sync(trace, sync + 1, source.protocol);
     }

@@ -78,6 +78,7 @@ struct ParsedPacket {
     uint16_t exception = 0;
     uint64_t value = 0;  // the address, the time, the cycles or the atom header
 
+    bool breaks_off() const { return kind == PacketKind::unknown || kind == PacketKind::overflow; }
     // Whether it stands for instructions. OpenCSD holds other packets back until one of these comes.
     bool moves_on() const {
         return kind == PacketKind::atoms || kind == PacketKind::exception || kind == PacketKind::source_address;
@@ -98,6 +99,8 @@ public:
 
     // After an unknown packet the reader is of no further use.
     ParsedPacket next();
+    // As next(), but after an unknown packet or an overflow it moves on to the next sync.
+    ParsedPacket next_or_resync();
 
     Bytes trace() const { return trace_; }
     size_t offset() const { return offset_; }

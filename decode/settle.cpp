@@ -50,11 +50,10 @@ std::vector<Settler::Stretch> Settler::find_stretches(const Piece& piece) const 
     const Task* task = nullptr;
     for (;;) {
         const size_t offset = reader.offset();
-        const ParsedPacket packet = reader.next();
+        const ParsedPacket packet = reader.next_or_resync();
         if (packet.kind == PacketKind::end) break;
-        if (packet.kind == PacketKind::unknown || packet.kind == PacketKind::overflow) {
+        if (packet.breaks_off()) {
             if (!stretches.empty()) stretches.back().end = std::min(stretches.back().end, offset);
-            reader.move_to(find_sync(piece.bytes(), offset + 1, tracefile::Protocol::etmv4));
             after_instructions = reader;
             task = nullptr;
             continue;

@@ -110,6 +110,12 @@ TEST(Engines, RecoverFromABadPacketAtTheNextSync) {
     EXPECT_EQ(left, 2 + from_start.size() + 1);
 }
 
+TEST(Engines, TakeSpeculationFromAUnitWithNoneForDamage) {
+    const Packets cancel_two{0x38};
+    expect_path(loop, from_start + taken + cancel_two + taken + from_start + taken + not_taken,
+                "1000-1008E [bad-packet] 1000-1008E 1000-1008N");
+}
+
 TEST(Engines, ReportABadOrCutLastPacketButNotPadding) {
     expect_path(loop, from_start + taken + reserved, "1000-1008E [bad-packet]");
     expect_path(loop, from_start + taken + Packets{0x9a, 0x01}, "1000-1008E [bad-packet]");
