@@ -110,7 +110,8 @@ bool OpenCsdTree::create_decoder(const tracefile::Source& source, int flags, uns
                       ocsd_etmv4_cfg{registers.idr0, registers.idr1, registers.idr2, registers.idr8, 0, 0, 0, 0, 0,
                                      registers.config, trace_id, version, profile});
     case tracefile::Protocol::ete:
-        flags |= ETE_OPFLG_PKTDEC_SRCADDR_N_ATOMS;  // end a range at each branch, taken or not
+        // End a range at each branch, taken or not. A decoder of packets alone refuses the flag.
+        if (flags == OCSD_CREATE_FLG_FULL_DECODER) flags |= ETE_OPFLG_PKTDEC_SRCADDR_N_ATOMS;
         return create(OCSD_PROTOCOL_ETMV4I, OCSD_BUILTIN_DCD_ETE,
                       ocsd_ete_cfg{registers.idr0, registers.idr1, registers.idr2, registers.idr8, registers.devarch,
                                    registers.config, trace_id, version, profile});

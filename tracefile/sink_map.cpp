@@ -12,22 +12,35 @@ namespace {
 constexpr std::string_view unnamed_sink = "default sink";
 
 // A file holds only a sink's hash, so try the names that the recorder gave, and those that drivers give.
-std::map<uint32_t, std::string> likely_sink_names(const RecorderNote& note, const Origin& origin) {
-    constexpr int sinks_of_a_kind = 512;
-    std::map<uint32_t, std::string> names;
-    const auto add = [&names](const std::string& name) { names.emplace(sink_hash(name), name); };
-    for (const auto& [cpu, name] : note.sinks) add(name);
-    for (const std::string& word : origin.command_line) {
-        if (const size_t at = word.find('@'); at != std::string::npos) {
-            add(word.substr(at + 1, word.find_first_of("/,", at) - at - 1));
+class SinkNames {
+public:
+    SinkNames(const RecorderNote& note, const Origin& origin) {
+        for (const auto& [cpu, name] : note.sinks) add(name);
+        for (const std::string& word : origin.command_line) {
+            const size_t at = word.find('@');
+            if (at != std::string::npos) add(word.substr(at + 1, word.find_first_of("/,", at) - at - 1));
         }
+        for (const char* name : {"coresight-tmc-etr", "coresight-tmc-etr1", "coresight-tmc-etf"}) add(name);
     }
-    for (const char* name : {"coresight-tmc-etr", "coresight-tmc-etr1", "coresight-tmc-etf"}) add(name);
-    for (const char* kind : {"tmc_etr", "tmc_etf", "tmc_etb", "etb", "ultra_smb", "sink_smb", "trbe"}) {
-        for (int i = 0; i < sinks_of_a_kind; ++i) add(kind + std::to_string(i));
+
+    std::optional<std::string> find(uint32_t hash) {
+        constexpr int sinks_of_a_kind = 512;
+        if (hash == 0) return std::nullopt;
+        for (; !names_.contains(hash) && numbers_tried_ < sinks_of_a_kind; ++numbers_tried_) {
+            for (const char* kind : {"tmc_etr", "tmc_etf", "tmc_etb", "etb", "ultra_smb", "sink_smb", "trbe"}) {
+                add(kind + std::to_string(numbers_tried_));
+            }
+        }
+        const auto found = names_.find(hash);
+        return found == names_.end() ? std::nullopt : std::optional(found->second);
     }
-    return names;
-}
+
+private:
+    void add(const std::string& name) { names_.emplace(sink_hash(name), name); }
+
+    std::map<uint32_t, std::string> names_;
+    int numbers_tried_ = 0;
+};
 
 std::set<int32_t> cpus_with_raw_trace(const Timeline& timeline) {
     std::set<int32_t> cpus;
@@ -66,19 +79,19 @@ uint32_t sink_hash(std::string_view name) {
 
 SinkMap::SinkMap(const Timeline& timeline, const AuxtraceInfo& info, uint32_t requested, const RecorderNote& note,
                  Trace& trace) {
-    const std::map<uint32_t, std::string> names = likely_sink_names(note, trace.origin);
+    SinkNames names(note, trace.origin);
     const std::set<int32_t> raw_cpus = cpus_with_raw_trace(timeline);
     std::set<int32_t> started;
     for (const Step& step : timeline.steps) {
         if (step.kind == Step::Kind::start) started.insert(step.cpu);
     }
     const auto name_for = [&](int cpu, uint32_t hash) -> std::string {
-        if (const auto named = names.find(hash); hash != 0 && named != names.end()) return named->second;
+        if (const std::optional<std::string> named = names.find(hash)) return *named;
         if (const auto noted = note.sinks.find(cpu); noted != note.sinks.end()) return noted->second;
         if (raw_cpus.contains(cpu)) return fmt::format("trbe{}", cpu);
         if (hash == 0) hash = requested;
         if (hash == 0) return std::string(unnamed_sink);
-        return names.contains(hash) ? names.at(hash) : fmt::format("sink {:#010x}", hash);
+        return names.find(hash).value_or(fmt::format("sink {:#010x}", hash));
     };
 
     std::map<std::string, size_t> by_name;

@@ -54,7 +54,7 @@ def test_separate_debug_files_travel_too(tmp_path, private, build_id):
     cstrace('archive', '-o', tmp_path / 'run.cstrace', cwd=board)
     shutil.rmtree(board)
     assert calls(profile(tmp_path / 'run.cstrace', **private))['leaf'] == 100
-    assert f'SF:{SOURCE}' in cstrace('coverage', '--format', 'lcov', tmp_path / 'run.cstrace', **private).stdout
+    assert 'total += 1' in cstrace('decode', '--source', tmp_path / 'run.cstrace', **private).stdout
 
 
 def test_a_snapshot_is_packed_with_dumps_from_anywhere(tmp_path, private):

@@ -1,6 +1,7 @@
 """perf.data in each of its forms. The recordings are real, and the counts are those in the source of calls.c."""
 import json
 import os
+import re
 import shutil
 import struct
 import subprocess
@@ -175,6 +176,12 @@ SIMPLEPERF = {  # trace bytes and fragments, as `perf report -D` lists the AUX r
 
 
 @pytest.mark.parametrize('name', SIMPLEPERF)
+def test_simpleperf_packets_are_all_valid(name):
+    listing = cstrace('decode', '--packets', corpus('simpleperf') / name).stdout
+    assert listing.count('I_ASYNC') >= SIMPLEPERF[name][1] and 'I_ATOM' in listing and 'I_BAD' not in listing
+
+
+@pytest.mark.parametrize('name', SIMPLEPERF)
 def test_simpleperf_recordings_parse_and_name_their_missing_binary(name):
     size, fragments, protocol, binary = SIMPLEPERF[name]
     path = corpus('simpleperf') / name
@@ -184,5 +191,6 @@ def test_simpleperf_recordings_parse_and_name_their_missing_binary(name):
     assert 'bad-packet' not in gap_causes(info)
     missing = next(b for b in info['missing_binaries'] if b['path'].endswith(binary))
     assert bytes.fromhex(missing['build_id']) in path.read_bytes()
-    message = cstrace('profile', path, status=2).stderr
-    assert missing['path'] in message and missing['build_id'] in message
+    assert re.search(f'{missing["path"]} .*{missing["build_id"]}', cstrace('info', path).stdout)
+    costliest = info['missing_binaries'][0]
+    assert re.search(f'{re.escape(costliest["path"])}.*{costliest["build_id"]}', cstrace('profile', path, status=2).stderr)
