@@ -27,8 +27,10 @@ std::array<Bytes, 2> ring_pieces(Bytes ring, uint64_t from, uint64_t to) {
 Refusal::Refusal(Step step, int code, int cpu)
     : Error(refusal_text(step, code, cpu)), step(step), code(code), cpu(cpu) {}
 
-KernelEvent::KernelEvent(const perf_event_attr& attr, pid_t tid, int cpu)
-    : fd_(static_cast<int>(::syscall(SYS_perf_event_open, &attr, tid, cpu, -1, PERF_FLAG_FD_CLOEXEC))), cpu_(cpu) {
+KernelEvent::KernelEvent(const perf_event_attr& attr, pid_t tid, int cpu, const KernelEvent* group_leader)
+    : fd_(static_cast<int>(::syscall(SYS_perf_event_open, &attr, tid, cpu,
+                                     group_leader != nullptr ? group_leader->fd() : -1, PERF_FLAG_FD_CLOEXEC))),
+      cpu_(cpu) {
     if (!fd_) throw Refusal(Refusal::Step::open, errno, cpu);
 }
 

@@ -29,7 +29,7 @@ public:
 class KernelEvent {
 public:
     // `tid` -1 is every thread on `cpu`, and `cpu` -1 is every CPU that `tid` runs on.
-    KernelEvent(const perf_event_attr& attr, pid_t tid, int cpu);
+    KernelEvent(const perf_event_attr& attr, pid_t tid, int cpu, const KernelEvent* group_leader = nullptr);
 
     int fd() const { return fd_.get(); }
     int cpu() const { return cpu_; }

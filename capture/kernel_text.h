@@ -17,6 +17,7 @@ public:
 
     // The kernel and each module, with their build IDs.
     const std::vector<tracefile::Mapping>& mappings() const { return mappings_; }
+    const std::string& kallsyms() const { return kallsyms_; }
     // A function's address and size.
     std::optional<std::pair<uint64_t, uint64_t>> function(std::string_view name) const;
 

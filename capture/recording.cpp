@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "capture/emulator.h"
+#include "capture/sampling.h"
 #include "capture/trace_recorder.h"
 #include "tracefile/open_trace.h"
 
@@ -31,6 +32,8 @@ void check_emulated_request(const RecordRequest& request) {
 void check_request(const RecordRequest& request) {
     if (request.output.empty() || request.output == "-") fail("a recording needs a file; name one with -o");
     if (request.seconds == 0.0) fail("--duration must be more than 0");
+    if (request.call_chains && request.events.empty())
+        fail("-g is for samples, so add -e; trace holds every call anyway");
     if (request.emulate) return check_emulated_request(request);
     if (!request.sysroot.empty()) fail("--sysroot applies only to --emulate");
     if (request.command.empty() && !request.pid && !request.everything && request.cpus.empty()) {
@@ -74,6 +77,7 @@ std::string remedy(const RecordRequest& request, const tracefile::Gap& gap) {
 
 RecordResult record(const RecordRequest& request) {
     check_request(request);
+    if (!request.events.empty()) return record_samples(request);
     RecordResult result = request.emulate ? record_emulated(request) : record_trace(request);
     if (request.output != "/dev/null") read_back(request.output, result);
     return result;
@@ -81,6 +85,7 @@ RecordResult record(const RecordRequest& request) {
 
 std::string describe_plan(const RecordRequest& request) {
     if (request.emulate) fail("--dry-run plans the use of trace hardware, and --emulate uses none");
+    if (!request.events.empty()) fail("--dry-run plans the use of trace hardware, and -e uses none");
     RecordRequest complete = request;
     if (request.command.empty() && !request.pid && !request.everything) complete.command = {"true"};
     check_request(complete);
@@ -88,6 +93,7 @@ std::string describe_plan(const RecordRequest& request) {
 }
 
 std::string closing_line(const RecordRequest& request, const RecordResult& result) {
+    if (!request.events.empty()) return sampling_summary(request, result);
     if (request.output == "/dev/null") return "the trace was thrown away";
     const std::string amount =
         fmt::format("{} of {}trace in {} written to {}", size_text(result.bytes), request.emulate ? "emulated " : "",

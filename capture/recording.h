@@ -35,6 +35,9 @@ struct RecordRequest {
     bool cycles = false;
     std::string sysfs = "/sys";
 
+    std::vector<std::string> events;  // each is "EVENT[:PERIOD],..."; if there are any, sample them instead of tracing
+    bool call_chains = false;
+
     bool emulate = false;
     std::string sysroot;
 
@@ -50,6 +53,9 @@ struct RecordResult {
     uint64_t fragments = 0;
     tracefile::GapCounts gaps;       // those that show without decoding
     std::vector<std::string> notes;  // worth telling the user afterwards
+
+    std::vector<std::pair<std::string, uint64_t>> samples;  // by event, with `events`
+    uint64_t lost_samples = 0;
 };
 
 // Records through the kernel or the emulator. If it cannot start, it throws and an earlier output is left alone.

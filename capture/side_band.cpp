@@ -8,18 +8,10 @@
 
 #include "base/files.h"
 #include "base/text.h"
-#include "disasm/image.h"
+#include "disasm/file_facts.h"
 
 namespace cstrace::capture {
 namespace {
-
-std::string build_id_of(const std::string& path) {
-    try {
-        return disasm::Image::open_elf(path)->build_id();
-    } catch (const Error&) {
-        return "";  // gone, or not ELF: whoever decodes is told that the code is missing
-    }
-}
 
 std::vector<tracefile::Mapping> executable_mappings(pid_t pid, pid_t tid) {
     std::vector<tracefile::Mapping> mappings;
@@ -53,11 +45,11 @@ void describe_one_process(pid_t pid, tracefile::PerfWriter& writer, std::map<std
     const std::string mounts = std::filesystem::read_symlink(fmt::format("/proc/{}/ns/mnt", live), ignored);
     for (tracefile::Mapping& mapping : mappings) {
         if (mapping.path.ends_with(" (deleted)")) {
-            mapping.build_id = build_id_of(
+            mapping.build_id = disasm::build_id_of_file(
                 fmt::format("/proc/{}/map_files/{:x}-{:x}", live, mapping.start, mapping.start + mapping.size));
         } else if (mapping.path.starts_with('/')) {
             const auto [known, is_new] = build_ids.try_emplace(mounts + mapping.path);
-            if (is_new) known->second = build_id_of(fmt::format("/proc/{}/root{}", live, mapping.path));
+            if (is_new) known->second = disasm::build_id_of_file(fmt::format("/proc/{}/root{}", live, mapping.path));
             mapping.build_id = known->second;
         }
         writer.write(mapping);
@@ -131,7 +123,7 @@ void BuildIds::add_from(Bytes records) {
 std::vector<tracefile::BuildId> BuildIds::list() const {
     std::vector<tracefile::BuildId> list;
     for (const auto& [path, from_kernel] : by_path_) {
-        std::string id = from_kernel.empty() ? build_id_of(path) : from_kernel;
+        std::string id = from_kernel.empty() ? disasm::build_id_of_file(path) : from_kernel;
         if (!id.empty()) list.push_back({path, std::move(id)});
     }
     return list;

@@ -10,7 +10,9 @@ namespace {
 
 Machine machine_with_trace_units(const std::string& sysfs) {
     Machine machine = read_machine(sysfs);
-    if (const std::optional<Check> absent = check_for_trace_units(machine)) throw Error(absent->message());
+    if (const std::optional<Check> absent = check_for_trace_units(machine)) {
+        fail("{}\nFor a profile with no trace, `cstrace record -e cycles` samples instead.", absent->message());
+    }
     return machine;
 }
 

@@ -5,6 +5,7 @@
 #include "base/output.h"
 #include "base/text.h"
 #include "capture/checks.h"
+#include "capture/pmu_checks.h"
 #include "cli/commands.h"
 
 namespace cstrace::cli {
@@ -54,7 +55,10 @@ public:
 
     int run() override {
         const capture::Machine machine = capture::read_machine(sysfs_);
-        const std::vector<Check> checks = capture::run_checks(machine, capture::other_tracers());
+        std::vector<Check> checks = capture::run_checks(machine, capture::other_tracers());
+        if (sysfs_ == "/sys") {  // these try the PMU out, which no copy allows
+            std::ranges::move(capture::diagnose_pmu(capture::examine_pmu(machine)), std::back_inserter(checks));
+        }
         const bool passed = std::ranges::count(checks, Verdict::failure, &Check::verdict) == 0;
         Output output("-");
         if (format_ == "json") {

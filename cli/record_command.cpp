@@ -50,6 +50,9 @@ public:
         options.flag("--dry-run", dry_run_, "Print the CPUs, sinks and event attributes, and record nothing");
         options.add("--sysfs", "DIR", request_.sysfs, "Plan from this copy of /sys");
         options.group("Without trace hardware");
+        options.add("-e,--event", "EVENT[:PERIOD],...", request_.events,
+                    "Sample these instead; see `cstrace stat --list`");
+        options.flag("-g,--call-chains", request_.call_chains, "Keep each sample's callers, by frame pointer");
         options.flag("--emulate", request_.emulate, "Run an AArch64 program under QEMU and trace that");
         options.add("--sysroot", "DIR", request_.sysroot, "Where --emulate finds the program's libraries");
     }

@@ -111,8 +111,8 @@ struct CodeFinder::State {
         try {
             auto file = embedded != nullptr ? std::make_shared<const ElfFile>(*embedded, path)
                                             : std::make_shared<const ElfFile>(path);
-            entry->second.image =
-                std::make_shared<const ElfImage>(std::move(file), DebugSearch{paths.symfs, traced_path});
+            entry->second.image = std::make_shared<const ElfImage>(
+                std::move(file), DebugSearch{paths.symfs, traced_path}, paths.any_machine);
         } catch (const Error& error) {
             entry->second.problem = error.what();
         }

@@ -16,6 +16,7 @@ struct SearchPaths {
     std::string vmlinux;
     std::string kcore_directory;
     std::map<std::string, Bytes> embedded;  // ELF images by mapping name; the bytes must outlive every Image
+    bool any_machine = false;               // also take code that is not Arm's, for its symbols
 };
 
 // A mapping as the recorder saw it.

@@ -128,7 +128,7 @@ void ElfFile::read_segments() {
 }
 
 void ElfFile::require_arm_code() const {
-    if (header_.e_machine != EM_AARCH64 && !is_aarch32()) fail("{} is for {}, not Arm", path_, machine_name(header_));
+    if (!is_arm()) fail("{} is for {}, not Arm", path_, machine_name(header_));
     if (header_.e_ident[EI_DATA] != ELFDATA2LSB) fail("{} is big-endian, which is not supported", path_);
     const ElfSection* text = section(".text");
     if (text != nullptr && text->header.sh_type == SHT_NOBITS) fail("{} holds debug information but no code", path_);

@@ -72,6 +72,7 @@ public:
     Bytes bytes() const { return bytes_; }
 
     bool is_aarch32() const { return header_.e_machine == EM_ARM; }
+    bool is_arm() const { return header_.e_machine == EM_AARCH64 || is_aarch32(); }
     bool is_relocatable() const { return header_.e_type == ET_REL; }
     // Throws unless it holds little-endian Arm code. A debug file does not.
     void require_arm_code() const;

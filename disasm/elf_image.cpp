@@ -4,9 +4,9 @@
 
 namespace cstrace::disasm {
 
-ElfImage::ElfImage(std::shared_ptr<const ElfFile> file, DebugSearch search)
+ElfImage::ElfImage(std::shared_ptr<const ElfFile> file, DebugSearch search, bool any_machine)
     : file_(std::move(file)), search_(std::move(search)) {
-    file_->require_arm_code();
+    if (!any_machine || file_->is_arm()) file_->require_arm_code();
 }
 
 const std::shared_ptr<const ElfFile>& ElfImage::separate_file() const {

@@ -14,13 +14,14 @@ namespace cstrace::disasm {
 
 class ElfImage : public Image {
 public:
-    // Throws unless `file` holds Arm code.
-    ElfImage(std::shared_ptr<const ElfFile> file, DebugSearch search);
+    // Throws unless `file` holds Arm code, or with `any_machine` is for some other machine.
+    ElfImage(std::shared_ptr<const ElfFile> file, DebugSearch search, bool any_machine = false);
 
     const std::string& file() const override { return file_->path(); }
     const std::string& build_id() const override { return file_->build_id(); }
     std::span<const Segment> segments() const override { return file_->segments(); }
     std::span<const Symbol> symbols() const override { return loaded_symbols().functions; }
+    bool is_arm() const override { return file_->is_arm(); }
     std::span<const CodeMark> marks() const override { return loaded_symbols().marks; }
     std::optional<SourceLine> line_at(uint64_t address) const override;
     const DebugInfo* debug_info() const override;

@@ -63,6 +63,8 @@ public:
     virtual std::span<const Symbol> symbols() const = 0;    // by address, not overlapping
     virtual std::optional<SourceLine> line_at(uint64_t address) const = 0;
 
+    // False only if SearchPaths::any_machine let it in. Its code then cannot be disassembled.
+    virtual bool is_arm() const { return true; }
     // By address, from mapping symbols or else from the Thumb bits of functions. With none, everything is A64.
     virtual std::span<const CodeMark> marks() const { return {}; }
     // Null if there is no DWARF, or it cannot be read; debug_problem() then tells which.

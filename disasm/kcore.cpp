@@ -99,14 +99,18 @@ Kcore::Kcore(const std::string& directory) : file_(directory + "/kcore"), kallsy
     file_.require_arm_code();
 }
 
-const std::vector<Kcore::KernelSymbol>& Kcore::symbols() const {
-    if (kallsyms_) return symbols_;
-    std::string_view rest = kallsyms_.emplace(read_file(kallsyms_path_).value_or(""));
-    while (!rest.empty()) {
-        const std::string_view line = rest.substr(0, rest.find('\n'));
-        rest.remove_prefix(std::min(line.size() + 1, rest.size()));
-        if (const std::optional<KernelSymbol> symbol = parse_kallsyms_line(line)) symbols_.push_back(*symbol);
+std::vector<Kcore::KernelSymbol> parse_kallsyms(std::string_view text) {
+    std::vector<Kcore::KernelSymbol> symbols;
+    while (!text.empty()) {
+        const std::string_view line = text.substr(0, text.find('\n'));
+        text.remove_prefix(std::min(line.size() + 1, text.size()));
+        if (const auto symbol = parse_kallsyms_line(line)) symbols.push_back(*symbol);
     }
+    return symbols;
+}
+
+const std::vector<Kcore::KernelSymbol>& Kcore::symbols() const {
+    if (!kallsyms_) symbols_ = parse_kallsyms(kallsyms_.emplace(read_file(kallsyms_path_).value_or("")));
     return symbols_;
 }
 

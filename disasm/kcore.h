@@ -38,4 +38,7 @@ private:
     mutable std::vector<KernelSymbol> symbols_;
 };
 
+// The symbols of code in the text of /proc/kallsyms, into which they point.
+std::vector<Kcore::KernelSymbol> parse_kallsyms(std::string_view text);
+
 }  // namespace cstrace::disasm

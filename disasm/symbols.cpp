@@ -104,7 +104,7 @@ void read_symbols(const ElfFile& code, const ElfFile& named, Symbols& symbols) {
             if (is_function && code.is_aarch32()) function_marks.push_back({address, thumb != 0 ? Isa::t32 : Isa::a32});
         }
     }
-    add_plt_symbols(code, candidates, symbols.made_names);
+    if (code.is_arm()) add_plt_symbols(code, candidates, symbols.made_names);
     symbols.functions = settle_symbols(std::move(candidates));
     symbols.marks = settle_marks(std::move(mapping_marks.empty() ? function_marks : mapping_marks), code);
 }

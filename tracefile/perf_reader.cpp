@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "tracefile/perf_features.h"
 #include "tracefile/perf_losses.h"
+#include "tracefile/perf_samples.h"
 
 namespace cstrace::tracefile {
 namespace {
@@ -99,6 +100,11 @@ Trace read_perf_data(std::shared_ptr<const MappedFile> mapped, const std::string
     read_origin(file, origin);
     if (file.is_compressed() && origin.recorder.starts_with("simpleperf")) {
         fail("{} was compressed by simpleperf, in a form that cstrace does not read: record without -z", path);
+    }
+    if (!timeline.info && (timeline.has_samples || (origin.recorder.starts_with("cstrace") && early_end.empty()))) {
+        if (!early_end.empty()) trace.losses.push_back({GapCause::incomplete_file, early_end});
+        add_lost_records(timeline, trace);
+        throw HoldsSamples(read_samples(std::move(trace), timeline));
     }
     if (!timeline.info) refuse_file_without_trace(file);
 

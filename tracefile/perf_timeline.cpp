@@ -100,6 +100,7 @@ private:
     void on_record(const PerfRecord& record) {
         timeline_.last_record_type = record.type;
         if (record.type >= perf::record::first_user_type) return on_recorder_record(record);
+        timeline_.has_samples |= record.type == PERF_RECORD_SAMPLE;
         if (record.type == PERF_RECORD_SAMPLE) return;
         try {
             on_kernel_record(record);
@@ -233,6 +234,7 @@ private:
             step.position = timeline_.side_band.size();
             if (step.kind == Step::Kind::side_band && known.learn(unordered_[step.index])) {
                 timeline_.side_band.push_back(std::move(unordered_[step.index]));
+                timeline_.side_band_times.push_back(step.time);
             }
         }
         std::erase_if(steps, [](const Step& step) { return step.kind == Step::Kind::side_band; });

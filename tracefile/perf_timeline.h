@@ -44,6 +44,7 @@ struct Chunk {
 
 struct Timeline {
     std::vector<SideBand> side_band;
+    std::vector<uint64_t> side_band_times;
     std::vector<Step> steps;  // none of Kind::side_band
     std::vector<Announcement> announcements;
     std::vector<Chunk> chunks;                         // in file order
@@ -53,6 +54,7 @@ struct Timeline {
     uint64_t lost_records = 0;
     uint64_t damaged_records = 0;
     bool timed = true;  // otherwise the order is the file's, which says nothing across rings
+    bool has_samples = false;
     bool has_cpu_wide_switches = false;
     uint32_t last_record_type = 0;
 };

@@ -275,6 +275,11 @@ void PerfWriter::write_aux(uint64_t offset, uint64_t size, uint64_t flags, const
     state_->write_stamped(PERF_RECORD_AUX, 0, ByteWriter().put(offset, size, flags), stamp);
 }
 
+void PerfWriter::write_lost(uint64_t records) {
+    const std::vector<uint64_t>& ids = state_->recording.events.front().ids;
+    state_->write_stamped(PERF_RECORD_LOST, 0, ByteWriter().put(ids.empty() ? 0 : ids.front(), records), {});
+}
+
 void PerfWriter::write_clock(const Clock& clock) {
     const uint8_t has_zero = 1;
     const uint8_t is_short = clock.mask != Clock().mask ? 1 : 0;

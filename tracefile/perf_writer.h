@@ -102,6 +102,7 @@ public:
     void write_hardware_id(uint8_t trace_id, uint32_t sink_hash, const Stamp& stamp);
     // Announces one fragment. `flags` are PERF_AUX_FLAG_*.
     void write_aux(uint64_t offset, uint64_t size, uint64_t flags, const Stamp& stamp);
+    void write_lost(uint64_t records);
     void write_clock(const Clock& clock);  // TIME_CONV
     // Ends a pass over all rings, and hands what is buffered to the system.
     void finish_round();
