@@ -46,7 +46,7 @@ BlockEngine::BlockEngine(Reporter& reporter, const PacketReader& reader)
 bool BlockEngine::run(size_t end) {
     while (reader_.offset() < end) {
         reporter_.set_muted(reader_.offset() < reports_from_);
-        if (memo_ != nullptr && position_ == Position::known) race(end);
+        if (memo_ != nullptr) race(end);
         packet_start_ = reader_.offset();
         if (packet_start_ < end && !step(reader_.next(), packet_start_)) return false;
     }
@@ -60,17 +60,16 @@ Seam BlockEngine::stopping_point() const {
 }
 
 void BlockEngine::race(size_t end) {
-    if (!is_atom_header(reader_.trace()[reader_.offset()]) || !reporter_.begin_event()) return;
-    const StepMemo::Stop stop = memo_->race(*node_, reader_, end);
-    reporter_.add_instructions(stop.instructions);
-    if (stop.awaits_address) {
-        branched_from_ = stop.node;
-        position_ = Position::awaited;
-    } else {
-        node_ = stop.node;
-        branched_from_ = stop.branched_from;
-        position_ = branched_from_ != nullptr ? Position::provisional : Position::known;
-    }
+    // The memo looks for a branch's target in the branch's own graph.
+    const bool awaits = position_ == Position::awaited && branched_from_ != nullptr && branched_from_->graph == graph_;
+    if (!(awaits || position_ == Position::known) || !reporter_.begin_event()) return;
+    StepMemo::Place place{awaits ? nullptr : node_, branched_from_};
+    reporter_.add_instructions(memo_->race(place, reader_, end));
+    branched_from_ = place.branched_from;
+    node_ = place.node != nullptr ? place.node : place.branched_from;
+    position_ = place.node == nullptr       ? Position::awaited
+                : branched_from_ != nullptr ? Position::provisional
+                                            : Position::known;
 }
 
 bool BlockEngine::step(const ParsedPacket& packet, size_t offset) {

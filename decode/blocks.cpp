@@ -43,15 +43,12 @@ void describe_t32(Block& block, Bytes code) {
 
 }  // namespace
 
-Node& Graph::at(uint64_t address) {
-    const auto [entry, added] = nodes_.try_emplace(address);
-    Node& node = entry->second;
-    if (!added) return node;
+Node& Graph::discover(uint64_t address) {
+    Node& node = owner_.make<Node>();
     const CodeAt code = space_.at(address);
     node.graph = this;
     node.absence = code.absence;
     Block& block = node.block;
-    block.id = next_id_++;
     block.start = code.location;
     const size_t available = std::min(code.bytes.size(), longest_block);
     for (; block.size + 4 <= available && block.last.flow == Flow::none; block.size += 4) {
@@ -64,16 +61,16 @@ Node& Graph::at(uint64_t address) {
 }
 
 Graph& Blocks::graph(const AddressSpace& space, bool waits_take_atoms) {
-    return graphs_.try_emplace({&space, waits_take_atoms}, space, waits_take_atoms, next_id_).first->second;
+    return graphs_.try_emplace({&space, waits_take_atoms}, space, waits_take_atoms, *this).first->second;
 }
 
 const SpanBlock& Blocks::of(const Span& span, const disasm::Branch& last) {
-    const auto [entry, added] = spans_.try_emplace(span);
-    SpanBlock& found = entry->second;
-    if (!added) return found;
+    const SpanBlock*& known = spans_[span];
+    if (known != nullptr) return *known;
+    auto& found = make<SpanBlock>();
+    known = &found;
     const CodeAt code = span.space->at(span.start);
     Block& block = found.block;
-    block.id = next_id_++;
     block.start = code.location;
     block.isa = span.isa;
     block.condition_failed = span.condition_failed;

@@ -2,16 +2,16 @@
 #pragma once
 
 #include <array>
-#include <deque>
 #include <map>
 #include <memory_resource>
-#include <unordered_map>
 #include <utility>
 
 #include "decode/address_space.h"
+#include "decode/flat_map.h"
 
 namespace cstrace::decode {
 
+class Blocks;
 class Graph;
 
 // Some trace units call even an unconditional branch not taken, if it goes to the next instruction.
@@ -42,10 +42,13 @@ struct Node {
 // The blocks of one address space, linked as the trace passes through them.
 class Graph {
 public:
-    Graph(const AddressSpace& space, bool waits_take_atoms, uint32_t& next_id)
-        : space_(space), waits_take_atoms_(waits_take_atoms), next_id_(next_id) {}
+    Graph(const AddressSpace& space, bool waits_take_atoms, Blocks& owner)
+        : space_(space), waits_take_atoms_(waits_take_atoms), owner_(owner) {}
 
-    Node& at(uint64_t address);
+    Node& at(uint64_t address) {
+        Node*& node = nodes_[{address, true}];
+        return node != nullptr ? *node : *(node = &discover(address));
+    }
     // For a node that allows the atom and is no indirect branch.
     Node& after(Node& node, bool taken) {
         Node*& next = node.next[taken ? 1 : 0];
@@ -56,11 +59,20 @@ public:
     }
 
 private:
+    struct Address {
+        uint64_t value = 0;
+        bool present = false;
+
+        uint64_t hash() const { return value; }
+        bool operator==(const Address&) const = default;
+    };
+
+    Node& discover(uint64_t address);
+
     const AddressSpace& space_;
     bool waits_take_atoms_;
-    uint32_t& next_id_;
-    std::pmr::monotonic_buffer_resource arena_;
-    std::pmr::unordered_map<uint64_t, Node> nodes_{&arena_};
+    Blocks& owner_;
+    FlatMap<Address, Node*> nodes_;
 };
 
 // A run of instructions as OpenCSD or an exception delimits it.
@@ -71,6 +83,7 @@ struct Span {
     disasm::Isa isa = disasm::Isa::a64;
     bool condition_failed = false;
 
+    uint64_t hash() const { return start + (end << 24); }
     bool operator==(const Span&) const = default;
 };
 
@@ -88,13 +101,19 @@ public:
     const SpanBlock& of(const Span& span, const disasm::Branch& last = {});
 
 private:
-    struct SpanHash {
-        size_t operator()(const Span& span) const { return span.start * 31 + span.end; }
-    };
+    friend class Graph;
+
+    template <typename Kind>
+    Kind& make() {
+        Kind* made = std::pmr::polymorphic_allocator<>(&arena_).new_object<Kind>();
+        made->block.id = next_id_++;
+        return *made;
+    }
 
     uint32_t next_id_ = 0;
+    std::pmr::monotonic_buffer_resource arena_;
     std::map<std::pair<const AddressSpace*, bool>, Graph> graphs_;
-    std::unordered_map<Span, SpanBlock, SpanHash> spans_;
+    FlatMap<Span, const SpanBlock*> spans_;
 };
 
 }  // namespace cstrace::decode

@@ -4,12 +4,10 @@
 #include <map>
 #include <optional>
 #include <span>
-#include <unordered_map>
 #include <vector>
 
+#include "decode/flat_map.h"
 #include "decode/path.h"
-#include "decode/profile.h"
-#include "tracefile/trace.h"
 
 namespace cstrace::decode {
 
@@ -46,25 +44,20 @@ public:
         const Binary* to_binary = nullptr;
         uint64_t to = 0;
 
+        uint64_t hash() const { return to + (uint64_t{from->id} << 24); }
         bool operator==(const Jump&) const = default;
-    };
-    struct JumpHash {
-        size_t operator()(const Jump& jump) const { return jump.from->id * 0x10001 + jump.to; }
     };
 
     std::span<const BlockCount> blocks() const { return blocks_; }
-    const std::unordered_map<Jump, uint64_t, JumpHash>& jumps() const { return jumps_; }
+    const FlatMap<Jump, uint64_t>& jumps() const { return jumps_; }
     const std::map<std::pair<size_t, const Thread*>, uint64_t>& instructions() const { return instructions_; }
 
 private:
     std::vector<BlockCount> blocks_;  // by ID
-    std::unordered_map<Jump, uint64_t, JumpHash> jumps_;
+    FlatMap<Jump, uint64_t> jumps_;
     std::map<std::pair<size_t, const Thread*>, uint64_t> instructions_;  // by source and thread
     uint64_t* context_instructions_ = nullptr;
     std::optional<uint32_t> last_run_;
 };
-
-// Everything but the gaps.
-Profile make_profile(const tracefile::Trace& trace, std::span<const Counter* const> counters);
 
 }  // namespace cstrace::decode

@@ -5,6 +5,7 @@
 #include <future>
 #include <mutex>
 
+#include "decode/make_profile.h"
 #include "decode/piece_decoder.h"
 #include "decode/settle.h"
 

@@ -10,29 +10,32 @@ namespace {
 constexpr size_t table_size = 64;
 constexpr size_t most_tables = 1 << 18;
 constexpr size_t memo_bytes = most_tables * table_size * 8;
-constexpr size_t first_jump_slots = 1 << 12;
 
 // How to read an A64 address packet without a branch on its kind, which no predictor could foresee.
-struct AddressForm {
-    uint64_t kept = 0;  // the bits that come from an earlier address
-    uint32_t size = 0;  // 0 for any other packet
-    uint32_t age = 0;   // of that address
+struct alignas(32) AddressForm {
+    uint64_t kept = 0;      // the bits that come from an earlier address
+    uint64_t in_place = 0;  // the payload's bits that need no shift
+    uint32_t shifted = 0;   // the address's bits that come from the payload's first two bytes
+    uint32_t size = 0;      // 0 for any other packet
+    uint32_t age = 0;       // of the earlier address
 };
 
-// By header, then by the top bit of the next byte.
+// By the header's low four bits, then by the top bit of the next byte.
 constexpr auto address_forms = [] {
-    std::array<std::array<AddressForm, 2>, 256> forms{};
-    for (uint32_t age = 0; age < 3; ++age) forms[0x90 + age].fill({~uint64_t{0}, 1, age});
-    forms[0x95] = {AddressForm{~uint64_t{0} << 9, 2}, AddressForm{~uint64_t{0} << 17, 3}};
-    forms[0x9a].fill({~uint64_t{0} << 32, 5});
-    forms[0x9d].fill({0, 9});
+    constexpr uint64_t all = ~uint64_t{0};
+    std::array<std::array<AddressForm, 2>, 16> forms{};
+    for (uint32_t age = 0; age < 3; ++age) forms[age].fill({all, 0, 0, 1, age});
+    forms[0x5] = {AddressForm{all << 9, 0, 0x1fc, 2}, AddressForm{all << 17, 0, 0x1fffc, 3}};
+    forms[0xa].fill({all << 32, 0xffff0000, 0xfffc, 5});
+    forms[0xd].fill({0, all << 16, 0xfffc, 9});
     return forms;
 }();
 
+constexpr bool is_address_header(uint8_t header) { return header >> 4 == 9; }
+
 uint64_t read_address(const AddressForm& form, uint64_t payload, const AddressHistory& history) {
-    const uint64_t upper = form.size > 3 ? payload & ~uint64_t{0xffff} : (payload & 0x8000) << 1;
-    const uint64_t bits = (payload & 0x7f) << 2 | (payload & 0x7f00) << 1 | upper;
-    return (history.recent(form.age) & form.kept) | (bits & ~form.kept);
+    const uint64_t shifted = (payload & 0x7f) << 2 | (payload & 0xff00) << 1;
+    return (history.recent(form.age) & form.kept) | (payload & form.in_place) | (shifted & form.shifted);
 }
 
 }  // namespace
@@ -40,7 +43,7 @@ uint64_t read_address(const AddressForm& form, uint64_t payload, const AddressHi
 void StepMemo::Unmap::operator()(Step* steps) const { ::munmap(steps, memo_bytes); }
 
 // Only the pages that are used become resident.
-StepMemo::StepMemo(Counter& counter) : counter_(counter), tables_(1), jumps_(first_jump_slots) {
+StepMemo::StepMemo(Counter& counter) : counter_(counter), tables_(1) {
     static_assert(sizeof(Step) * most_tables * table_size == memo_bytes);
     void* memory =
         ::mmap(nullptr, memo_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
@@ -49,67 +52,63 @@ StepMemo::StepMemo(Counter& counter) : counter_(counter), tables_(1), jumps_(fir
     steps_.reset(static_cast<Step*>(memory));
 }
 
-inline StepMemo::Jump& StepMemo::find_jump(Link from, uint64_t target) {
-    const size_t mask = jumps_.size() - 1;
-    for (size_t slot = ((target + (uint64_t{from} << 20)) * 0x9e3779b97f4a7c15) >> 36;; ++slot) {
-        Jump& jump = jumps_[slot & mask];
-        if ((jump.target == target && jump.from == from) || jump.from == 0) return jump;
-    }
-}
-
-StepMemo::Stop StepMemo::race(Node& node, PacketReader& reader, size_t end_offset) {
+uint64_t StepMemo::race(Place& place, PacketReader& reader, size_t end_offset) {
     if (tables_.size() == most_tables) flush();
     Step* const steps = steps_.get();
     const uint8_t* at = reader.trace().data() + reader.offset();
     const uint8_t* const end = reader.trace().data() + end_offset;
     AddressHistory history = reader.history();
-    Link link = table_of(node);
+    Link link = place.node != nullptr ? table_of(*place.node) : await_after(*place.branched_from);
     uint64_t instructions = 0;
-    Node* uncounted_branch = nullptr;
+    place = {};
 
+    const auto take_step = [&] {
+        Step& step = steps[link + *at % table_size];
+        if (step.next == 0 && !learn_step(link, *at)) [[unlikely]]
+            return false;
+        if (++step.count == 0) [[unlikely]]
+            replay(&step - steps, uint64_t{1} << 16);
+        instructions += step.instructions;
+        link = step.next;
+        ++at;
+        return true;
+    };
     while (at < end) {
         if (is_atom_header(*at)) {
-            if (link >= awaiting) break;
-            Step& step = steps[link + *at % table_size];
-            if (step.next == 0 && !learn_step(link, *at)) [[unlikely]]
+            if (link >= awaiting || !take_step()) [[unlikely]]
                 break;
-            if (++step.count == 0) [[unlikely]]
-                replay(&step - steps, 1 << 16);
-            instructions += step.instructions;
-            link = step.next;
-            ++at;
             continue;
         }
         const auto payload = load<uint64_t>(at + 1);
-        const AddressForm& form = address_forms[*at][payload >> 7 & 1];
-        if (form.size == 0 || at + form.size >= end) [[unlikely]]
+        const AddressForm& form = address_forms[*at & 15][payload >> 7 & 1];
+        if (!is_address_header(*at) || form.size == 0 || at + form.size >= end) [[unlikely]]
             break;
-        const uint64_t target = read_address(form, payload, history);
+        const Jump jump{read_address(form, payload, history), link};
         if (link < awaiting) [[unlikely]] {  // branch broadcast
-            if (target != node_of(link).start()) break;
-            history.push(target);
+            if (jump.target != node_of(link).start()) break;
+            history.push(jump.target);
             at += form.size;
             continue;
         }
-        Jump* jump = &find_jump(link, target);
-        if (jump->from == 0) [[unlikely]]
-            jump = &learn_jump(link, target);
-        if (jump->next == 0) [[unlikely]]
+        Landing* landing = &jumps_.find(jump).value;
+        if (landing->next == 0 && (landing = &learn_jump(jump))->next == 0) [[unlikely]]
             break;
-        history.push(target);
+        history.push(jump.target);
         at += form.size;
-        link = jump->next;
+        link = landing->next;
         // The jump counts only once something runs at its target.
-        if (!is_atom_header(*at) || (steps[link + *at % table_size].next == 0 && !learn_step(link, *at))) [[unlikely]] {
-            uncounted_branch = &node_of(jump->from);
+        if (!is_atom_header(*at) || !take_step()) [[unlikely]] {
+            place.branched_from = &node_of(jump.from);
             break;
         }
-        ++jump->count;
+        if (++landing->count == 0) [[unlikely]]
+            count_jump(jump, uint64_t{1} << 32);
     }
+    (link >= awaiting ? place.branched_from : place.node) = &node_of(link);
     reader.history() = history;
     reader.move_to(at - reader.trace().data());
     counter_.add_instructions(instructions);
-    return {&node_of(link), link >= awaiting, uncounted_branch, instructions};
+    return instructions;
 }
 
 // 0 if the memo is full.
@@ -119,6 +118,14 @@ StepMemo::Link StepMemo::table_of(Node& node) {
         tables_.push_back(&node);
     }
     return node.steps;
+}
+
+StepMemo::Link StepMemo::await_after(Node& branch) {
+    if (branch.jumps == 0) {
+        branch.jumps = awaiting + branches_.size();
+        branches_.push_back(&branch);
+    }
+    return branch.jumps;
 }
 
 Node& StepMemo::node_of(Link link) const {
@@ -134,11 +141,7 @@ bool StepMemo::learn_step(Link table, uint8_t header) {
         if (next != 0 || !node->allows(taken)) return false;
         instructions += node->block.instructions;
         if (node->block.last.indirect) {
-            if (node->jumps == 0) {
-                node->jumps = awaiting + branches_.size();
-                branches_.push_back(node);
-            }
-            next = node->jumps;
+            next = await_after(*node);
         } else {
             node = &node->graph->after(*node, taken);
         }
@@ -150,14 +153,13 @@ bool StepMemo::learn_step(Link table, uint8_t header) {
     return true;
 }
 
-StepMemo::Jump& StepMemo::learn_jump(Link from, uint64_t target) {
-    if (++jumps_used_ > jumps_.size() / 4) {
-        for (const Jump& jump : std::exchange(jumps_, std::vector<Jump>(2 * jumps_.size()))) {
-            if (jump.from != 0) find_jump(jump.from, jump.target) = jump;
-        }
-    }
-    Node& node = node_of(from).graph->at(target);
-    return find_jump(from, target) = {target, from, node.is_missing() ? 0 : table_of(node)};
+StepMemo::Landing& StepMemo::learn_jump(const Jump& jump) {
+    Node& node = node_of(jump.from).graph->at(jump.target);
+    return jumps_[jump] = {node.is_missing() ? 0 : table_of(node)};
+}
+
+void StepMemo::count_jump(const Jump& jump, uint64_t count) {
+    counter_.add_jumps(node_of(jump.from).block, node_of(jumps_.find(jump).value.next).block.start, count);
 }
 
 void StepMemo::replay(uint32_t step, uint64_t count) {
@@ -173,16 +175,15 @@ void StepMemo::flush() {
     for (const uint32_t step : learnt_steps_) {
         if (const uint16_t count = std::exchange(steps_.get()[step], {}).count; count != 0) replay(step, count);
     }
-    for (const Jump& jump : jumps_) {
-        if (jump.count != 0) counter_.add_jumps(node_of(jump.from).block, node_of(jump.next).block.start, jump.count);
-    }
+    jumps_.for_each([this](const Jump& jump, const Landing& landing) {
+        if (landing.count != 0) count_jump(jump, landing.count);
+    });
     for (Node* node : std::span(tables_).subspan(1)) node->steps = 0;
     for (Node* node : branches_) node->jumps = 0;
     tables_.resize(1);
     learnt_steps_.clear();
     branches_.clear();
-    jumps_.assign(first_jump_slots, {});
-    jumps_used_ = 0;
+    jumps_ = {};
 }
 
 }  // namespace cstrace::decode

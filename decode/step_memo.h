@@ -19,14 +19,13 @@ class StepMemo {
 public:
     explicit StepMemo(Counter& counter);
 
-    struct Stop {
-        Node* node = nullptr;  // the one that runs next, or the indirect branch if `awaits_address`
-        bool awaits_address = false;
-        Node* branched_from = nullptr;  // the indirect branch to `node`, if that has not been counted yet
-        uint64_t instructions = 0;
+    struct Place {
+        Node* node = nullptr;           // the one that runs next; null while an address is awaited
+        Node* branched_from = nullptr;  // the indirect branch to it, if that jump has not been counted yet
     };
-    // Follows atom and address packets from `node`, and moves `reader` to the first packet that needs more care.
-    Stop race(Node& node, PacketReader& reader, size_t end);
+    // Follows atom and address packets from `place`, which has one of its fields set, and moves it and `reader` to the
+    // first packet that needs more care. Returns the number of instructions.
+    uint64_t race(Place& place, PacketReader& reader, size_t end);
 
     // Hands all counts to the counter, and starts afresh.
     void flush();
@@ -46,8 +45,14 @@ private:
     struct Jump {
         uint64_t target = 0;
         Link from = 0;
+
+        uint64_t hash() const { return target + (uint64_t{from} << 24); }
+        bool operator==(const Jump&) const = default;
+    };
+
+    struct Landing {
         Link next = 0;
-        uint64_t count = 0;
+        uint32_t count = 0;
     };
 
     struct Unmap {
@@ -55,10 +60,11 @@ private:
     };
 
     Link table_of(Node& node);
+    Link await_after(Node& branch);
     Node& node_of(Link link) const;
     bool learn_step(Link table, uint8_t header);
-    Jump& find_jump(Link from, uint64_t target);
-    Jump& learn_jump(Link from, uint64_t target);
+    Landing& learn_jump(const Jump& jump);
+    void count_jump(const Jump& jump, uint64_t count);
     void replay(uint32_t step, uint64_t count);
 
     Counter& counter_;
@@ -66,8 +72,7 @@ private:
     std::vector<Node*> tables_;  // whose each is
     std::vector<uint32_t> learnt_steps_;
     std::vector<Node*> branches_;
-    std::vector<Jump> jumps_;  // open addressing; the size is a power of two
-    size_t jumps_used_ = 0;
+    FlatMap<Jump, Landing> jumps_;
 };
 
 }  // namespace cstrace::decode

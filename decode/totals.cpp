@@ -8,7 +8,10 @@ namespace {
 
 template <typename Entry, typename Key, typename... Counts>
 void total_by(std::vector<Entry>& entries, Key key, Counts... counts) {
-    if (!std::ranges::is_sorted(entries, {}, key)) std::ranges::sort(entries, {}, key);
+    // The usual input is one sorted list, or two end to end.
+    const auto second = std::ranges::is_sorted_until(entries, {}, key);
+    if (!std::ranges::is_sorted(second, entries.end(), {}, key)) std::ranges::sort(second, entries.end(), {}, key);
+    std::ranges::inplace_merge(entries, second, {}, key);
     size_t kept = 0;
     for (Entry& entry : entries) {
         if (kept != 0 && key(entries[kept - 1]) == key(entry)) {

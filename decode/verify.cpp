@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "decode/make_profile.h"
 #include "decode/parallel_count.h"
 #include "decode/piece_decoder.h"
 #include "decode/settle.h"

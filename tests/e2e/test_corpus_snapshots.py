@@ -13,11 +13,13 @@ ROWS = collections.defaultdict(list)
 for row in csv.DictReader(EXPECTED.read_text().splitlines() if EXPECTED.exists() else [], delimiter='\t'):
     ROWS[row['snapshot']].append(row)
 WITH_CODE = [name for name, rows in ROWS.items() if any(int(row['instructions']) for row in rows)]
-# Ranges that span several not-taken branches are split, which changes the digest and not the count.
-SPLIT_RANGES = {'src_addr'}
+# ETE source-address ranges that span several not-taken branches are split, which changes the digest and not the count.
+SPLIT_RANGES = {'src_addr', '002-ack_test_scr', 'ete_ip'}
 # OpenCSD 1.3.3 misreads these, and cstrace makes up for it.
 MENDED = {'pauth_lr', 'feat_cmpbr'}
-RUN = re.compile(rb'"buffer":"([^"]*)","trace_id":(\d+).*"start":"0x(\w+)","end":"0x(\w+)","instructions":(\d+)')
+NO_BRANCH = {b'none', b'barrier', b'wait'}
+RUN = re.compile(rb'{"type":"run","buffer":"([^"]*)","trace_id":(\d+).*?"start":"0x(\w+)","end":"0x(\w+)",'
+                 rb'"instructions":(\d+),"isa":"\w+","binary":"([^"]*)".*?"last":"(\w+)"(.*)')
 
 
 def key_of(row):
@@ -26,6 +28,26 @@ def key_of(row):
 
 def must_be_exact(row):
     return row['path_same_in_1_3_3'] == 'yes' or row['snapshot'] in MENDED
+
+
+def ranges(name):
+    """A run ends where its file does, so the parts of a range that crosses from one dump into the next are rejoined."""
+    held, open_end = None, None
+    command = [CSTRACE, 'decode', '--format', 'jsonl', corpus('snapshots') / name]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as decode:
+        for run in map(RUN.match, decode.stdout):
+            if not run:
+                open_end = None
+                continue
+            buffer, trace_id, start, end, count, binary, last, rest = run.groups()
+            failed = b'"condition_failed"' in rest if last in NO_BRANCH else b'"taken":false' in rest
+            if open_end and open_end[0] == start and open_end[1] != binary:
+                start, count = held[1], held[3] + int(count)
+            elif held:
+                yield held
+            held = (buffer.decode(), int(trace_id)), start, end, int(count), b'N' if failed else b'E'
+            open_end = (end, binary) if last == b'none' else None
+    yield held
 
 
 def test_the_corpus_is_there():
@@ -50,13 +72,8 @@ def test_counts_are_right_or_flagged(name, engine):
 @pytest.mark.parametrize('name', [name for name in WITH_CODE if name not in SPLIT_RANGES])
 def test_paths_have_the_expected_digest(name):
     digests = collections.defaultdict(hashlib.sha256)
-    command = [CSTRACE, 'decode', '--format', 'jsonl', corpus('snapshots') / name]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as decode:
-        for line in decode.stdout:
-            if run := RUN.search(line):
-                is_branch = not any(b'"last":"%s"' % kind in line for kind in (b'none', b'barrier', b'wait'))
-                failed = b'"taken":false' in line if is_branch else b'"condition_failed"' in line
-                digests[run[1].decode(), int(run[2])].update(b'%s %s %s %s\n' % (*run.groups()[2:], b'N' if failed else b'E'))
+    for key, start, end, count, outcome in ranges(name):
+        digests[key].update(b'%s %s %d %s\n' % (start, end, count, outcome))
     for row in filter(must_be_exact, ROWS[name]):
         assert (digests[key_of(row)].hexdigest()[:12] if key_of(row) in digests else '-') == row['path_digest'], row
 

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <utility>
+#include <vector>
+
+namespace cstrace::decode {
+
+// A hash map for hot paths, several times as fast as std::unordered_map: one array, no erasing, and values move as it
+// grows. `Key` has == and hash(), and a default-constructed one marks an empty slot.
+template <typename Key, typename Value>
+class FlatMap {
+public:
+    struct Slot {
+        Key key{};
+        Value value{};
+    };
+
+    // The key's slot, or an empty one.
+    Slot& find(const Key& key) {
+        for (size_t index = (key.hash() * 0x9e3779b97f4a7c15) >> shift_;; index = (index + 1) & (SIZE_MAX >> shift_)) {
+            Slot& slot = slots_[index];
+            if (slot.key == key || slot.key == Key{}) [[likely]]
+                return slot;
+        }
+    }
+
+    Value& operator[](const Key& key) {
+        if (Slot& slot = find(key); slot.key == key) return slot.value;
+        // Small maps stay very sparse, because a second probe is a mispredicted branch.
+        if (++used_ > slots_.size() / (slots_.size() < 16384 ? 8 : 2)) grow();
+        Slot& slot = find(key);
+        slot.key = key;
+        return slot.value;
+    }
+
+    template <typename Visit>
+    void for_each(Visit visit) const {
+        for (const Slot& slot : slots_) {
+            if (slot.key != Key{}) visit(slot.key, slot.value);
+        }
+    }
+
+private:
+    void grow() {
+        --shift_;
+        for (Slot& slot : std::exchange(slots_, std::vector<Slot>(2 * slots_.size()))) {
+            if (slot.key != Key{}) find(slot.key) = std::move(slot);
+        }
+    }
+
+    std::vector<Slot> slots_ = std::vector<Slot>(64);
+    unsigned shift_ = 64 - 6;
+    size_t used_ = 0;
+};
+
+}  // namespace cstrace::decode
