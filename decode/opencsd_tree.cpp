@@ -98,6 +98,11 @@ bool OpenCsdTree::create_decoder(const tracefile::Source& source, int flags, uns
         protocol_ = protocol;
         return ocsd_dt_create_decoder(tree_, name, flags, &config, &id) == OCSD_OK;
     };
+    const auto create_etmv4 = [&, version = version, profile = profile](uint32_t idr1) {
+        return create(OCSD_PROTOCOL_ETMV4I, OCSD_BUILTIN_DCD_ETMV4I,
+                      ocsd_etmv4_cfg{registers.idr0, idr1, registers.idr2, registers.idr8, 0, 0, 0, 0, 0,
+                                     registers.config, trace_id, version, profile});
+    };
     switch (source.protocol) {
     case tracefile::Protocol::etmv3:
         return create(OCSD_PROTOCOL_ETMV3, OCSD_BUILTIN_DCD_ETMV3,
@@ -105,13 +110,11 @@ bool OpenCsdTree::create_decoder(const tracefile::Source& source, int flags, uns
     case tracefile::Protocol::ptm:
         return create(OCSD_PROTOCOL_PTM, OCSD_BUILTIN_DCD_PTM,
                       ocsd_ptm_cfg{registers.idr1, registers.config, registers.ccer, trace_id, version, profile});
-    case tracefile::Protocol::etmv4:
-        return create(OCSD_PROTOCOL_ETMV4I, OCSD_BUILTIN_DCD_ETMV4I,
-                      ocsd_etmv4_cfg{registers.idr0, registers.idr1, registers.idr2, registers.idr8, 0, 0, 0, 0, 0,
-                                     registers.config, trace_id, version, profile});
+    case tracefile::Protocol::etmv4: return create_etmv4(registers.idr1);
     case tracefile::Protocol::ete:
-        // End a range at each branch, taken or not. A decoder of packets alone refuses the flag.
-        if (flags == OCSD_CREATE_FLG_FULL_DECODER) flags |= ETE_OPFLG_PKTDEC_SRCADDR_N_ATOMS;
+        // The C API cannot monitor ETE packets, but the library reads them as ETMv4 of version 5.
+        if (flags == OCSD_CREATE_FLG_PACKET_PROC) return create_etmv4(0x4100f500 | (registers.devarch >> 16 & 15) << 4);
+        flags |= ETE_OPFLG_PKTDEC_SRCADDR_N_ATOMS;  // end a range at each branch, taken or not
         return create(OCSD_PROTOCOL_ETMV4I, OCSD_BUILTIN_DCD_ETE,
                       ocsd_ete_cfg{registers.idr0, registers.idr1, registers.idr2, registers.idr8, registers.devarch,
                                    registers.config, trace_id, version, profile});

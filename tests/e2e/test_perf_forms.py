@@ -173,12 +173,15 @@ SIMPLEPERF = {  # trace bytes and fragments, as `perf report -D` lists the AUX r
     'perf_with_unformatted_trace.data': (76, 1, 'ETE', 'etm_test_loop'),
     'perf_kernel.data': (39200, 3, 'ETMv4', 'rq_stats.ko'),
 }
+# As `perf report -D` prints them. It cannot read the raw one, in which the same program ran as in the first two.
+ATOM_PACKETS = {'perf_etm.data': 12, 'perf_header_v0.data': 12, 'perf_with_unformatted_trace.data': 12,
+                'perf_kernel.data': 18657}
 
 
 @pytest.mark.parametrize('name', SIMPLEPERF)
-def test_simpleperf_packets_are_all_valid(name):
+def test_simpleperf_packet_counts(name):
     listing = cstrace('decode', '--packets', corpus('simpleperf') / name).stdout
-    assert listing.count('I_ASYNC') >= SIMPLEPERF[name][1] and 'I_ATOM' in listing and 'I_BAD' not in listing
+    assert listing.count('I_ATOM') == ATOM_PACKETS[name] and 'I_BAD' not in listing and 'I_RESERVED' not in listing
 
 
 @pytest.mark.parametrize('name', SIMPLEPERF)

@@ -2,6 +2,7 @@
 add_library(fuzz_support OBJECT support.cpp)
 target_link_libraries(fuzz_support PUBLIC cstrace_decode)
 
+add_custom_target(fuzzers)
 foreach(name perf_data snapshot archive packets engines)
   if(CSTRACE_FUZZ)
     add_executable(fuzz_${name} ${name}.cpp)
@@ -11,4 +12,5 @@ foreach(name perf_data snapshot archive packets engines)
     target_compile_options(fuzz_${name} PRIVATE -O0)
   endif()
   target_link_libraries(fuzz_${name} PRIVATE fuzz_support)
+  add_dependencies(fuzzers fuzz_${name})
 endforeach()

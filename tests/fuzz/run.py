@@ -69,7 +69,7 @@ def main() -> int:
     parser.add_argument('build', type=Path, help='a build folder configured with -DCSTRACE_FUZZ=ON')
     parser.add_argument('targets', nargs='*', default=list(SEEDS), help=', '.join(SEEDS))
     parser.add_argument('--minutes', type=float, default=15, help='for each target')
-    arguments = parser.parse_args()
+    arguments = parser.parse_intermixed_args()
     failed = []
     for name in arguments.targets:
         inputs = arguments.build / 'inputs' / name
@@ -78,7 +78,7 @@ def main() -> int:
             (inputs / f'seed-{number}').write_bytes(seed)
         command = [arguments.build / f'tests/fuzz/fuzz_{name}', inputs, f'-max_len={LONGEST_INPUT[name]}',
                    f'-max_total_time={round(arguments.minutes * 60)}', '-timeout=10', '-rss_limit_mb=1024',
-                   '-print_final_stats=1', f'-artifact_prefix={arguments.build}/{name}-']
+                   '-print_funcs=0', f'-artifact_prefix={arguments.build}/{name}-']
         # OpenCSD 1.3.3 leaks with every decoder, and the sanitizer's quarantine is not memory that cstrace uses.
         environment = {'ASAN_OPTIONS': 'detect_leaks=0:quarantine_size_mb=32', **os.environ}
         if subprocess.run(command, env=environment).returncode != 0:
