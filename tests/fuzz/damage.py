@@ -77,7 +77,7 @@ def main() -> int:
     parser.add_argument('--keep', type=Path, help='a folder for the copies that fail')
     arguments = parser.parse_args()
     corpus = arguments.corpus.resolve()
-    recordings = sorted(corpus.glob('*/*.data')) + sorted(Path(__file__).parents[1].glob('formats/*.cstrace'))
+    recordings = sorted(corpus.glob('*/*.data')) + sorted(Path(__file__).parents[1].glob('formats/*/*.cstrace'))
     snapshots = sorted(path.parent for path in corpus.glob('snapshots/*/snapshot.ini'))
     outcomes: Counter[str] = Counter()
     most_seconds, most_kib = 0.0, 0

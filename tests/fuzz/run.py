@@ -15,7 +15,7 @@ LONGEST_INPUT = {'perf_data': 32768, 'snapshot': 2048, 'archive': 8192, 'packets
 
 
 def perf_data_seeds() -> Iterator[bytes]:
-    for path in [*CORPUS.glob('*/*.data'), *ROOT.glob('tests/formats/*.data')]:
+    for path in [*CORPUS.glob('*/*.data'), *ROOT.glob('tests/formats/*/*.data')]:
         yield path.read_bytes()
 
 
@@ -35,7 +35,7 @@ def snapshot_seeds() -> Iterator[bytes]:
 
 
 def archive_seeds() -> Iterator[bytes]:
-    yield from (path.read_bytes() for path in ROOT.glob('tests/formats/*.cstrace'))
+    yield from (path.read_bytes() for path in ROOT.glob('tests/formats/*/*.cstrace'))
     for dialect in (tarfile.GNU_FORMAT, tarfile.PAX_FORMAT):
         packed = io.BytesIO()
         with tarfile.open(fileobj=packed, mode='w', format=dialect) as tar:

@@ -1,0 +1,23 @@
+"""Files that earlier releases wrote must keep opening. Each folder of tests/formats holds one release's, made with:
+
+    aarch64-linux-gnu-gcc -O1 -g -static -nostdlib -ffile-prefix-map=$PWD=. -Wl,--build-id,-z,max-page-size=4096 \\
+        -o tiny tiny.c
+    cstrace record --emulate -o tiny.data -- ./tiny
+    cstrace archive tiny.data -o tiny.cstrace
+    cstrace profile tiny.data --format json -o tiny.json
+
+Add a folder when a format changes, and never rewrite one.
+"""
+import pytest
+
+from support import ROOT, calls, profile
+
+RELEASES = sorted(path for path in (ROOT / 'tests/formats').iterdir() if path.is_dir())
+
+
+@pytest.mark.parametrize('name', ['tiny.data', 'tiny.cstrace', 'tiny.json'])
+@pytest.mark.parametrize('release', RELEASES, ids=lambda path: path.name)
+def test_stored_files_open(release, name):
+    report = profile(release / name, *(['--symfs', release] if name == 'tiny.data' else []))
+    assert calls(report) == {'_start': 1, 'leaf': 100, 'sometimes': 25}
+    assert report['complete'] and report['emulated']
