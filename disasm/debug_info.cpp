@@ -74,6 +74,7 @@ struct DebugInfo::State {
 
     std::shared_ptr<const ElfFile> file;
     std::shared_ptr<const ElfFile> common_file;
+    std::string missing_common_file;
     DwarfHandle common_dwarf{nullptr, dwarf_end};
     DwarfHandle dwarf{nullptr, dwarf_end};
     std::vector<AddressRange> code;
@@ -180,6 +181,7 @@ DebugInfo::DebugInfo(std::shared_ptr<const ElfFile> file, const FindCommonFile& 
         state.common_file = find_common_file(name, to_hex(Bytes(static_cast<const uint8_t*>(id), size)));
         if (state.common_file) state.common_dwarf = open_dwarf(*state.common_file);
         if (state.common_dwarf) dwarf_setalt(state.dwarf.get(), state.common_dwarf.get());
+        if (!state.common_dwarf) state.missing_common_file = name;
     }
     for (const ElfSection& section : state.file->sections()) {
         if (section.is_code())
@@ -198,6 +200,12 @@ LineTable DebugInfo::lines(size_t unit) const {
 }
 
 std::string DebugInfo::common_file() const { return state_->common_file ? state_->common_file->path() : ""; }
+
+std::string DebugInfo::problem() const {
+    if (state_->missing_common_file.empty()) return {};
+    return fmt::format("part of the debug information of {} is in {}, which was not found; put it under --symfs",
+                       state_->file->path(), state_->missing_common_file);
+}
 
 std::optional<SourceLine> DebugInfo::line_at(uint64_t address) const {
     const std::optional<size_t> unit = state_->unit_at(address);

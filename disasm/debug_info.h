@@ -52,6 +52,8 @@ public:
 
     // Empty if there is none.
     std::string common_file() const;
+    // Why some of the information is out of reach; empty if none is.
+    std::string problem() const;
 
 private:
     struct State;

@@ -43,7 +43,9 @@ const DebugInfo* ElfImage::debug_info() const {
     return info.get();
 }
 
-std::string ElfImage::debug_problem() const { return debug_info() == nullptr ? debug_problem_ : ""; }
+std::string ElfImage::debug_problem() const {
+    return debug_info() == nullptr ? debug_problem_ : debug_info()->problem();
+}
 
 std::optional<SourceLine> ElfImage::line_at(uint64_t address) const {
     const DebugInfo* info = debug_info();
