@@ -1,6 +1,7 @@
 #include "report/coverage_scan.h"
 
 #include <algorithm>
+#include <unordered_map>
 
 #include "disasm/debug_info.h"
 #include "disasm/instructions.h"
@@ -81,7 +82,8 @@ public:
         const disasm::LineTable table = image_.debug_info()->lines(unit_);
         read_rows(table);
         if (std::ranges::none_of(rows_, &Row::file)) return;
-        read_copies();
+        read_copies(table);
+        if (copies_.empty()) take_copies_from_symbols();
         count_lines();
         count_functions();
         count_branches();
@@ -127,26 +129,52 @@ private:
         }
     }
 
-    void read_copies() {
-        const auto wanted = [&](std::string_view path) { return sources_.find(path) != nullptr; };
+    // With link-time optimisation, -fdebug-prefix-map may reach the declarations and not the lines, as in Debian.
+    SourceTally* declaring_file(const disasm::LineTable& table, std::string_view path) {
+        const auto [entry, is_new] = declaring_files_.try_emplace(path);
+        if (!is_new) return entry->second;
+        if (!path.empty() && !path.starts_with('/') && std::ranges::find(table.files, path) == table.files.end()) {
+            const std::string ending = "/" + std::string(path);
+            const auto whole =
+                std::ranges::find_if(table.files, [&](const auto& one) { return one.ends_with(ending); });
+            if (whole != table.files.end()) path = *whole;
+        }
+        return entry->second = sources_.find(path);
+    }
+
+    void add_copy(disasm::FunctionCopy function, SourceTally* file) {
+        Copy copy{.file = file};
+        for (const disasm::AddressRange& range : function.ranges) {
+            for (auto row = first_row_from(range.start); row != rows_.end() && row->address < range.end; ++row) {
+                if (row->copy < copies_.size()) copy.outer = row->copy;
+                row->copy = copies_.size();
+            }
+        }
+        // Compilers give the prologue to the opening brace, and gcov counts it on the line with the name.
+        const auto first = first_row_from(function.entry);
+        const bool has_prologue = !function.inlined && first != rows_.end() && first->address == function.entry;
+        if (has_prologue && (first->borrowed || (first->file == file && first->line >= function.declared.line))) {
+            *first = {first->address, first->end, file, function.declared.line, first->copy, true};
+        }
+        copy.function = std::move(function);
+        copies_.push_back(std::move(copy));
+    }
+
+    void read_copies(const disasm::LineTable& table) {
+        const auto wanted = [&](std::string_view path) { return declaring_file(table, path) != nullptr; };
         for (disasm::FunctionCopy& function : image_.debug_info()->functions(unit_, wanted)) {
-            if (function.declared.line == 0) continue;
-            Copy copy{.file = sources_.find(function.declared.file)};
-            for (const disasm::AddressRange& range : function.ranges) {
-                for (auto row = first_row_from(range.start); row != rows_.end() && row->address < range.end; ++row) {
-                    if (row->copy < copies_.size()) copy.outer = row->copy;
-                    row->copy = copies_.size();
-                }
-            }
-            // Compilers give the prologue to the opening brace, and gcov counts it on the line with the name.
-            const auto first = first_row_from(function.entry);
-            const bool has_prologue = !function.inlined && first != rows_.end() && first->address == function.entry;
-            if (has_prologue &&
-                (first->borrowed || (first->file == copy.file && first->line >= function.declared.line))) {
-                *first = {first->address, first->end, copy.file, function.declared.line, first->copy, true};
-            }
-            copy.function = std::move(function);
-            copies_.push_back(std::move(copy));
+            SourceTally* file = declaring_file(table, function.declared.file);
+            if (function.declared.line != 0) add_copy(std::move(function), file);
+        }
+    }
+
+    // For a unit with lines and nothing else: assembly, clang's -gline-tables-only, or -gsplit-dwarf.
+    void take_copies_from_symbols() {
+        for (const Row& row : rows_) {
+            if (row.file == nullptr || row.borrowed || row.copy != no_copy) continue;
+            const disasm::Symbol* symbol = image_.symbol_at(row.address);
+            if (symbol == nullptr || symbol->address != row.address || symbol->name.ends_with(".cold")) continue;
+            add_copy({"", {"", row.line}, row.address, {{row.address, row.address + symbol->size}}}, row.file);
         }
     }
 
@@ -289,6 +317,7 @@ private:
     size_t unit_;
     std::vector<Row> rows_;
     std::vector<Copy> copies_;
+    std::unordered_map<std::string_view, SourceTally*> declaring_files_;
 };
 
 void add_bare_function(const BinaryScan& scan, std::string_view name, uint64_t start, uint64_t end,

@@ -57,7 +57,7 @@ public:
         const Style style(out.wants_colour());
         const CoverageTotals& total = rows_.back().second;
         size_t name_width = heading.size();
-        for (const auto& row : rows_) name_width = std::max(name_width, std::min<size_t>(columns_in(row.first), 60));
+        for (const auto& row : rows_) name_width = std::max(name_width, columns_in(row.first));
 
         std::string top = padded_to(heading, name_width);
         for (const auto& [title, ratio] : ratio_columns) {

@@ -41,10 +41,10 @@ std::string missing_outcomes(const LineCoverage& line, bool complete, bool only_
     std::vector<std::string> parts;
     parts.reserve(outcomes.size());
     for (const auto& [outcome, count] : outcomes) {
-        parts.push_back(line.branches.size() == 1 ? outcome : fmt::format("{} {}", count, outcome));
+        parts.push_back(line.branches.size() == 1 ? outcome
+                                                  : fmt::format("{} of {} {}", count, line.branches.size(), outcome));
     }
-    if (parts.empty() || line.branches.size() == 1) return join(parts, "");
-    return fmt::format("of {}: {}", line.branches.size(), join(parts, ", "));
+    return join(parts, "; ");
 }
 
 }  // namespace

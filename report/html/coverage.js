@@ -9,7 +9,7 @@ function element(tag, properties, ...children) {
 
 const never = 'incomplete' in document.body.dataset ? 'not seen' : 'never';
 const binaries = [...document.querySelectorAll('#binaries b')].map((name) => name.textContent);
-const withCommas = (count) => BigInt(count).toLocaleString('en');
+const withCommas = (count) => count.replace(/\B(?=(\d{3})+$)/g, ',');
 const compact = new Intl.NumberFormat('en', { notation: 'compact', maximumSignificantDigits: 3 });
 const brief = (count) => (count.length > 6 ? compact.format(BigInt(count)) : withCommas(count));
 const linkTo = (name, line) => `#${encodeURIComponent(name).replaceAll('%2F', '/')}${line ? `:${line}` : ''}`;
@@ -38,6 +38,8 @@ function filterRows() {
 }
 
 // One file
+
+let openFile = null;
 
 const keywords = new Set(`alignas alignof asm auto bool break case catch char class const constexpr continue default delete
   do double else enum explicit extern false float for goto if inline int long namespace new noexcept nullptr operator
@@ -141,22 +143,38 @@ function sourceRow(file, number, state) {
   return row;
 }
 
-// In chunks, which the browser lays out only when they come into view.
-function drawSource(file) {
+// Adds one chunk a step. The browser lays a chunk out only when it comes into view.
+function* sourceChunks(file) {
   const chunkSize = 100;
   const numbers = [...file.lines.keys()];
   const shown = file.text.map((_, index) => index + 1).concat(numbers.filter((number) => number > file.text.length));
-  const chunks = [];
   const state = {};
   for (let first = 0; first < shown.length; first += chunkSize) {
     const lines = shown.slice(first, first + chunkSize).map((number) => sourceRow(file, number, state));
-    chunks.push(element('div', { className: 'chunk', style: `--lines:${lines.length}` }, ...lines));
+    $('#source').append(element('div', { className: 'chunk', style: `--lines:${lines.length}` }, ...lines));
+    yield;
   }
+}
+
+// The top of a long file shows at once, and the rest follows between frames.
+function drawRest(file) {
+  const until = performance.now() + 30;
+  while (file === openFile && !file.chunks.next().done) {
+    if (performance.now() > until) {
+      setTimeout(drawRest, 0, file);
+      return;
+    }
+  }
+}
+
+function drawSource(file) {
   const note = file.bare ? 'This binary has no debug information, so each row is a function and its calls.'
     : file.text.length === 0 ? 'The source was not found. Say where it is with --source-map OLD=NEW.' : '';
   const widest = [...file.lines.values()].reduce((most, line) => Math.max(most, withCommas(line.count).length), 3);
   $('#source').style.setProperty('--count-width', `${widest + 2}ch`);
-  $('#source').replaceChildren(note && element('p', {}, note), ...chunks);
+  $('#source').replaceChildren(note && element('p', {}, note));
+  file.chunks = sourceChunks(file);
+  drawRest(file);
 }
 
 function drawFunctions(file) {
@@ -182,7 +200,6 @@ function drawCards(row) {
 
 // Navigation. The address is "#FILE" or "#FILE:LINE".
 
-let openFile = null;
 let currentLine = 0;
 let summaryScroll = 0;
 
@@ -221,6 +238,7 @@ function showAddress() {
   }
   currentLine = Number(line) || 0;
   $('.current')?.classList.remove('current');
+  while (currentLine && !$(`#line-${currentLine}`) && !openFile.chunks.next().done);
   const target = $(`#line-${currentLine}`);
   target?.classList.add('current');
   target?.scrollIntoView({ block: 'center' });

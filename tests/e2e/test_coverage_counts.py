@@ -192,3 +192,37 @@ def test_a_separate_debug_file_gives_the_same_report(tmp_path, place):
 
     shutil.copy(cross_compile(tmp_path / 'other', '-O1', PATHS), debug)
     assert coverage(trace, '--symfs', tmp_path)['files'] == []
+
+
+def functions_of(report):
+    return {(file['path'].split('/')[-1], one['name']): one['calls']
+            for file in report['files'] for one in file['functions']}
+
+
+@pytest.mark.parametrize('compiler, flags', [
+    ('aarch64-linux-gnu-gcc', ['-gsplit-dwarf']),
+    ('aarch64-linux-gnu-gcc', ['-gdwarf64']),
+    ('clang', ['--target=aarch64-linux-gnu', '-gline-tables-only']),
+], ids=['split', 'dwarf64', 'lines-only'])
+def test_other_kinds_of_debug_information(tmp_path, compiler, flags):
+    report = coverage(record(cross_compile(tmp_path / 'test', *flags, *DURATION, compiler=compiler, cwd=tmp_path)))
+    assert functions_of(report)['duration.c', 'duration_parse'] == 6
+    assert outcomes(lines_of(report, 'duration.c')[line_with(DURATION[0], 'return DURATION_EMPTY')]) == [1, 5]
+
+
+def test_a_prefix_map_that_the_link_step_lacks_does_not_split_a_file(tmp_path):
+    shutil.copy(PATHS, tmp_path / 'paths.c')
+    cross_compile(tmp_path / 'paths.o', '-c', '-flto', f'-fdebug-prefix-map={tmp_path}=.', 'paths.c', cwd=tmp_path)
+    program = cross_compile(tmp_path / 'paths', '-flto', 'paths.o', cwd=tmp_path)
+    assert functions_of(coverage(record(program, 'dD'))) == {('paths.c', 'add_digit'): 2, ('paths.c', 'main'): 1}
+
+
+def test_dwz_common_files(tmp_path):
+    programs = [cross_compile(tmp_path / name, '-O1', '-gdwarf-4', *DURATION) for name in ('first', 'second')]
+    trace = record(programs[0])
+    expected = coverage(trace)['files']
+    common = tmp_path / 'usr/lib/debug/.dwz/common.debug'
+    common.parent.mkdir(parents=True)
+    run(tool('dwz'), '-m', common, '-M', '/usr/lib/debug/.dwz/common.debug', *programs)
+    assert coverage(trace, '--symfs', tmp_path)['files'] == expected
+    assert 'common.debug, which was not found' in cstrace('coverage', trace).stderr
