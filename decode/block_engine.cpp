@@ -46,7 +46,7 @@ BlockEngine::BlockEngine(Reporter& reporter, const PacketReader& reader)
 bool BlockEngine::run(size_t end) {
     while (reader_.offset() < end) {
         reporter_.set_muted(reader_.offset() < reports_from_);
-        if (memo_ != nullptr) race(end);
+        if (memo_ != nullptr) race();
         packet_start_ = reader_.offset();
         if (packet_start_ < end && !step(reader_.next(), packet_start_)) return false;
     }
@@ -59,17 +59,15 @@ Seam BlockEngine::stopping_point() const {
     return {syncs_[last_sync_will_do ? 1 : 0], offset};
 }
 
-void BlockEngine::race(size_t end) {
+void BlockEngine::race() {
     // The memo looks for a branch's target in the branch's own graph.
     const bool awaits = position_ == Position::awaited && branched_from_ != nullptr && branched_from_->graph == graph_;
     if (!(awaits || position_ == Position::known) || !reporter_.begin_event()) return;
-    StepMemo::Place place{awaits ? nullptr : node_, branched_from_};
-    reporter_.add_instructions(memo_->race(place, reader_, end));
-    branched_from_ = place.branched_from;
-    node_ = place.node != nullptr ? place.node : place.branched_from;
-    position_ = place.node == nullptr       ? Position::awaited
-                : branched_from_ != nullptr ? Position::provisional
-                                            : Position::known;
+    StepMemo::Place place{awaits ? branched_from_ : node_, awaits};
+    reporter_.add_instructions(memo_->race(place, reader_));
+    node_ = place.node;
+    branched_from_ = place.awaits_address ? place.node : nullptr;
+    position_ = place.awaits_address ? Position::awaited : Position::known;
 }
 
 bool BlockEngine::step(const ParsedPacket& packet, size_t offset) {

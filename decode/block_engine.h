@@ -19,7 +19,8 @@ public:
     // Takes up where `reader` is, knowing neither the context nor the address.
     BlockEngine(Reporter& reporter, const PacketReader& reader);
 
-    // `end` is between packets. Returns false if it stopped short of that, and is then of no further use.
+    // `end` is between packets, and with a memo it is the end of the piece.
+    // Returns false if it stopped short of that, and is then of no further use.
     bool run(size_t end);
     // Where OpenCSD must take over after run() stopped short.
     Seam stopping_point() const;
@@ -34,7 +35,7 @@ private:
     void take_overflow();
     void run_node(bool taken);
     void arrive();
-    void race(size_t end);
+    void race();
 
     Reporter& reporter_;
     PacketReader reader_;

@@ -19,8 +19,8 @@ public:
 
     // The key's slot, or an empty one.
     Slot& find(const Key& key) {
-        for (size_t index = (key.hash() * 0x9e3779b97f4a7c15) >> shift_;; index = (index + 1) & (SIZE_MAX >> shift_)) {
-            Slot& slot = slots_[index];
+        for (size_t index = (key.hash() * 0x9e3779b97f4a7c15) >> 36;; ++index) {
+            Slot& slot = slots_[index & mask_];
             if (slot.key == key || slot.key == Key{}) [[likely]]
                 return slot;
         }
@@ -44,14 +44,14 @@ public:
 
 private:
     void grow() {
-        --shift_;
+        mask_ = 2 * mask_ + 1;
         for (Slot& slot : std::exchange(slots_, std::vector<Slot>(2 * slots_.size()))) {
             if (slot.key != Key{}) find(slot.key) = std::move(slot);
         }
     }
 
-    std::vector<Slot> slots_ = std::vector<Slot>(64);
-    unsigned shift_ = 64 - 6;
+    size_t mask_ = 63;
+    std::vector<Slot> slots_ = std::vector<Slot>(mask_ + 1);
     size_t used_ = 0;
 };
 

@@ -56,11 +56,23 @@ size_t Deformatter::feed(Bytes frames) {
         const uint8_t* const stop = at + std::min<size_t>(batch, end - at);
         uint64_t low = 0;
         uint64_t high = 0;
-        for (; at != stop; at += frame_size, to += frame_size - 1) {
+        const uint64_t same_id = id_ << 1 | 1;
+        for (; at != stop; at += frame_size) {
             low = load<uint64_t>(at);
             high = load<uint64_t>(at + 8);
-            if (((low | high) & id_bits) != 0) break;
-            restore_data(low, high, to);
+            if (((low | high) & id_bits) == 0) {
+                restore_data(low, high, to);
+                to += frame_size - 1;
+            } else if ((low & 0xff) == same_id && (((low & ~uint64_t{1}) | high) & id_bits) == 0) {
+                // Formatters repeat the ID every few frames. It lands on the byte before, which is put back.
+                if (to == stream.storage.data()) break;
+                const uint8_t before = to[-1];
+                restore_data(low, high, to - 1);
+                to[-1] = before;
+                to += frame_size - 2;
+            } else {
+                break;
+            }
         }
         stream.size = to - stream.storage.data();
         frames_seen_ += (at - first) / frame_size;

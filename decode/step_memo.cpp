@@ -20,18 +20,19 @@ struct alignas(32) AddressForm {
     uint32_t age = 0;       // of the earlier address
 };
 
-// By the header's low four bits, then by the top bit of the next byte.
+// By the header, and then the top bit of the next byte.
 constexpr auto address_forms = [] {
     constexpr uint64_t all = ~uint64_t{0};
-    std::array<std::array<AddressForm, 2>, 16> forms{};
-    for (uint32_t age = 0; age < 3; ++age) forms[age].fill({all, 0, 0, 1, age});
-    forms[0x5] = {AddressForm{all << 9, 0, 0x1fc, 2}, AddressForm{all << 17, 0, 0x1fffc, 3}};
-    forms[0xa].fill({all << 32, 0xffff0000, 0xfffc, 5});
-    forms[0xd].fill({0, all << 16, 0xfffc, 9});
+    std::array<AddressForm, 2 * 0xc0> forms{};
+    for (const size_t top_bit : {0, 1}) {
+        for (uint32_t age = 0; age < 3; ++age) forms[2 * (0x90 + age) + top_bit] = {all, 0, 0, 1, age};
+        forms[2 * 0x95 + top_bit] =
+            top_bit == 0 ? AddressForm{all << 9, 0, 0x1fc, 2} : AddressForm{all << 17, 0, 0x1fffc, 3};
+        forms[2 * 0x9a + top_bit] = {all << 32, 0xffff0000, 0xfffc, 5};
+        forms[2 * 0x9d + top_bit] = {0, all << 16, 0xfffc, 9};
+    }
     return forms;
 }();
-
-constexpr bool is_address_header(uint8_t header) { return header >> 4 == 9; }
 
 uint64_t read_address(const AddressForm& form, uint64_t payload, const AddressHistory& history) {
     const uint64_t shifted = (payload & 0x7f) << 2 | (payload & 0xff00) << 1;
@@ -52,59 +53,52 @@ StepMemo::StepMemo(Counter& counter) : counter_(counter), tables_(1) {
     steps_.reset(static_cast<Step*>(memory));
 }
 
-uint64_t StepMemo::race(Place& place, PacketReader& reader, size_t end_offset) {
+uint64_t StepMemo::race(Place& place, PacketReader& reader) {
     if (tables_.size() == most_tables) flush();
     Step* const steps = steps_.get();
     const uint8_t* at = reader.trace().data() + reader.offset();
-    const uint8_t* const end = reader.trace().data() + end_offset;
     AddressHistory history = reader.history();
-    Link link = place.node != nullptr ? table_of(*place.node) : await_after(*place.branched_from);
+    Link link = place.awaits_address ? await_after(*place.node) : table_of(*place.node);
     uint64_t instructions = 0;
-    place = {};
 
-    const auto take_step = [&] {
-        Step& step = steps[link + *at % table_size];
-        if (step.next == 0 && !learn_step(link, *at)) [[unlikely]]
+    const auto take_step = [&](Link table, const uint8_t* atoms) {
+        Step& step = steps[table + *atoms % table_size];
+        if (step.next == 0 && !learn_step(table, *atoms)) [[unlikely]]
             return false;
-        if (++step.count == 0) [[unlikely]]
-            replay(&step - steps, uint64_t{1} << 16);
-        instructions += step.instructions;
         link = step.next;
-        ++at;
+        instructions += step.instructions;
+        at = atoms + 1;
+        if (++step.count == 0) [[unlikely]]
+            replay(table + *atoms % table_size, uint64_t{1} << 16);
         return true;
     };
-    while (at < end) {
+    for (;;) {
         if (is_atom_header(*at)) {
-            if (link >= awaiting || !take_step()) [[unlikely]]
+            if (link >= awaiting || !take_step(link, at)) [[unlikely]]
                 break;
             continue;
         }
-        const auto payload = load<uint64_t>(at + 1);
-        const AddressForm& form = address_forms[*at & 15][payload >> 7 & 1];
-        if (!is_address_header(*at) || form.size == 0 || at + form.size >= end) [[unlikely]]
+        // An address is taken together with the atoms after it, since a jump counts only once something runs there.
+        const AddressForm& form = address_forms[2 * at[0] + (at[1] >> 7)];
+        const uint8_t* const atoms = at + form.size;
+        if (!is_atom_header(*atoms)) [[unlikely]]
             break;
-        const Jump jump{read_address(form, payload, history), link};
-        if (link < awaiting) [[unlikely]] {  // branch broadcast
-            if (jump.target != node_of(link).start()) break;
-            history.push(jump.target);
-            at += form.size;
-            continue;
-        }
-        Landing* landing = &jumps_.find(jump).value;
-        if (landing->next == 0 && (landing = &learn_jump(jump))->next == 0) [[unlikely]]
-            break;
-        history.push(jump.target);
-        at += form.size;
-        link = landing->next;
-        // The jump counts only once something runs at its target.
-        if (!is_atom_header(*at) || !take_step()) [[unlikely]] {
-            place.branched_from = &node_of(jump.from);
+        const uint64_t target = read_address(form, load<uint64_t>(at + 1), history);
+        if (link >= awaiting) [[likely]] {
+            const Link from = link;
+            Landing* landing = &jumps_.find({target, from}).value;
+            if (landing->next == 0 && (landing = &learn_jump({target, from}))->next == 0) [[unlikely]]
+                break;
+            if (!take_step(landing->next, atoms)) [[unlikely]]
+                break;
+            if (++landing->count == 0) [[unlikely]]
+                count_jump({target, from}, uint64_t{1} << 32);
+        } else if (target != node_of(link).start() || !take_step(link, atoms)) {  // branch broadcast
             break;
         }
-        if (++landing->count == 0) [[unlikely]]
-            count_jump(jump, uint64_t{1} << 32);
+        history.push(target);
     }
-    (link >= awaiting ? place.branched_from : place.node) = &node_of(link);
+    place = {&node_of(link), link >= awaiting};
     reader.history() = history;
     reader.move_to(at - reader.trace().data());
     counter_.add_instructions(instructions);
@@ -153,12 +147,12 @@ bool StepMemo::learn_step(Link table, uint8_t header) {
     return true;
 }
 
-StepMemo::Landing& StepMemo::learn_jump(const Jump& jump) {
+StepMemo::Landing& StepMemo::learn_jump(Jump jump) {
     Node& node = node_of(jump.from).graph->at(jump.target);
     return jumps_[jump] = {node.is_missing() ? 0 : table_of(node)};
 }
 
-void StepMemo::count_jump(const Jump& jump, uint64_t count) {
+void StepMemo::count_jump(Jump jump, uint64_t count) {
     counter_.add_jumps(node_of(jump.from).block, node_of(jumps_.find(jump).value.next).block.start, count);
 }
 

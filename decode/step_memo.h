@@ -20,12 +20,12 @@ public:
     explicit StepMemo(Counter& counter);
 
     struct Place {
-        Node* node = nullptr;           // the one that runs next; null while an address is awaited
-        Node* branched_from = nullptr;  // the indirect branch to it, if that jump has not been counted yet
+        Node* node = nullptr;  // the one that runs next, or the indirect branch that awaits an address
+        bool awaits_address = false;
     };
-    // Follows atom and address packets from `place`, which has one of its fields set, and moves it and `reader` to the
-    // first packet that needs more care. Returns the number of instructions.
-    uint64_t race(Place& place, PacketReader& reader, size_t end);
+    // Follows atom and address packets, and moves `place` and `reader` to the first packet that needs more care. The
+    // zeros after the trace are such a packet, so no other end is checked for. Returns the number of instructions.
+    uint64_t race(Place& place, PacketReader& reader);
 
     // Hands all counts to the counter, and starts afresh.
     void flush();
@@ -63,8 +63,8 @@ private:
     Link await_after(Node& branch);
     Node& node_of(Link link) const;
     bool learn_step(Link table, uint8_t header);
-    Landing& learn_jump(const Jump& jump);
-    void count_jump(const Jump& jump, uint64_t count);
+    Landing& learn_jump(Jump jump);
+    void count_jump(Jump jump, uint64_t count);
     void replay(uint32_t step, uint64_t count);
 
     Counter& counter_;

@@ -19,7 +19,7 @@ SPLIT_RANGES = {'src_addr', '002-ack_test_scr', 'ete_ip'}
 MENDED = {'pauth_lr', 'feat_cmpbr'}
 NO_BRANCH = {b'none', b'barrier', b'wait'}
 RUN = re.compile(rb'{"type":"run","buffer":"([^"]*)","trace_id":(\d+).*?"start":"0x(\w+)","end":"0x(\w+)",'
-                 rb'"instructions":(\d+),"isa":"\w+","binary":"([^"]*)".*?"last":"(\w+)"(.*)')
+                 rb'"instructions":(\d+),"isa":"\w+","binary":"([^"]*)".*?"last":"([\w-]+)"(.*)')
 
 
 def key_of(row):
