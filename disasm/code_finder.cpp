@@ -134,8 +134,9 @@ struct CodeFinder::State {
         const bool deleted = path.ends_with(deleted_suffix);
         if (deleted) path.resize(path.size() - deleted_suffix.size());
         const std::string name(file_name(path));
+        const std::string below_root = path.starts_with('/') ? path : "/" + path;
         std::vector<Candidate> all;
-        for (const std::string& root : paths.symfs) all.push_back({root + (path.starts_with('/') ? "" : "/") + path});
+        for (const std::string& root : paths.symfs) all.push_back({root + below_root});
         for (const std::string& root : paths.symfs) all.push_back({fmt::format("{}/{}", root, name)});
         all.push_back({path, paths.symfs.empty() && !deleted ? Candidate::by_name : Candidate::by_build_id});
         add_by_build_id(build_id, "elf", all);

@@ -155,8 +155,8 @@ struct DebugInfo::State {
         // Of the units that describe one copy of a template, the first is the one whose code the linker kept.
         const auto start = [](const UnitRange& one) { return one.range.start; };
         std::ranges::stable_sort(unit_ranges, {}, start);
-        const auto repeats = std::ranges::unique(unit_ranges, {}, start);
-        unit_ranges.erase(repeats.begin(), repeats.end());
+        const auto repeats = [&](const UnitRange& one, const UnitRange& next) { return start(one) == start(next); };
+        unit_ranges.erase(std::unique(unit_ranges.begin(), unit_ranges.end(), repeats), unit_ranges.end());
     }
 };
 

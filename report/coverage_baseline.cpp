@@ -30,7 +30,7 @@ std::vector<EarlierBranch> earlier_branches(const Json& holder) {
 }
 
 // The compiler's copies, such as "parse.part.0", come and go.
-std::string_view without_clone_suffix(std::string_view name) {
+std::string_view cloned_function(std::string_view name) {
     return name.substr(0, std::min(name.find(" [clone"), name.find('.')));
 }
 
@@ -73,10 +73,10 @@ private:
         const bool by_function = !earlier.branches.empty() && !earlier.branches.front().function.empty();
         std::map<std::string, std::pair<std::vector<const EarlierBranch*>, std::vector<BranchCoverage*>>> copies;
         for (const EarlierBranch& branch : earlier.branches)
-            copies[std::string(without_clone_suffix(branch.function))].first.push_back(&branch);
+            copies[std::string(cloned_function(branch.function))].first.push_back(&branch);
         for (BranchCoverage& branch : branches) {
             const std::string name = by_function ? valid_utf8(disasm::demangle(branch.function)) : "";
-            copies[std::string(without_clone_suffix(name))].second.push_back(&branch);
+            copies[std::string(cloned_function(name))].second.push_back(&branch);
         }
         for (const auto& [function, copy] : copies) {
             const auto& [then, now] = copy;

@@ -29,7 +29,8 @@ void set_attribute(pugi::xml_node node, const char* name, const Value& value) {
 
 void set_rates(pugi::xml_node node, const CoverageTotals& totals) {
     const auto rate = [](const Ratio& ratio) {
-        return ratio.total == 0 ? 1.0 : static_cast<double>(ratio.covered * 10000 / ratio.total) / 10000;
+        const uint64_t rounded_down = ratio.total == 0 ? 10000 : ratio.covered * 10000 / ratio.total;
+        return static_cast<double>(rounded_down) / 10000;
     };
     set_attribute(node, "line-rate", rate(totals.lines));
     set_attribute(node, "branch-rate", rate(totals.branches));

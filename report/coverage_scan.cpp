@@ -1,6 +1,7 @@
 #include "report/coverage_scan.h"
 
 #include <algorithm>
+#include <tuple>
 #include <unordered_map>
 
 #include "disasm/debug_info.h"
@@ -44,9 +45,8 @@ decode::BranchCount outcomes_at(const BinaryScan& scan, uint64_t address) {
     const auto counted = std::ranges::lower_bound(branches, address, {}, &decode::BranchCount::address);
     if (counted != branches.end() && counted->address == address) return *counted;
     uint64_t taken = 0;
-    for (const auto& edge : std::ranges::equal_range(scan.profile.edges, address, {}, &decode::EdgeCount::from)) {
-        taken += edge.count;
-    }
+    auto edge = std::ranges::lower_bound(scan.profile.edges, address, {}, &decode::EdgeCount::from);
+    for (; edge != scan.profile.edges.end() && edge->from == address; ++edge) taken += edge->count;
     return {address, taken, runs - std::min(runs, taken)};
 }
 
@@ -200,7 +200,7 @@ private:
             uint32_t copy;
             uint64_t count;
 
-            auto operator<=>(const Sample&) const = default;
+            auto order() const { return std::tie(file, line, is_spare, function_line, copy, count); }
         };
         std::vector<Sample> samples;
         for (const Row& row : rows_) {
@@ -213,7 +213,7 @@ private:
             const uint64_t count = is_entry ? calls_to(scan_, row.address) : scan_.binary.counts.at(row.address);
             samples.push_back({row.file, row.line, !row.is_statement, function_line, copy, count});
         }
-        std::ranges::sort(samples);
+        std::ranges::sort(samples, {}, &Sample::order);
         for (auto first = samples.begin(); first != samples.end();) {
             const auto end = std::find_if(first, samples.end(), [&](const Sample& one) {
                 return one.file != first->file || one.line != first->line;

@@ -44,13 +44,13 @@ int main(int argc, char** argv) {
         square.side = clamp_to(i - 3, -1, 9);
         areas.push_back(shape.area());
     }
-    const auto is_large = [rounds](int area) {
-        if (area > rounds && area % 3 == 0) return true;
-        return false;
+    const auto if_large = [rounds](int area) {
+        if (area > rounds && area % 3 == 0) return area;
+        return 0;
     };
     double total = 0;
     for (const int area : areas) {
-        if (is_large(area)) total += clamp_to(area * 0.5, 0.0, 30.0);
+        if (if_large(area)) total += clamp_to(area * 0.5, 0.0, 30.0);
         if (area == 1000) complain(area);
     }
     try {
