@@ -1,4 +1,6 @@
 """perf's recordings from the modelled board, against what the traced programs' sources say."""
+import json
+
 import pytest
 from support import calls, corpus, cstrace, gap_causes, profile
 
@@ -40,9 +42,9 @@ def test_calls_and_gaps(name, engine):
 
 @pytest.mark.parametrize('name', ['threads', 'threads-vhe'])
 def test_each_thread_is_credited_with_its_own_calls(name):
-    listing = cstrace('decode', '--format', 'jsonl', *recording(name)).stdout.splitlines()
+    events = list(map(json.loads, cstrace('decode', '--format', 'jsonl', *recording(name)).stdout.splitlines()))
     for function in THREADS:
-        assert len({line.split('"tid":')[1].split(',')[0] for line in listing if f'"function":"{function}"' in line}) == 1
+        assert len({event['tid'] for event in events if event.get('function') == function}) == 1
 
 
 def test_require_complete_fails_only_on_gaps():
