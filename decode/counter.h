@@ -2,7 +2,6 @@
 
 #include <array>
 #include <map>
-#include <optional>
 #include <span>
 #include <vector>
 
@@ -18,10 +17,9 @@ public:
     void on_run(const Block& block, bool taken) override {
         add_runs(block, taken, 1);
         add_instructions(block.instructions);
-        last_run_ = block.id;
     }
     void on_target(const Block& from, const Location& to) override { add_jumps(from, to, 1); }
-    void on_cycles(uint32_t elapsed) override;
+    void on_cycles(uint32_t elapsed, const Block* last_run) override;
 
     // In bulk. Runs and jumps can be added at any later time, but instructions go to the present context.
     void add_runs(const Block& block, bool taken, uint64_t count) {
@@ -31,11 +29,9 @@ public:
     }
     void add_jumps(const Block& from, const Location& to, uint64_t count);
     void add_instructions(uint64_t count) { *context_instructions_ += count; }
-    // The next cycle count is not of the last run, since another piece starts.
-    void forget_last_run() { last_run_.reset(); }
 
     struct BlockCount {
-        const Block* block = nullptr;    // null if it never ran
+        const Block* block = nullptr;    // null for an ID that this counter has not seen
         std::array<uint64_t, 2> runs{};  // not taken, taken
         uint64_t cycles = 0;
     };
@@ -57,7 +53,6 @@ private:
     FlatMap<Jump, uint64_t> jumps_;
     std::map<std::pair<size_t, const Thread*>, uint64_t> instructions_;  // by source and thread
     uint64_t* context_instructions_ = nullptr;
-    std::optional<uint32_t> last_run_;
 };
 
 }  // namespace cstrace::decode

@@ -103,7 +103,10 @@ void OpenCsdEngine::finish() {
 }
 
 size_t OpenCsdEngine::read_code(uint64_t address, std::span<uint8_t> into) {
-    if (reporter_.space() == nullptr) return 0;
+    // With the wrong code, the walk to an exception's address can run on to the end of the binary.
+    constexpr size_t longest_walk = 256 << 10;
+    read_since_element_ += into.size();
+    if (reporter_.space() == nullptr || read_since_element_ > longest_walk) return 0;
     size_t filled = 0;
     while (filled < 4) {
         const Bytes code = reporter_.space()->at(address + filled).bytes;
@@ -124,6 +127,7 @@ size_t OpenCsdEngine::read_code(uint64_t address, std::span<uint8_t> into) {
 void OpenCsdEngine::on_element(size_t offset, const ocsd_generic_trace_elem& element) {
     reporter_.set_muted(offset < reports_from_);
     last_element_ = offset;
+    read_since_element_ = 0;
     const bool has_context = reporter_.space() != nullptr;
     switch (element.elem_type) {
     case OCSD_GEN_TRC_ELEM_PE_CONTEXT: on_context(offset, element); break;
@@ -257,7 +261,5 @@ void OpenCsdEngine::arrive(uint64_t address) {
     const uint64_t expected = previous_taken_ ? from.target.runtime_address() : from.end() + from.start.bias;
     if (checks_packets_ && address != expected) reporter_.impossible_path(*from.start.binary);
 }
-
-void OpenCsdEngine::forget_position() { previous_ = nullptr; }
 
 }  // namespace cstrace::decode

@@ -29,7 +29,7 @@ private:
     void on_lost_sync(size_t offset, unsync_info_t reason);
     void arrive(uint64_t address);
     void check_atom(size_t offset, const Block& block, bool taken);
-    void forget_position();
+    void forget_position() { previous_ = nullptr; }
     void finish();
 
     Reporter& reporter_;
@@ -51,6 +51,7 @@ private:
     size_t last_element_ = 0;  // the offsets of their packets
     size_t last_atoms_ = 0;
     uint32_t runs_of_packet_ = 0;
+    size_t read_since_element_ = 0;
 };
 
 }  // namespace cstrace::decode

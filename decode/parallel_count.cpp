@@ -40,7 +40,6 @@ struct Job {
             for (const Gap& gap : batch.gaps_before) workspace.add_gap(gap);
             for (const Gap& gap : batch.gaps_after) workspace.add_gap(gap);
             for (const Piece& piece : batch.pieces()) {
-                counter.forget_last_run();
                 PieceDecoder(workspace, piece, settler.settle(piece), engine, &memo).finish();
             }
         }

@@ -86,9 +86,10 @@ public:
     virtual void on_exception(const Exception& /*exception*/) {}
     // Tracing stopped and starts again with nothing lost: a filter, an excluded exception level or a new fragment.
     virtual void on_restart() {}
-    // Both refer to what came before.
+    // Dates what came before.
     virtual void on_timestamp(uint64_t /*ticks*/) {}
-    virtual void on_cycles(uint32_t /*elapsed*/) {}
+    // Cycles since the last count, up to the end of `last_run`, which is null if the code that ran last is not known.
+    virtual void on_cycles(uint32_t /*elapsed*/, const Block* /*last_run*/) {}
     virtual void on_gap(const Gap& /*gap*/) {}
 
     // Polled now and then, so that a consumer that has seen enough can end the decode early.

@@ -102,7 +102,7 @@ void Reporter::timestamp(uint64_t ticks) {
 }
 
 void Reporter::cycles(uint32_t elapsed) {
-    if (begin_event()) workspace_.sink.on_cycles(elapsed);
+    if (begin_event()) workspace_.sink.on_cycles(elapsed, last_run_);
 }
 
 void Reporter::impossible_path(const Binary& binary) {

@@ -49,7 +49,10 @@ public:
 
     void set_context(const CoreState& core, size_t offset);
     // For the time after trace was lost.
-    void forget_context() { space_ = nullptr; }
+    void forget_context() {
+        space_ = nullptr;
+        last_run_ = nullptr;
+    }
     // Null until there is a context.
     const AddressSpace* space() const { return space_; }
 
@@ -65,16 +68,21 @@ public:
     void resume() { has_news_ = true; }
 
     void run(const Block& block, bool taken) {
+        last_run_ = &block;
         if (!begin_event()) return;
         workspace_.funnel.instructions += block.instructions;
         workspace_.sink.on_run(block, taken);
     }
     // For runs that were counted in bulk.
-    void add_instructions(uint64_t count) { workspace_.funnel.instructions += count; }
+    void add_instructions(uint64_t count) {
+        workspace_.funnel.instructions += count;
+        last_run_ = nullptr;
+    }
     void target(const Block& from, const Location& to) {
         if (begin_event()) workspace_.sink.on_target(from, to);
     }
     void missing(const Gap& lasting) {
+        last_run_ = nullptr;
         if (begin_event()) workspace_.add_lasting_gap(lasting);
     }
     void exception(uint16_t number, std::optional<uint64_t> preferred_return);
@@ -94,6 +102,7 @@ private:
     std::vector<Ruling> rulings_;
     Context context_;
     const AddressSpace* space_ = nullptr;
+    const Block* last_run_ = nullptr;
     bool muted_ = false;
     bool visible_ = false;
     bool has_news_ = false;

@@ -35,7 +35,7 @@ public:
     void on_exception(const Exception& exception) override {
         add("an exception", exception.preferred_return, exception.number);
     }
-    void on_cycles(uint32_t elapsed) override { counter.on_cycles(elapsed); }
+    void on_cycles(uint32_t elapsed, const Block* last_run) override { counter.on_cycles(elapsed, last_run); }
     void on_gap(const Gap& gap) override { events.push_back({tracefile::name_of(gap.cause)}); }
 
     std::vector<Event> events;
@@ -70,7 +70,6 @@ void compare_engines(const Machine& machine, const DecodeOptions& options) {
         for (const Piece& piece : batch.pieces()) {
             const std::vector<Ruling> rulings = settler.settle(piece);
             reference.events.clear();
-            reference.counter.forget_last_run();
             tuned.events.clear();
             PieceDecoder(reference_workspace, piece, rulings, Engine::opencsd, nullptr).finish();
             PieceDecoder(tuned_workspace, piece, rulings, Engine::block, nullptr).finish();

@@ -84,7 +84,7 @@ public:
         out_.write("}\n");
     }
 
-    void on_cycles(uint32_t elapsed) override {
+    void on_cycles(uint32_t elapsed, const decode::Block* /*last_run*/) override {
         if (begin("cycles")) out_.print(",\"elapsed\":{}}}\n", elapsed);
     }
 

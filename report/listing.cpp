@@ -185,7 +185,7 @@ public:
                                        : fmt::format("-- time: {} ticks", ticks)));
     }
 
-    void on_cycles(uint32_t elapsed) override {
+    void on_cycles(uint32_t elapsed, const decode::Block* /*last_run*/) override {
         if (shown_) note(style_.faint("-- " + counted(elapsed, "cycle")));
     }
 

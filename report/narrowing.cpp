@@ -107,7 +107,7 @@ public:
     void on_exception(const decode::Exception& exception) override { sink_.on_exception(exception); }
     void on_restart() override { sink_.on_restart(); }
     void on_timestamp(uint64_t ticks) override { sink_.on_timestamp(ticks); }
-    void on_cycles(uint32_t elapsed) override { sink_.on_cycles(elapsed); }
+    void on_cycles(uint32_t elapsed, const decode::Block* last_run) override { sink_.on_cycles(elapsed, last_run); }
     void on_gap(const decode::Gap& gap) override { sink_.on_gap(gap); }
     bool wants_more() const override { return !finished_ && sink_.wants_more(); }
 

@@ -35,7 +35,9 @@ public:
     }
     void on_target(const Block& /*from*/, const Location& to) override { add(fmt::format(">{:x}", to.address)); }
     void on_exception(const Exception& exception) override { add(fmt::format("({})", exception.name)); }
-    void on_cycles(uint32_t elapsed) override { add(fmt::format("+{}", elapsed)); }
+    void on_cycles(uint32_t elapsed, const Block* last_run) override {
+        add(fmt::format("+{}{}", elapsed, last_run != nullptr ? "" : "?"));
+    }
     void on_timestamp(uint64_t ticks) override { add(fmt::format("@{}", ticks)); }
     void on_gap(const Gap& gap) override { add(fmt::format("[{}]", tracefile::name_of(gap.cause))); }
 

@@ -98,6 +98,17 @@ TEST(Engines, PassOnTimesAndCycles) {
                               "1000-1008E +6 @300 1000-1008E +104 @301"));
 }
 
+TEST(Engines, KnowWhatRanBeforeEachCycleCountAcrossPieces) {
+    Packets period = sync_and_info + with_context(0x1000);
+    for (int i = 0; i < 2000; ++i) period = std::move(period) + Packets{0xf7, 0x11};
+    Packets packets;
+    while (packets.size() < 300'000) packets = std::move(packets) + period;
+    BareTrace bare(loop);
+    bare.set_bytes(packets);
+    EXPECT_EQ(bare.path(Engine::block).find('?'), std::string::npos);
+    expect_path({op::b(100)}, from_start + Packets{0xdb, 0x11}, "1000-1004E [missing-code] +1?");
+}
+
 TEST(Engines, CountAnOverflowOnce) {
     EXPECT_EQ(0U, expect_path(loop, from_start + taken + overflow + from_start + not_taken + overflow,
                               "1000-1008E [overflow] 1000-1008N [overflow]"));
