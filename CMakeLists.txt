@@ -28,6 +28,8 @@ foreach(folder base topology tracefile disasm decode capture report cli bench)
   add_subdirectory(${folder})
 endforeach()
 
+add_subdirectory(packaging)
+
 if(BUILD_TESTING)
   enable_testing()
   add_subdirectory(tests)

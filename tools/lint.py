@@ -58,7 +58,8 @@ def tidy_commands(everything: Sequence[Path], chosen: Sequence[Path]) -> Iterato
 
 
 def is_test(script: Path) -> bool:
-    return script.is_relative_to('tests') and not script.is_relative_to('tests/board/rig')
+    is_tool = script.is_relative_to('tests/board/rig') or first_line(script).startswith(b'#!')
+    return script.is_relative_to('tests') and not is_tool
 
 
 def quick_commands(chosen: Sequence[Path]) -> Iterator[Command]:

@@ -1,0 +1,34 @@
+include(GNUInstallDirs)
+
+# The program looks for its QEMU plugin in ../lib/cstrace, so bin and lib are not to be chosen apart.
+install(TARGETS cstrace RUNTIME DESTINATION bin)
+install(FILES completion.bash DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions RENAME cstrace)
+install(FILES ${PROJECT_SOURCE_DIR}/LICENSE DESTINATION ${CMAKE_INSTALL_DOCDIR} RENAME copyright)
+install(FILES ${PROJECT_SOURCE_DIR}/README.md DESTINATION ${CMAKE_INSTALL_DOCDIR} OPTIONAL)
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs ${PROJECT_SOURCE_DIR}/samples DESTINATION ${CMAKE_INSTALL_DOCDIR})
+
+# The man page is made from the program's own help, so it must be able to run here.
+if(NOT CMAKE_CROSSCOMPILING)
+  install(CODE "set(program \"$<TARGET_FILE:cstrace>\")
+                set(version ${PROJECT_VERSION})
+                set(page \"${CMAKE_CURRENT_BINARY_DIR}/cstrace.1\")")
+  install(SCRIPT man_page.cmake)
+  install(FILES ${CMAKE_CURRENT_BINARY_DIR}/cstrace.1.gz DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
+endif()
+
+set(CPACK_GENERATOR DEB)
+set(CPACK_STRIP_FILES ON)
+set(CPACK_PACKAGE_CONTACT "The cstrace project")
+set(CPACK_PACKAGE_DESCRIPTION "Records Arm CoreSight trace, on hardware or under QEMU, and turns it into listings,
+profiles and branch coverage.")
+set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+set(CPACK_DEBIAN_PACKAGE_SECTION devel)
+if(CMAKE_CROSSCOMPILING)
+  set(CPACK_DEBIAN_PACKAGE_ARCHITECTURE arm64)
+endif()
+if(NOT CSTRACE_STATIC)
+  set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+  set(CPACK_DEBIAN_PACKAGE_RECOMMENDS qemu-user)
+  set(CPACK_DEBIAN_PACKAGE_SUGGESTS "gcc-aarch64-linux-gnu, libc6-dev-arm64-cross")
+endif()
+include(CPack)
