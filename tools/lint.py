@@ -13,6 +13,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 BUILD = Path('build-lint')  # configured as a unity build, and never built
 TIDY = ['clang-tidy', '--quiet', '--config-file=.clang-tidy']
+MYPY = ['env', 'MYPYPATH=tools', '/usr/bin/python3', '-m', 'mypy', '--strict', '--cache-dir=/dev/null']
 INCLUDE = re.compile(r'^#include "(.*)"', re.MULTILINE)
 
 Command = list[str | Path]
@@ -70,10 +71,12 @@ def quick_commands(chosen: Sequence[Path]) -> Iterator[Command]:
     for command, files in (
             (['clang-format', '--dry-run', '--Werror'], c_family),
             (['shellcheck'], shell),
-            (['/usr/bin/python3', '-m', 'flake8'], python),
-            (['env', 'MYPYPATH=tools', '/usr/bin/python3', '-m', 'mypy', '--strict', '--scripts-are-modules'], typed)):
+            (['/usr/bin/python3', '-m', 'flake8'], python)):
         if files:
             yield [*command, *files]
+    # A folder at a time, since scripts in two folders may have one name.
+    for folder in sorted({path.parent for path in typed}):
+        yield [*MYPY, *(path for path in typed if path.parent == folder)]
 
 
 def passes(command: Command) -> bool:
