@@ -157,10 +157,7 @@ void OpenCsdEngine::on_element(size_t offset, const ocsd_generic_trace_elem& ele
     case OCSD_GEN_TRC_ELEM_EO_TRACE:
         if (element.unsync_eot_info == UNSYNC_OVERFLOW && !overflow_reported_) on_lost_sync(offset, UNSYNC_OVERFLOW);
         break;
-    case OCSD_GEN_TRC_ELEM_NO_SYNC:
-        reporter_.set_muted(offset <= reports_from_ && !finished_);  // it comes with the packet after its cause
-        on_lost_sync(offset, element.unsync_eot_info);
-        break;
+    case OCSD_GEN_TRC_ELEM_NO_SYNC: on_lost_sync(offset, element.unsync_eot_info); break;
     case OCSD_GEN_TRC_ELEM_ADDR_UNKNOWN:
     case OCSD_GEN_TRC_ELEM_MEMTRANS: forget_position(); break;
     case OCSD_GEN_TRC_ELEM_TIMESTAMP: reporter_.timestamp(element.timestamp); break;

@@ -114,6 +114,11 @@ TEST(Engines, CountAnOverflowOnce) {
                               "1000-1008E [overflow] 1000-1008N [overflow]"));
 }
 
+TEST(Engines, ReportADiscardPacket) {
+    const Packets discard{0x00, 0x03};
+    expect_path(loop, from_start + taken + discard, "1000-1008E [unsynchronised]");
+}
+
 TEST(Engines, RecoverFromABadPacketAtTheNextSync) {
     const Packets resumed = from_start + taken + taken + not_taken;
     const uint64_t left = expect_path(loop, from_start + taken + reserved + taken + resumed,
