@@ -12,5 +12,6 @@ int main(int argc, char** argv) {
     commands.push_back(make_profile_command());
     commands.push_back(make_coverage_command());
     commands.push_back(make_archive_command());
+    commands.push_back(make_diff_command());
     return run_command_line(commands, {argv, argv + argc});
 }

@@ -2,6 +2,10 @@
 #include "cli/commands.h"
 #include "cli/messages.h"
 #include "cli/trace_options.h"
+#include "report/annotation.h"
+#include "report/call_graph.h"
+#include "report/call_tree_text.h"
+#include "report/optimiser_profiles.h"
 #include "report/profile_json.h"
 #include "report/profile_text.h"
 
@@ -11,33 +15,105 @@ namespace {
 class ProfileCommand final : public Command {
 public:
     Description describe() const override {
-        return {"profile", "Count exactly where the instructions went", "cstrace profile"};
+        return {"profile", "Count exactly where the instructions went", "cstrace profile --annotate main"};
     }
 
     void declare(Options& options) override {
         options.add("traces", "TRACE", paths_, "Traces and stored profiles to add up (default: perf.data)");
-        options.choice("--format", {"text", "json"}, format_, "What to write");
+        options.choice("--format", {"text", "json", "folded", "autofdo", "llvm", "bolt"}, format_,
+                       "folded is for flame graphs, and the last three for optimisers");
+        options.add("--annotate", "FUNCTION", annotate_, "Show a function's source and instructions with their counts");
+        options.flag("--calls", calls_, "Add inclusive counts, callers and callees");
         options.add("--top", "N", top_, "Rows in each table (default: 10; 0 for all)");
         trace_options_.declare(options);
     }
 
     int run() override {
+        check_options();
         const auto out = open_output(trace_options_.output, paths_);
-        const decode::Profile profile = load_profile(paths_, trace_options_);
-        if (format_ == "json") {
-            report::write_profile_json(profile, *out);
-        } else {
-            report::write_profile_text(profile, top_.value_or(10), *out);
-        }
+        const tracefile::GapCounts gaps = format_ == "folded" ? write_stacks(*out) : write_counts(*out);
         out->commit();
-        return report_gaps(profile.gaps, trace_options_);
+        if (const std::string limit = report::depth_warning(strands_); !limit.empty()) report_warning(limit);
+        return report_gaps(gaps, trace_options_);
     }
 
 private:
+    void check_options() const {
+        if (!annotate_.empty() && (calls_ || format_ != "text"))
+            fail("--annotate does not go with --calls or --format");
+        if (calls_ && format_ != "text" && format_ != "json" && format_ != "folded") {
+            fail("--calls does not go with --format {}", format_);
+        }
+        for (const std::string& path : paths_) {
+            if ((calls_ || format_ == "folded") && !trace_options_.raw && report::is_profile_json(path)) {
+                fail("{} is a stored profile, which keeps no call stacks; give the trace instead", path);
+            }
+        }
+    }
+
+    tracefile::GapCounts add_call_trees(TraceInput& input) {
+        tracefile::GapCounts gaps;
+        const report::Walk walk = [&](decode::PathSink& sink) { gaps = input.walk(sink).gaps; };
+        report::Selection selection;
+        if (!trace_options_.binaries.empty()) {
+            selection.binary = [this](const std::string& path) { return trace_options_.selects(path); };
+        }
+        for (report::StrandCalls& strand : report::build_call_trees(input.trace(), walk, selection, functions_)) {
+            strands_.push_back(std::move(strand));
+        }
+        return gaps;
+    }
+
+    tracefile::GapCounts write_stacks(Output& out) {
+        tracefile::GapCounts gaps;
+        for (const std::string& path : paths_.empty() ? std::vector<std::string>(1) : paths_) {
+            TraceInput input(path, trace_options_, decode::Engine::block);
+            for (const auto& [gap, count] : add_call_trees(input)) gaps[gap] += count;
+        }
+        report::write_folded(strands_, functions_, out);
+        return gaps;
+    }
+
+    tracefile::GapCounts write_counts(Output& out) {
+        const decode::Profile profile = load_profile(paths_, trace_options_, [this](TraceInput& input) {
+            if (calls_) add_call_trees(input);
+        });
+        const report::CallGraph graph(strands_, functions_);
+        const size_t top = top_.value_or(10);
+        if (format_ == "json") {
+            report::write_profile_json(profile, out, calls_ ? &graph : nullptr);
+        } else if (format_ != "text") {
+            write_for_optimiser(profile, out);
+        } else if (!annotate_.empty()) {
+            report::write_profile_summary(profile, out);
+            report::write_annotation(profile, annotate_, trace_options_.symfs, out);
+        } else if (calls_) {
+            report::write_profile_summary(profile, out);
+            report::write_call_graph(graph, top, out);
+        } else {
+            report::write_profile_text(profile, top, out);
+        }
+        return profile.gaps;
+    }
+
+    void write_for_optimiser(const decode::Profile& profile, Output& out) const {
+        const decode::BinaryProfile& binary = report::binary_to_optimise(profile);
+        if (profile.binaries.size() > 1) {
+            report_note(fmt::format("this profile is of {}; --binary chooses another", binary.path));
+        }
+        if (format_ == "autofdo") report::write_autofdo_profile(binary, out);
+        if (format_ == "llvm") report::write_llvm_profile(binary, out);
+        if (format_ == "bolt") report::write_bolt_profile(binary, out);
+    }
+
     std::vector<std::string> paths_;
     std::string format_ = "text";
+    std::string annotate_;
+    bool calls_ = false;
     std::optional<uint64_t> top_;
     TraceOptions trace_options_;
+    report::FunctionTable functions_;
+    std::vector<report::StrandCalls> strands_;
 };
 
 }  // namespace

@@ -65,20 +65,6 @@ std::string describe_gaps(const tracefile::GapCounts& gaps) {
     return text;
 }
 
-void keep_selected_binaries(decode::Profile& profile, const TraceOptions& options) {
-    std::vector<std::string> names;
-    for (const decode::BinaryProfile& binary : profile.binaries) names.emplace_back(file_name(binary.path));
-    for (const std::string& wanted : options.binaries) {
-        const TraceOptions only{.binaries = {wanted}};
-        if (std::ranges::any_of(profile.binaries, [&](const auto& binary) { return only.selects(binary.path); }))
-            continue;
-        const std::string hint = suggestion(wanted, names);
-        fail("no code of {} was decoded{}{}", wanted, hint.empty() ? "; these ran: " + join(names, ", ") : hint,
-             describe_gaps(profile.gaps));
-    }
-    std::erase_if(profile.binaries, [&](const auto& binary) { return !options.selects(binary.path); });
-}
-
 void find_images(decode::Profile& profile, const TraceOptions& options) {
     disasm::CodeFinder finder(options.search_paths());
     for (decode::BinaryProfile& binary : profile.binaries) {
@@ -173,12 +159,32 @@ decode::Profile TraceInput::count_whatever_decodes(decode::Outcome& outcome) {
     return profile;
 }
 
-decode::Profile load_profile(const std::vector<std::string>& paths, const TraceOptions& options) {
+void keep_selected_binaries(decode::Profile& profile, const TraceOptions& options) {
+    std::vector<std::string> names;
+    for (const decode::BinaryProfile& binary : profile.binaries) names.emplace_back(file_name(binary.path));
+    for (const std::string& wanted : options.binaries) {
+        const TraceOptions only{.binaries = {wanted}};
+        if (std::ranges::any_of(profile.binaries, [&](const auto& binary) { return only.selects(binary.path); }))
+            continue;
+        const std::string hint = suggestion(wanted, names);
+        fail("no code of {} was decoded{}{}", wanted, hint.empty() ? "; these ran: " + join(names, ", ") : hint,
+             describe_gaps(profile.gaps));
+    }
+    std::erase_if(profile.binaries, [&](const auto& binary) { return !options.selects(binary.path); });
+}
+
+decode::Profile load_profile(const std::vector<std::string>& paths, const TraceOptions& options,
+                             const std::function<void(TraceInput&)>& on_trace) {
     std::optional<decode::Profile> total;
     for (const std::string& path : or_default_trace(paths)) {
-        decode::Profile profile = !options.raw && report::is_profile_json(path)
-                                      ? report::read_profile_json(path)
-                                      : TraceInput(path, options, decode::Engine::block).count();
+        decode::Profile profile;
+        if (!options.raw && report::is_profile_json(path)) {
+            profile = report::read_profile_json(path);
+        } else {
+            TraceInput input(path, options, decode::Engine::block);
+            profile = input.count();
+            if (on_trace) on_trace(input);
+        }
         if (total) {
             decode::merge(*total, profile);
         } else {

@@ -1,6 +1,7 @@
 // What every command that reads a trace has in common.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -60,9 +61,13 @@ private:
     std::unique_ptr<decode::Decoder> decoder_;
 };
 
+// Drops the binaries that --binary leaves out. Throws if it names one that did not run.
+void keep_selected_binaries(decode::Profile& profile, const TraceOptions& options);
+
 // Adds up traces and stored profiles (perf.data if there are none), and keeps the binaries that --binary selects.
-// Binaries of stored profiles get their image where it can be found.
-decode::Profile load_profile(const std::vector<std::string>& paths, const TraceOptions& options);
+// Binaries of stored profiles get their image where it can be found. `on_trace` sees each trace while it is open.
+decode::Profile load_profile(const std::vector<std::string>& paths, const TraceOptions& options,
+                             const std::function<void(TraceInput&)>& on_trace = {});
 
 // Opens `path` for a result, refusing to write over any of `inputs` (perf.data if there are none).
 std::unique_ptr<Output> open_output(const std::string& path, const std::vector<std::string>& inputs,

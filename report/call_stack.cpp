@@ -148,7 +148,7 @@ void CallStack::follow_exception(const CodePlace& place, bool handler_traced) {
     if (resume_ && (address == *resume_ || address == *resume_ - 4)) return;  // or a system call starts again
     if (handler_traced) return push(place, Entry::exception, resume_.value_or(0), last_);
     if (return_to(place, true)) return;
-    if (last_ != nullptr && ends_in_exec(*last_)) return start_afresh(place);
+    if (place.role == Role::start || (last_ != nullptr && ends_in_exec(*last_))) return start_afresh(place);
     if (!resume_ && place.region == region_) return;
     if (!place.may_be_entry()) return land(place, frames_.size());
     push(place, Entry::signal, resume_.value_or(0), last_);

@@ -1,5 +1,7 @@
 #include "report/call_tree.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <utility>
 
@@ -46,7 +48,7 @@ private:
         charged_ = clock;
     }
     void settle() {
-        calls_.tree.add(recent_, false);
+        calls_.tree.add(recent_);
         recent_.clear();
         node_ = recent_.root();
     }
@@ -100,13 +102,18 @@ uint32_t CallTree::add_outermost(uint32_t function) {
     return old_root;
 }
 
-void CallTree::add(const CallTree& other, bool plain) { add_below(other, other.root_, root_, plain); }
+void CallTree::add(const CallTree& other, std::span<const uint32_t> same_as) {
+    add_below(other, other.root_, root_, same_as);
+}
 
-void CallTree::add_below(const CallTree& other, uint32_t from, uint32_t to, bool plain) {
+void CallTree::add_below(const CallTree& other, uint32_t from, uint32_t to, std::span<const uint32_t> same_as) {
     nodes_[to].calls += other[from].calls;
     nodes_[to].self += other[from].self;
     for (const uint32_t id : other.children(from)) {
-        add_below(other, id, child(to, other[id].function, plain ? Entry::call : other[id].entry), plain);
+        const Node& node = other[id];
+        const uint32_t match =
+            same_as.empty() ? child(to, node.function, node.entry) : child(to, same_as[node.function], Entry::call);
+        add_below(other, id, match, same_as);
     }
 }
 
@@ -116,7 +123,7 @@ CallTree CallTree::rooted_at(const std::vector<bool>& chosen) const {
         const uint32_t id = open.back();
         open.pop_back();
         if (id != root_ && chosen[nodes_[id].function]) {
-            part.add_below(*this, id, part.child(part.root_, nodes_[id].function, Entry::call), false);
+            part.add_below(*this, id, part.child(part.root_, nodes_[id].function, Entry::call), {});
         } else {
             const std::vector<uint32_t> below = children(id);
             open.insert(open.end(), below.rbegin(), below.rend());
@@ -154,6 +161,18 @@ std::vector<StrandCalls> build_call_trees(const tracefile::Trace& trace, const W
         if (!roots.empty()) trees.back().tree = trees.back().tree.rooted_at(chosen);
     }
     return trees;
+}
+
+std::string depth_warning(const std::vector<StrandCalls>& strands) {
+    for (const StrandCalls& strand : strands) {
+        for (uint32_t id = 0; id < strand.tree.size(); ++id) {
+            if (id == strand.tree.root() || strand.tree[id].function != FunctionTable::too_deep) continue;
+            return fmt::format(
+                "{} went more than {} calls deep; what ran below that is counted together, not by function",
+                strand.name, max_call_depth);
+        }
+    }
+    return "";
 }
 
 }  // namespace cstrace::report

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -35,8 +36,9 @@ public:
     std::vector<uint32_t> children(uint32_t parent) const;
     // Makes `function` the caller of everything so far, and returns its node.
     uint32_t add_outermost(uint32_t function);
-    // Adds the counts of `other`. With `plain`, frames of one function become one node however they were entered.
-    void add(const CallTree& other, bool plain);
+    // Adds the counts of `other`. `same_as`, if not empty, gives for each function the one to count it as, however
+    // it was entered.
+    void add(const CallTree& other, std::span<const uint32_t> same_as = {});
     // The outermost calls of the chosen functions, with everything below them.
     CallTree rooted_at(const std::vector<bool>& chosen) const;
     // For each node, the instructions in it and below it.
@@ -44,7 +46,7 @@ public:
     void clear();
 
 private:
-    void add_below(const CallTree& other, uint32_t from, uint32_t to, bool plain);
+    void add_below(const CallTree& other, uint32_t from, uint32_t to, std::span<const uint32_t> same_as);
 
     std::vector<Node> nodes_ = std::vector<Node>(1);
     uint32_t root_ = 0;
@@ -60,5 +62,8 @@ struct StrandCalls {
 // Selected functions become the roots.
 std::vector<StrandCalls> build_call_trees(const tracefile::Trace& trace, const Walk& walk, Selection selection,
                                           FunctionTable& functions);
+
+// What to tell the user if any stack was deeper than the limit; otherwise empty.
+std::string depth_warning(const std::vector<StrandCalls>& strands);
 
 }  // namespace cstrace::report

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <unordered_map>
 
 #include "base/text.h"
 #include "report/names.h"
@@ -12,7 +13,7 @@ namespace {
 
 std::string_view entry_note(Entry entry, Role role) {
     switch (entry) {
-    case Entry::tail_call: return role == Role::cold ? "" : "  (tail call)";
+    case Entry::tail_call: return role == Role::cold || role == Role::resolver ? "" : "  (tail call)";
     case Entry::signal: return "  (signal)";
     case Entry::exception: return "  (exception)";
     default: return "";
@@ -98,11 +99,15 @@ void write_call_trees(const std::vector<StrandCalls>& strands, const FunctionTab
 }
 
 void write_folded(const std::vector<StrandCalls>& strands, const FunctionTable& functions, Output& out) {
-    std::map<std::string, CallTree> by_comm;
-    for (const StrandCalls& strand : strands) by_comm[folded_name(strand.comm)].add(strand.tree, true);
     std::vector<std::string> names;
-    names.reserve(functions.size());
-    for (size_t id = 0; id < functions.size(); ++id) names.push_back(folded_name(functions[id].name));
+    std::vector<uint32_t> same_as;  // functions of different binaries can share a name
+    std::unordered_map<std::string, uint32_t> by_name;
+    for (uint32_t id = 0; id < functions.size(); ++id) {
+        names.push_back(folded_name(functions[id].name));
+        same_as.push_back(by_name.try_emplace(names.back(), id).first->second);
+    }
+    std::map<std::string, CallTree> by_comm;
+    for (const StrandCalls& strand : strands) by_comm[folded_name(strand.comm)].add(strand.tree, same_as);
     for (const auto& [comm, tree] : by_comm) {
         std::string stack = comm;
         fold_below(tree, tree.root(), names, stack, out);

@@ -10,7 +10,8 @@ namespace {
 
 Role role_of(std::string_view symbol) {
     if (symbol.ends_with("@plt")) return Role::stub;
-    if (symbol.starts_with("_dl_runtime_resolve")) return Role::resolver;
+    if (symbol == "_start") return Role::start;
+    if (symbol == ".plt" || symbol.starts_with("_dl_runtime_resolve")) return Role::resolver;
     if (symbol.find(".cold") != std::string_view::npos) return Role::cold;
     if (symbol.ends_with("setjmp") || symbol.ends_with("getcontext")) return Role::set_jump;
     return symbol == "_Unwind_Resume" ? Role::resume : Role::plain;

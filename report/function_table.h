@@ -17,6 +17,7 @@ constexpr size_t max_call_depth = 1024;
 enum class Role : uint8_t {
     plain,
     unnamed,   // no symbol covers it
+    start,     // where a program starts
     stub,      // in the PLT
     resolver,  // binds a stub on its first use
     cold,      // the rarely run part of another function

@@ -138,7 +138,7 @@ public:
         const uint64_t number = *executed_ + 1;
         *executed_ += block.instructions;
         if (!shown_) return;
-        if (margin_is_stale_ || !awaited_.empty() || gap_count_ != 0 || restarted_) [[unlikely]] {
+        if (margin_is_stale_ || !awaited_.empty() || gap_count_ != 0 || cycles_ != 0 || restarted_) [[unlikely]] {
             prepare_for_run(number);
         }
         BlockLines& lines = blocks_.get(block, [&] { return formatter_.format(block); });
@@ -186,19 +186,22 @@ public:
     }
 
     void on_cycles(uint32_t elapsed, const decode::Block* /*last_run*/) override {
-        if (shown_) note(style_.faint("-- " + counted(elapsed, "cycle")));
+        if (!shown_) return;
+        if (gap_count_ != 0) write_folded_notes();
+        announce_context();
+        cycles_ += elapsed;
     }
 
     void on_gap(const decode::Gap& gap) override {
         if (!shown_) return;
-        if (gap_count_ != 0 && gap != gap_) write_gap();
+        if (gap_count_ != 0 && gap != gap_) write_folded_notes();
         announce_context();
         if (gap_count_++ == 0) gap_ = gap;
         follows_run_ = restarted_ = false;
     }
 
     void finish() {
-        write_gap();
+        write_folded_notes();
         end_line();
     }
 
@@ -212,19 +215,20 @@ private:
 
     void announce_context() {
         if (context_ == announced_) return;
-        write_gap();
+        write_folded_notes();
         announced_ = context_;
         write_note(style_.heading("== " + context_));
         follows_run_ = false;
     }
 
     void note(const std::string& text) {
-        write_gap();
+        write_folded_notes();
         announce_context();
         write_note(text);
     }
 
-    void write_gap() {
+    void write_folded_notes() {
+        if (cycles_ != 0) write_note(style_.faint("-- " + counted(std::exchange(cycles_, 0), "cycle")));
         if (gap_count_ == 0) return;
         const std::string times = gap_count_ == 1 ? "" : fmt::format(" ({} times)", with_commas(gap_count_));
         write_note(style_.problem(fmt::format("-- gap: {}{}", gap_name(gap_), times)));
@@ -259,6 +263,7 @@ private:
     disasm::SourceLine last_line_;
     decode::Gap gap_{};  // equal gaps in a row are written once
     uint64_t gap_count_ = 0;
+    uint64_t cycles_ = 0;  // and so are cycle counts in a row
     bool shown_ = true;
     bool margin_is_stale_ = true;
     bool follows_run_ = false;

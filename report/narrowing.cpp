@@ -8,7 +8,6 @@
 #include "base/text.h"
 #include "report/block_cache.h"
 #include "report/names.h"
-#include "report/strands.h"
 
 namespace cstrace::report {
 namespace {
@@ -65,13 +64,14 @@ public:
           range_(selection.range.value_or(InstructionRange{})),
           sink_(sink),
           strands_(std::move(strands)),
-          one_strand_(selection.tid.value_or(0) > 0 || known_tids(trace).size() == 1) {
+          one_strand_(selection.strand || selection.tid.value_or(0) > 0 || known_tids(trace).size() == 1) {
         show(!selection.tid && !selection.cpu && starts_shown());
     }
 
     void on_context(const decode::Context& context) override {
         const std::optional<int> cpu = trace_.sources[context.source].cpu;
-        context_passes_ = (!selection_.tid || std::cmp_equal(*selection_.tid, context.thread->tid)) &&
+        context_passes_ = (!selection_.strand || *selection_.strand == strand_of(context)) &&
+                          (!selection_.tid || std::cmp_equal(*selection_.tid, context.thread->tid)) &&
                           (!selection_.cpu || (cpu && std::cmp_equal(*selection_.cpu, *cpu)));
         strand_ = &strands_[strand_of(context)];
         seen_.emplace(strand_of(context), strand_name(trace_, context));

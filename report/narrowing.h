@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "decode/decoder.h"
+#include "report/strands.h"
 
 namespace cstrace::report {
 
@@ -29,12 +30,13 @@ InstructionRange parse_instruction_range(std::string_view text);
 struct Selection {
     std::vector<std::string> functions;
     BinaryFilter binary;
+    std::optional<StrandKey> strand;
     std::optional<uint64_t> tid;
     std::optional<uint64_t> cpu;
     std::optional<InstructionRange> range;
     std::optional<uint64_t> last;  // of each strand's instructions that pass the other fields
 
-    bool takes_all() const { return functions.empty() && !binary && !tid && !cpu && !range && !last; }
+    bool takes_all() const { return functions.empty() && !binary && !strand && !tid && !cpu && !range && !last; }
 };
 
 // Gets every event, since instruction numbers and call stacks depend on those that are not shown.

@@ -19,26 +19,26 @@ std::string short_path(const decode::BinaryProfile& binary) { return printable(f
 void write_thread_table(const decode::Profile& profile, size_t top, Output& out) {
     if (profile.threads.size() < 2) return;
     std::vector<decode::ThreadCount> threads = profile.threads;
-    uint64_t all = 0;
-    for (const decode::ThreadCount& thread : threads) all += thread.instructions;
     const size_t total = keep_heaviest(threads, top, [](const auto& thread) { return thread.instructions; });
     Columns table({"instructions", "share", "pid", "tid", "name"}, 4);
     for (const decode::ThreadCount& thread : threads) {
-        table.add({with_commas(thread.instructions), share_text(thread.instructions, all), std::to_string(thread.pid),
-                   std::to_string(thread.tid), printable(thread.comm)});
+        table.add({with_commas(thread.instructions), share_text(thread.instructions, profile.instructions),
+                   std::to_string(thread.pid), std::to_string(thread.tid), printable(thread.comm)});
     }
-    table.write(out, all == profile.instructions ? "Threads" : "Threads, in all binaries", total);
+    table.write(out, "Threads", total);
 }
 
 void write_binary_table(const decode::Profile& profile, size_t top, Output& out) {
     std::vector<const decode::BinaryProfile*> binaries;
     for (const decode::BinaryProfile& binary : profile.binaries) binaries.push_back(&binary);
     const size_t total = keep_heaviest(binaries, top, [](const auto* binary) { return binary->instructions; });
-    Columns table({"instructions", "share", "binary", "build ID"}, 2);
+    Columns table({"instructions", "share", "taken branches", "binary", "build ID"}, 3);
     for (const decode::BinaryProfile* binary : binaries) {
         const bool has_namesake = std::ranges::count(profile.binaries, binary->path, &decode::BinaryProfile::path) > 1;
+        uint64_t taken = 0;
+        for (const decode::EdgeCount& edge : binary->edges) taken += edge.count;
         table.add({with_commas(binary->instructions), share_text(binary->instructions, profile.instructions),
-                   printable(binary->path), has_namesake ? printable(binary->build_id) : ""});
+                   with_commas(taken), printable(binary->path), has_namesake ? printable(binary->build_id) : ""});
     }
     table.write(out, "Binaries", total);
 }

@@ -8,6 +8,8 @@ void StackTracker::on_context(const decode::Context& context) {
         found = strands_.emplace(strand_of(context), Strand{{functions_, make_listener_(context)}}).first;
     }
     strand_ = &found->second;
+    if (early_gap_ && shown_) strand_->stack.on_gap(*early_gap_);
+    early_gap_.reset();
 }
 
 void StackTracker::on_run(const decode::Block& block, bool taken) {
@@ -42,7 +44,13 @@ void StackTracker::on_timestamp(uint64_t ticks) {
 }
 
 void StackTracker::on_gap(const decode::Gap& gap) {
-    if (strand_ != nullptr) strand_->stack.on_gap(gap);
+    if (strand_ == nullptr) {
+        if (!early_gap_) early_gap_ = gap;
+    } else if (concerns_one_strand(gap)) {
+        strand_->stack.on_gap(gap);
+    } else {
+        for (auto& [key, strand] : strands_) strand.stack.on_gap(gap);
+    }
 }
 
 void StackTracker::finish() {

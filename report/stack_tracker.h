@@ -11,7 +11,7 @@
 namespace cstrace::report {
 
 // Keeps a call stack for each strand of one walk.
-class StackTracker final : public NarrowedSink {
+class StackTracker : public NarrowedSink {
 public:
     // Asked once for each strand.
     using MakeListener = std::function<StackListener&(const decode::Context&)>;
@@ -30,7 +30,10 @@ public:
 
     // Leaves the frames that are still open at the end of the walk.
     void finish();
+
+protected:
     const CallStack& current() const { return strand_->stack; }
+    bool shown() const { return shown_; }
 
 private:
     struct Strand {
@@ -51,6 +54,7 @@ private:
     Strands<Strand> strands_;
     Strand* strand_ = nullptr;
     bool shown_ = true;
+    std::optional<decode::Gap> early_gap_;  // one that came before any context
     BlockCache<Stretch> stretches_;
     std::vector<Stretch> later_stretches_;
 };

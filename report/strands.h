@@ -16,6 +16,13 @@ inline StrandKey strand_of(const decode::Context& context) {
     return {context.thread->id, context.thread->tid > 0 ? 0 : context.source};
 }
 
+// Whether a gap lies in the current strand's own path. Lost bytes could have been any strand's.
+inline bool concerns_one_strand(const decode::Gap& gap) {
+    using enum decode::GapCause;
+    return gap.cause == missing_code || gap.cause == wrong_code || gap.cause == ambiguous_mapping ||
+           gap.cause == unknown_thread;
+}
+
 template <typename State>
 using Strands = std::map<StrandKey, State>;
 

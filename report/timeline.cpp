@@ -241,7 +241,8 @@ TimelineSummary write_timeline(const tracefile::Trace& trace, const Walk& walk, 
     });
     walk(surveyor);
 
-    Canvas canvas{.out = out, .depth = depth};
+    constexpr size_t deepest_for_perfetto = 250;  // its importer limits the nesting
+    Canvas canvas{.out = out, .depth = std::min(depth, deepest_for_perfetto)};
     choose_unit(trace, surveys, canvas);
     canvas.roots = roots.empty() ? std::vector(functions.size(), true) : functions.find(roots);
     for (uint32_t id = 0; id < functions.size(); ++id) {
@@ -252,7 +253,7 @@ TimelineSummary write_timeline(const tracefile::Trace& trace, const Walk& walk, 
                                       : "");
     }
 
-    out.print(R"({{"displayTimeUnit":"ns","otherData":{{"emulated":{}}},"traceEvents":[)", trace.origin.emulated);
+    out.print(R"({{"otherData":{{"emulated":{}}},"traceEvents":[)", trace.origin.emulated);
     Strands<Track> tracks;
     StackTracker painter(functions, [&](const decode::Context& context) -> StackListener& {
         const StrandKey key = strand_of(context);

@@ -1,0 +1,51 @@
+"""Builds and records the programs in programs/, each once for all the tests that read it."""
+import functools
+import os
+import tempfile
+from pathlib import Path
+
+from support import corpus, cross_compile, cstrace
+
+PROGRAMS = Path(__file__).parent / 'programs'
+ENVIRONMENT = {'PATH': os.environ['PATH']}  # the C library's path depends on it, and pytest's own changes with each test
+_scratch = tempfile.TemporaryDirectory(prefix='cstrace-tests-')
+
+
+@functools.cache
+def program(source, *flags):
+    compiler = 'aarch64-linux-gnu-g++' if source.endswith('.cpp') else 'aarch64-linux-gnu-gcc'
+    output = Path(tempfile.mkdtemp(dir=_scratch.name)) / Path(source).stem
+    return cross_compile(output, PROGRAMS / source, *flags, compiler=compiler)
+
+
+@functools.cache
+def recording(binary, *arguments, options=()):
+    trace = Path(tempfile.mkdtemp(dir=_scratch.name)) / 'perf.data'
+    cstrace('record', '--emulate', '-o', trace, *options, '--', binary, *arguments, env=ENVIRONMENT)
+    return trace
+
+
+def from_board(name):
+    """The arguments that read one of perf's recordings in the corpus."""
+    return corpus(f'perf/{name}.data'), '--symfs', corpus('perf/symfs')
+
+
+def line_of(source, text):
+    """The number of the only line of a program that holds `text`."""
+    [number] = [i for i, line in enumerate((PROGRAMS / source).read_text().splitlines(), 1) if text in line]
+    return number
+
+
+def bare_metal_trace(path, interrupted):
+    """Writes the ETMv4 of interrupted.S, with or without an IRQ inside `work`, and returns the arguments that read it."""
+    main, work, vector = 0x1000, 0x100c, 0x1018
+    taken, irq = b'\xf7', b'\x06\x1d'
+
+    def address(value, header=b'\x9d'):
+        return header + bytes([value >> 2 & 0x7f, value >> 9 & 0x7f]) + (value >> 16).to_bytes(6, 'little')
+
+    start = bytes(11) + b'\x80\x01\x01\x00\x04' + address(main, b'\x85') + b'\x31'  # at EL1
+    handler = irq + address(work + 4) + address(vector) + taken * 2 + address(vector + 4) + taken + address(work + 4)
+    path.write_bytes(start + taken + handler * interrupted + taken + address(main + 8) + taken)
+    image = program('interrupted.S', '-nostdlib', '-static', '-Wl,-Ttext=0x1000,-e,main,--build-id=none')
+    return path, '--raw', '--unframed', '--image', f'{image}@0'
