@@ -22,12 +22,17 @@ public:
         if (block.id < facts_.size() && facts_[block.id]) [[likely]] {
             return *facts_[block.id];
         }
+        return add(block, make);
+    }
+
+private:
+    template <typename Make>
+    [[gnu::noinline]] Facts& add(const decode::Block& block, Make make) {
         if (block.id == partial_block) return partial_.emplace(make());
         if (block.id >= facts_.size()) facts_.resize(block.id + 1);
         return facts_[block.id].emplace(make());
     }
 
-private:
     std::vector<std::optional<Facts>> facts_;
     std::optional<Facts> partial_;
 };

@@ -59,7 +59,7 @@ void add_arc_rows(const CallGraph& graph, std::vector<CallGraph::Arc> arcs, std:
         table.add({with_commas(arc.inclusive), "", "", arc.calls == 0 ? "-" : with_commas(arc.calls),
                    fmt::format("  {} {}", relation, brief_name(graph.functions[arc.function].name))});
     }
-    if (total > arcs.size()) table.add({"", "", "", "", fmt::format("  {} {} more", relation, total - arcs.size())});
+    if (total > arcs.size()) table.add({"", "", "", "", fmt::format("    and {} more", total - arcs.size())});
 }
 
 }  // namespace

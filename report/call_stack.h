@@ -57,7 +57,9 @@ public:
     void end_run(const decode::Block& block, bool taken) {
         last_ = &block;
         last_taken_ = taken;
-        pending_ = taken && block.last.flow != disasm::Flow::jump ? Pending::branch : Pending::nothing;
+        const Pending if_taken = block.last.flow == disasm::Flow::jump ? Pending::nothing : Pending::branch;
+        pending_ =
+            static_cast<Pending>(static_cast<int>(if_taken) * static_cast<int>(taken));  // too random to branch on
     }
     void on_target(const decode::Location& to) {
         target_ = to.runtime_address();

@@ -14,26 +14,39 @@
 namespace cstrace::report {
 namespace {
 
-// What starts each line: the instruction's number and the thread. It counts in decimal, since formatting a number
-// would cost more than all the rest of a line.
+// What starts each line: the instruction's number and the thread. Formatting the number would cost more than all the
+// rest of a line, so its last three digits come from a table.
 class Margin {
 public:
     static constexpr size_t digits = 11, size = digits + 8;
 
-    void reset(uint64_t number, std::string_view thread) {
-        const std::string text = fmt::format("{:>{}} {:>7.7}", number, digits, thread);
+    void reset(uint64_t number, const std::string& thread) {
+        thread_ = thread;
+        thousands_ = number / 1000;
+        units_ = number % 1000;
+        const std::string text = fmt::format("{:>{}} {:>7.7}", number, digits, thread_);
         std::memcpy(text_.data(), text.data() + text.size() - size, size);
     }
     void add(uint64_t amount) {
-        for (size_t i = digits; amount != 0 && i-- > 0; amount /= 10) {
-            amount += text_[i] & 0xf;  // a space counts as 0
-            text_[i] = static_cast<char>('0' + amount % 10);
-        }
+        units_ += amount;
+        if (units_ >= 1000 || thousands_ == 0) reset(1000 * thousands_ + units_, thread_);
     }
-    void copy_to(char* line) const { std::memcpy(line, text_.data(), size); }
+    void copy_to(char* line) const {
+        std::memcpy(line, text_.data(), size);
+        if (thousands_ != 0) std::memcpy(line + digits - 3, &three_digits[3 * units_], 3);
+    }
 
 private:
+    static constexpr auto three_digits = [] {
+        std::array<char, 3000> table{};
+        for (size_t i = 0; i < table.size(); ++i) table[i] = '0' + i / 3 / std::array{100, 10, 1}[i % 3] % 10;
+        return table;
+    }();
+
     std::array<char, size> text_{};
+    std::string thread_;
+    uint64_t thousands_ = 0;
+    uint64_t units_ = 0;
 };
 
 // A block's lines, with blank margins, and without the end of the last line.
@@ -138,32 +151,32 @@ public:
         const uint64_t number = *executed_ + 1;
         *executed_ += block.instructions;
         if (!shown_) return;
-        if (margin_is_stale_ || !awaited_.empty() || gap_count_ != 0 || cycles_ != 0 || restarted_) [[unlikely]] {
+        if (margin_is_stale_ || awaits_target_ || gap_count_ != 0 || cycles_ != 0 || restarted_) [[unlikely]] {
             prepare_for_run(number);
         }
-        BlockLines& lines = blocks_.get(block, [&] { return formatter_.format(block); });
-        if (!lines.first_quote.empty() && !same_line(lines.first_line, last_line_)) out_.write(lines.first_quote);
+        const BlockLines& lines = blocks_.get(block, [&] { return formatter_.format(block); });
+        if (!lines.first_quote.empty() && !same_line(lines.first_line, last_line_)) page_ += lines.first_quote;
         last_line_ = lines.last_line;
+        const size_t start = page_.size();
+        page_ += lines.text;
         const uint64_t step = lines.margins.size() == 1 ? block.instructions : 1;
         for (const uint32_t offset : lines.margins) {
-            margin_.copy_to(&lines.text[offset]);
+            margin_.copy_to(&page_[start + offset]);
             margin_.add(step);
         }
-        out_.write(lines.text);
-        out_.write(lines.ending[taken ? 1 : 0]);
+        page_ += lines.ending[taken ? 1 : 0];
         follows_run_ = true;
-        if (taken && !block.has_fixed_target()) {
-            awaited_ = "\n";
-        } else {
-            out_.write("\n");
-        }
+        awaits_target_ = taken && !block.has_fixed_target();
+        if (!awaits_target_) page_ += '\n';
+        if (page_.size() >= page_size) write_page();
     }
 
     void on_target(const decode::Block& /*from*/, const decode::Location& to) override {
-        if (awaited_.empty()) return;
-        const auto [cached, is_new] = targets_[to.binary].try_emplace(to.address);
-        if (is_new) cached->second = formatter_.target(to);
-        out_.write(cached->second);
+        if (!awaits_target_) return;
+        auto& [binary, text] = targets_[to.runtime_address()];
+        if (text.empty() || binary != to.binary) text = formatter_.target(to);
+        binary = to.binary;
+        page_ += text;
         end_line();
     }
 
@@ -203,11 +216,20 @@ public:
     void finish() {
         write_folded_notes();
         end_line();
+        write_page();
     }
 
 private:
+    static constexpr size_t page_size = 16 << 10;
+
+    void write_page() {
+        out_.write(page_);
+        page_.clear();
+    }
+
     void prepare_for_run(uint64_t number) {
-        finish();
+        write_folded_notes();
+        end_line();
         announce_context();
         if (std::exchange(restarted_, false) && follows_run_) write_note(style_.event("-- tracing stops and restarts"));
         if (std::exchange(margin_is_stale_, false)) margin_.reset(number, thread_);
@@ -236,15 +258,15 @@ private:
     }
 
     void write_note(const std::string& text) {
-        constexpr size_t most_held = 4096;
-        if (awaited_.size() > most_held) end_line();
-        if (awaited_.empty()) return out_.write(text + '\n');
-        awaited_.append(text).append("\n");
+        if (held_notes_.size() >= page_size) end_line();
+        (awaits_target_ ? held_notes_ : page_).append(text).append("\n");
+        if (page_.size() >= page_size) write_page();
     }
 
     void end_line() {
-        out_.write(awaited_);
-        awaited_.clear();
+        if (!std::exchange(awaits_target_, false)) return;
+        page_ += '\n';
+        if (!held_notes_.empty()) page_ += std::exchange(held_notes_, "");
     }
 
     const tracefile::Trace& trace_;
@@ -252,14 +274,16 @@ private:
     Style style_;
     BlockFormatter formatter_;
     BlockCache<BlockLines> blocks_;
-    std::unordered_map<const decode::Binary*, std::unordered_map<uint64_t, std::string>> targets_;
+    std::unordered_map<uint64_t, std::pair<const decode::Binary*, std::string>> targets_;
     Strands<uint64_t> strands_;
     uint64_t* executed_ = nullptr;
     Margin margin_;
     std::string thread_;
     std::string context_;
     std::string announced_;
-    std::string awaited_;  // while a line waits for its branch's target: its newline, and the notes that came since
+    std::string page_;        // lines on their way out, whose margins are filled in here
+    std::string held_notes_;  // those that came while a line awaits its branch's target
+    bool awaits_target_ = false;
     disasm::SourceLine last_line_;
     decode::Gap gap_{};  // equal gaps in a row are written once
     uint64_t gap_count_ = 0;

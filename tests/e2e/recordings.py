@@ -7,7 +7,8 @@ from pathlib import Path
 from support import corpus, cross_compile, cstrace
 
 PROGRAMS = Path(__file__).parent / 'programs'
-ENVIRONMENT = {'PATH': os.environ['PATH']}  # the C library's path depends on it, and pytest's own changes with each test
+# The path through the C library depends on the environment, and pytest changes its own for each test.
+ENVIRONMENT = {'PATH': os.environ['PATH']}
 _scratch = tempfile.TemporaryDirectory(prefix='cstrace-tests-')
 
 
@@ -37,7 +38,7 @@ def line_of(source, text):
 
 
 def bare_metal_trace(path, interrupted):
-    """Writes the ETMv4 of interrupted.S, with or without an IRQ inside `work`, and returns the arguments that read it."""
+    """Writes the ETMv4 of interrupted.S, with or without an IRQ in `work`. Returns the arguments that read it."""
     main, work, vector = 0x1000, 0x100c, 0x1018
     taken, irq = b'\xf7', b'\x06\x1d'
 

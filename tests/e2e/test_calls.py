@@ -91,7 +91,8 @@ def slices(*arguments):
 
 @pytest.mark.parametrize('flags', [('-static',), ('-pie',)])
 def test_the_tree_survives_every_way_of_leaving_a_function(flags):
-    assert outline(recording(program('stacks.cpp', '-O2', *flags)), '--function', 'main', only=OWN_FUNCTIONS) == KNOWN_TREE
+    trace = recording(program('stacks.cpp', '-O2', *flags))
+    assert outline(trace, '--function', 'main', only=OWN_FUNCTIONS) == KNOWN_TREE
 
 
 def test_a_library_function_hangs_below_its_caller_and_not_its_stub():
@@ -111,7 +112,8 @@ def test_a_filter_does_not_deepen_the_stack():
 def test_each_thread_and_program_has_its_own_stack():
     assert outline(*from_board('threads'), '--function', 'worker') == (
         '1 worker\n  1,000 first\n1 worker\n  2,000 second\n1 worker\n  3,000 third\n')
-    assert outline(*from_board('fork-exec')).endswith('- main\n  200 in_child\n1 _start\n  1 main\n    300 after_exec\n')
+    assert outline(*from_board('fork-exec')).endswith(
+        '- main\n  200 in_child\n1 _start\n  1 main\n    300 after_exec\n')
 
 
 def test_a_traced_interrupt_handler_hangs_below_what_it_interrupted(tmp_path):
@@ -154,7 +156,8 @@ def test_inclusive_counts_count_recursion_once(trace):
     assert {arc['name']: arc['calls'] for arc in functions['recurse']['callers']} == {'main': 1, 'recurse': 2}
     assert {arc['name']: arc['inclusive'] for arc in functions['leaf']['callers']} == dict.fromkeys(
         ['recurse', 'tail_second', 'on_signal'], one_leaf)
-    assert re.search(r' 3  recurse in stacks\n.* 1    called by main\n', cstrace('profile', '--calls', '--top', '0', trace).stdout)
+    text = cstrace('profile', '--calls', '--top', '0', trace).stdout
+    assert re.search(r' 3  recurse in stacks\n.* 1    called by main\n', text)
 
 
 def test_a_timeline_without_time_counts_instructions_and_says_so(trace):
@@ -184,7 +187,8 @@ def test_a_timeline_follows_timestamps():
 def test_a_timeline_has_a_track_a_thread_and_marks_gaps():
     found, _, tracks = slices(*from_board('threads'))
     assert len(tracks) == 4
-    assert sorted(collections.Counter(tid for tid, stack, _, _ in found if len(stack) == 3).values()) == [1000, 2000, 3000]
+    innermost = collections.Counter(tid for tid, stack, _, _ in found if len(stack) == 3)
+    assert sorted(innermost.values()) == [1000, 2000, 3000]
     found, gaps, _ = slices(*from_board('wrapped'))
     assert gaps and sum(stack == ('_start', 'main', 'leaf') for _, stack, _, _ in found) == 12567
 

@@ -16,7 +16,8 @@ def binary():
 
 def test_it_names_the_if_that_parted_two_runs(binary):
     text = cstrace('diff', recording(binary, 'n', 'n'), recording(binary, 'y', 'n'), status=1).stdout
-    assert re.search(rf'part at decide\+0x\w+ \(counted\.c:{line_of("counted.c", "part here")}\)\n.*if \(first == ', text)
+    line = line_of('counted.c', 'part here')
+    assert re.search(rf'part at decide\+0x\w+ \(counted\.c:{line}\)\n.*if \(first == ', text)
     assert 'takes the branch' in text and 'does not take the branch' in text
     assert re.search(rf'#0  decide.*\n  #1  main\+0x\w+ \(counted\.c:{line_of("counted.c", "decide(argv")}\)', text)
     assert re.search(r'cmp .*\n.* b\.\w+ .*taken\n\nFunctions', text)
@@ -40,7 +41,8 @@ def test_load_addresses_do_not_matter(tmp_path):
     binary = program('counted.c', '-O1', '-pie')
     starts = set()
     for name, space in ('a', '4G'), ('b', '64G'):
-        cstrace('record', '--emulate', '-o', tmp_path / name, '--', binary, env={**os.environ, 'QEMU_RESERVED_VA': space})
+        environment = {**os.environ, 'QEMU_RESERVED_VA': space}
+        cstrace('record', '--emulate', '-o', tmp_path / name, '--', binary, env=environment)
         events = cstrace('decode', tmp_path / name, '--format', 'jsonl', '--function', 'main').stdout.splitlines()
         starts.add(json.loads(events[1])['start'])
     assert len(starts) == 2

@@ -91,7 +91,8 @@ def test_narrowing_cuts_thumb_code_too():
     arguments = corpus('snapshots/trace_cov_a15'), '--disasm'
     whole = [row[:4] for row in rows(*arguments)]
     for first in range(20, 30):
-        assert [row[:4] for row in rows(*arguments, '--instructions', f'{first}..{first + 1}')] == whole[first - 1:first + 1]
+        part = rows(*arguments, '--instructions', f'{first}..{first + 1}')
+        assert [row[:4] for row in part] == whole[first - 1:first + 1]
 
 
 def test_narrowing_by_thread_cpu_and_binary():
@@ -136,7 +137,8 @@ def test_a_request_that_shows_nothing_says_why(trace, options, message):
 
 
 def test_it_stops_quietly_when_its_reader_does(trace):
-    with subprocess.Popen([CSTRACE, 'decode', '--disasm', trace], stdout=subprocess.PIPE, stderr=subprocess.PIPE) as child:
+    command = [CSTRACE, 'decode', '--disasm', trace]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as child:
         child.stdout.readline()
         child.stdout.close()
         assert (child.stderr.read(), child.wait()) == (b'', -signal.SIGPIPE)

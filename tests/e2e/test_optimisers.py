@@ -17,7 +17,8 @@ def binary(request, tmp_path_factory):
     # lld puts the code in a later segment, in the middle of a page, so that the three address bases all differ.
     folder = tmp_path_factory.mktemp('lld')
     run(tool('aarch64-linux-gnu-gcc'), '-c', *flags[:2], PROGRAMS / 'counted.c', '-o', folder / 'counted.o')
-    run(tool('clang-19'), '--target=aarch64-linux-gnu', '-fuse-ld=lld', *flags[2:], 'counted.o', '-o', 'counted', cwd=folder)
+    run(tool('clang-19'), '--target=aarch64-linux-gnu', '-fuse-ld=lld', *flags[2:], 'counted.o', '-o', 'counted',
+        cwd=folder)
     return folder / 'counted'
 
 
@@ -32,8 +33,8 @@ def check_call_targets(text):
 
 
 def test_create_gcov_finds_the_known_counts(binary, tmp_path):
-    run(tool('create_gcov'), f'--binary={binary}', '--profiler=text', f'--profile={export(binary, "autofdo", tmp_path)}',
-        '--gcov=out', '--gcov_version=1', cwd=tmp_path)
+    run(tool('create_gcov'), f'--binary={binary}', '--profiler=text',
+        f'--profile={export(binary, "autofdo", tmp_path)}', '--gcov=out', '--gcov_version=1', cwd=tmp_path)
     text = run(tool('dump_gcov'), '--gcov_version=1', 'out', cwd=tmp_path).stdout
     heads = dict(re.findall(r'^(\w+) total:\d+ head:(\d+)$', text, re.M))
     assert heads.items() >= {'work': '1', 'common': '900', 'rare': '100'}.items()
@@ -46,13 +47,15 @@ def test_llvm_profgen_finds_the_known_counts(binary, tmp_path):
         '--format=text', '--output', tmp_path / 'out')
     text = (tmp_path / 'out').read_text()
     heads = dict(re.findall(r'^(\w+):\d+:(\d+)$', text, re.M))
-    assert heads == {'main': '1', 'work': '1', 'common': '900', 'rare': '100', 'usual_handler': '750', 'other_handler': '250'}
+    assert heads == {'main': '1', 'work': '1', 'common': '900', 'rare': '100', 'usual_handler': '750',
+                     'other_handler': '250'}
     check_call_targets(text)
     assert re.search(r'^ 9(\.\d+)?: 7000$', text, re.M)
 
 
 def test_perf2bolt_finds_the_known_counts_and_no_mismatch(binary, tmp_path):
-    done = run(tool('perf2bolt-19'), '--aggregate-only', '--pa', '-p', export(binary, 'bolt', tmp_path), '-o', tmp_path / 'out', binary)
+    done = run(tool('perf2bolt-19'), '--aggregate-only', '--pa', '-p', export(binary, 'bolt', tmp_path),
+               '-o', tmp_path / 'out', binary)
     assert 'traces mismatching disassembled function contents: 0 ' in done.stdout
     assert 'involving unknown regions: 0 ' in done.stdout
     edges = [line.split() for line in (tmp_path / 'out').read_text().splitlines()]
@@ -71,7 +74,8 @@ def test_perf2bolt_finds_the_known_counts_and_no_mismatch(binary, tmp_path):
 def test_one_file_is_for_one_binary():
     traces = [recording(program('counted.c', level, '-static')) for level in ('-O1', '-O2')]
     assert 'choose it with --binary' in cstrace('profile', *traces, '--format', 'llvm', status=2).stderr
-    assert 'no code of libm.so.6' in cstrace('profile', traces[0], '--format', 'bolt', '--binary', 'libm.so.6', status=2).stderr
+    empty = cstrace('profile', traces[0], '--format', 'bolt', '--binary', 'libm.so.6', status=2)
+    assert 'no code of libm.so.6' in empty.stderr
 
 
 def test_the_manuals_recipe_leaves_fewer_taken_branches(tmp_path):
@@ -79,7 +83,8 @@ def test_the_manuals_recipe_leaves_fewer_taken_branches(tmp_path):
         tool(name)
     (tmp_path / 'samples').symlink_to(ROOT / 'samples')
     script = ''.join(re.findall(r'```sh\n(.*?)```', (ROOT / 'docs/optimisation.md').read_text(), re.S))
-    output = run('sh', '-ec', script, cwd=tmp_path, env={**os.environ, 'PATH': f'{CSTRACE.parent}:{os.environ["PATH"]}'}).stdout
+    environment = {**os.environ, 'PATH': f'{CSTRACE.parent}:{os.environ["PATH"]}'}
+    output = run('sh', '-ec', script, cwd=tmp_path, env=environment).stdout
     results = re.findall(r'\d+ words.*', output)
     assert len(results) == 3 and len(set(results)) == 1
     assert 'traces mismatching disassembled function contents: 0 ' in output

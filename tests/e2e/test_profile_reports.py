@@ -24,7 +24,8 @@ def test_the_text_gives_functions_and_branches_with_their_lines(trace):
     assert re.match(r'[\d,]+ instructions, recorded under emulation\n\n', text)
     assert re.search(r' 900  counted  common$', text, re.M)
     hottest = text.partition('Hottest branches')[2].partition('only went one way')[0]
-    assert re.search(rf' 1,000 +[19]0\.0%  counted +0x\w+  counted\.c:{line_of("counted.c", "one in ten")} +work\+', hottest)
+    line = line_of('counted.c', 'one in ten')
+    assert re.search(rf' 1,000 +[19]0\.0%  counted +0x\w+  counted\.c:{line} +work\+', hottest)
     one_sided = cstrace('profile', trace, '--top', '0').stdout.partition('only went one way')[2]
     assert re.search(rf' 1 +(always|never) .* counted\.c:{line_of("counted.c", "argc > 2")} +main\+', one_sided)
 
@@ -57,8 +58,11 @@ def test_a_mistyped_function_suggests_the_nearest(trace):
     assert 'did you mean work?' in cstrace('profile', trace, '--annotate', 'wrok', status=2).stderr
 
 
-@pytest.mark.parametrize('name', ['parse_lsda_header', 'parse_lsda_header(_Unwind_Context*, unsigned char const*, lsda_header_info*)',
-                                  '_ZL17parse_lsda_headerP15_Unwind_ContextPKhP16lsda_header_info'])
+@pytest.mark.parametrize('name', [
+    'parse_lsda_header',
+    'parse_lsda_header(_Unwind_Context*, unsigned char const*, lsda_header_info*)',
+    '_ZL17parse_lsda_headerP15_Unwind_ContextPKhP16lsda_header_info',
+])
 def test_a_cpp_function_goes_by_its_bare_full_or_mangled_name(name):
     trace = recording(program('stacks.cpp', '-O2', '-static'))
     assert '\nparse_lsda_header(_Unwind_Context*, ' in cstrace('profile', trace, '--annotate', name).stdout
