@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "base/text.h"
 
@@ -45,6 +46,18 @@ bool simpleperf_has_flushed(const Timeline& timeline) {
     });
 }
 
+// A per-thread event is not inherited.
+bool has_untraced_child(const Timeline& timeline) {
+    std::set<int32_t> traced;
+    for (const Step& step : timeline.steps) {
+        if (step.kind == Step::Kind::start) traced.insert(step.tid);
+    }
+    return std::ranges::any_of(timeline.side_band, [&traced](const SideBand& record) {
+        const auto* fork = std::get_if<Fork>(&record);
+        return fork != nullptr && traced.contains(fork->parent_tid) && !traced.contains(fork->tid);
+    });
+}
+
 std::string explain_failed_start(const AuxtraceInfo& info) {
     constexpr uint32_t traces_contextidr_el2 = 1 << 15;
     const std::string others =
@@ -78,6 +91,10 @@ std::vector<Gap> find_untraced_time(const Timeline& timeline, const Session& ses
         }
         // cstrace stops the workload first, or reports the pause itself.
         paused |= session.cpu_wide && cpu.restarted && !origin.recorder.starts_with("cstrace");
+    }
+    if (per_thread && has_untraced_child(timeline)) {
+        gaps.push_back({GapCause::not_recorded, "new threads and children",
+                        "A per-thread recording does not follow them: record without --per-thread."});
     }
     if (paused) {
         gaps.push_back({GapCause::not_recorded, "pauses in recording",

@@ -110,7 +110,11 @@ private:
         for (const IniFile::Entry& entry : section.entries) {
             // A source that is named but not described is no error until its trace ID turns up.
             const SnapshotSource* source = sources_.find(entry.key);
-            if (source == nullptr) continue;
+            if (source == nullptr) {
+                trace_.notes.push_back(fmt::format("{}:{}: no device file describes a source named '{}'",
+                                                   metadata_.path, entry.line, entry.key));
+                continue;
+            }
             for (const std::string& name : split(entry.value, ',')) {
                 std::vector<const SnapshotSource*>& sources = buffers.get(name, metadata_, entry.line).sources;
                 if (std::ranges::count(sources, source) == 0) sources.push_back(source);

@@ -2,7 +2,8 @@
 import struct
 from dataclasses import dataclass
 
-LOST, AUX, HW_ID, FINISHED_ROUND, AUXTRACE_INFO, AUXTRACE, COMPRESSED, COMPRESSED2 = 2, 11, 21, 68, 70, 71, 81, 83
+LOST, FORK, SAMPLE, AUX, ITRACE_START, HW_ID = 2, 7, 9, 11, 12, 21
+TRACING_DATA, AUXTRACE_INFO, AUXTRACE, COMPRESSED, COMPRESSED2 = 66, 70, 71, 81, 83
 TRUNCATED, COLLISION, RAW = 1, 8, 0x100
 
 
@@ -50,7 +51,7 @@ class PerfData:
         with open(path, 'wb') as file:
             file.write(self.head)
             for _ in range(0, hole, 1 << 30):
-                file.write(bytes(Record(66, struct.pack('<Q', 1 << 30))))
+                file.write(bytes(Record(TRACING_DATA, struct.pack('<Q', 1 << 30))))
                 file.seek(1 << 30, 1)
             file.writelines(bytes(record) for record in self.records)
             end = file.tell()

@@ -85,7 +85,8 @@ def test_it_never_writes_over_an_input(archive, tmp_path):
     assert 'is an input' in cstrace('archive', archive, '-o', archive, status=2).stderr
     assert archive.read_bytes() == before
     program = shutil.copyfile(corpus('perf/symfs/opt/corpus/calls'), tmp_path / 'calls')
-    assert 'is an input' in cstrace('archive', corpus('perf/pipe.data'), '--symfs', tmp_path, '-o', program, status=2).stderr
+    refused = cstrace('archive', corpus('perf/pipe.data'), '--symfs', tmp_path, '-o', program, status=2)
+    assert 'is an input' in refused.stderr
 
 
 def test_a_cut_or_changed_archive_is_refused(archive, private):

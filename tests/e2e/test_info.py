@@ -14,7 +14,7 @@ def info(name, *options):
 def test_it_says_who_recorded_what():
     report = info('perf/threads-vhe.data', '--symfs', corpus('perf/symfs'))
     assert report['recorder'].startswith('perf 6.12') and 'cs_etm//u' in report['command_line']
-    assert (report['kernel_el'], report['traces_kernel'], report['emulated'], report['complete']) == (2, False, False, True)
+    assert [report[key] for key in ('kernel_el', 'traces_kernel', 'emulated', 'complete')] == [2, False, False, True]
     assert [(source['cpu'], source['buffer']) for source in report['sources']] == [
         (0, 'tmc_etf0'), (1, 'tmc_etf0'), (2, 'tmc_etf1'), (3, 'tmc_etf1')]
     assert len(report['threads']) == 4
@@ -26,10 +26,10 @@ def test_it_says_who_recorded_what():
                                   'simpleperf/perf_kernel.data', 'snapshots/TC2', 'snapshots/a55-test-tpiu'])
 def test_every_byte_is_accounted_for(name):
     funnel = info(name)['funnel']
-    parts = [funnel[part] for part in ('container', 'framing', 'other_sources', 'unsynchronised', 'block_engine', 'opencsd')]
+    parts = ('container', 'framing', 'other_sources', 'unsynchronised', 'block_engine', 'opencsd')
     path = corpus(name)
     file = path if path.is_file() else next(p for p in path.iterdir() if p.name in ('cstrace.bin', 'DSTREAM_0.bin'))
-    assert sum(parts) == funnel['file_bytes'] == file.stat().st_size
+    assert sum(funnel[part] for part in parts) == funnel['file_bytes'] == file.stat().st_size
 
 
 def test_missing_binaries_are_listed_by_what_they_cost():

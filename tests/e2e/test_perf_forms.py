@@ -103,12 +103,18 @@ def test_what_is_there_is_decoded_and_what_is_not_is_a_gap(recording, tmp_path, 
 
 
 def test_time_on_a_cpu_that_cannot_reach_the_sink_is_a_gap(recording, tmp_path):
-    start = recording.first(12)
-    elsewhere = pd.Record(12, start.body)
+    start = recording.first(pd.ITRACE_START)
+    elsewhere = pd.Record(pd.ITRACE_START, start.body)
     elsewhere.set_word(2, 3)
     recording.records.insert(recording.records.index(recording.first(pd.AUX)) + 1, elsewhere)
     report = counted(recording.write(tmp_path / 'two-sockets.data'))
     assert [(gap['cause'], gap['detail']) for gap in report['gaps']] == [('not-recorded', 'CPU 3')]
+
+
+def test_a_child_that_a_per_thread_recording_did_not_follow_is_a_gap(recording, tmp_path):
+    fork = pd.Record(pd.FORK, struct.pack('<4IQ', 175, 175, 176, 175, 0) + recording.first(pd.AUX).body[24:])
+    recording.records.append(fork)
+    assert gap_causes(counted(recording.write(tmp_path / 'forks.data'))) == {'not-recorded'}
 
 
 @pytest.mark.parametrize('name', ['per-thread.data', 'pipe.data', 'compressed.data'])
@@ -155,7 +161,7 @@ def test_other_files_get_advice(tmp_path, content, advice):
 
 
 def test_compressed_records_that_unpack_without_end_are_refused(recording, tmp_path):
-    samples = pd.zstd_frame(bytes(pd.Record(9, bytes(0xfff8 - 8)))[:8], zeros=0xfff8 - 8)
+    samples = pd.zstd_frame(bytes(pd.Record(pd.SAMPLE, bytes(0xfff8 - 8)))[:8], zeros=0xfff8 - 8)
     recording.records += [pd.Record(pd.COMPRESSED, samples * 1000)] * 16
     assert 'is refused' in cstrace('info', recording.write(tmp_path / 'bomb.data'), status=2).stderr
 
@@ -196,4 +202,5 @@ def test_simpleperf_recordings_parse_and_name_their_missing_binary(name):
     assert bytes.fromhex(missing['build_id']) in path.read_bytes()
     assert re.search(f'{missing["path"]} .*{missing["build_id"]}', cstrace('info', path).stdout)
     costliest = info['missing_binaries'][0]
-    assert re.search(f'{re.escape(costliest["path"])}.*{costliest["build_id"]}', cstrace('profile', path, status=2).stderr)
+    message = cstrace('profile', path, status=2).stderr
+    assert re.search(f'{re.escape(costliest["path"])}.*{costliest["build_id"]}', message)

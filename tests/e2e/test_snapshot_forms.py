@@ -103,7 +103,8 @@ def test_dstream_captures(snapshot, frames):
 
 
 def test_every_buffer_is_decoded(snapshot):
-    report = profile(snapshot(('=buffer0', '=buffer0,again\n[again]\nname=ETR\nfile=trace.bin'), ('_0=ETB', '_0=ETB,ETR')))
+    another = ('=buffer0', '=buffer0,again\n[again]\nname=ETR\nfile=trace.bin')
+    report = profile(snapshot(another, ('_0=ETB', '_0=ETB,ETR')))
     assert calls(report)['leaf'] == 2000 and {source['buffer'] for source in report['sources']} == {'ETB', 'ETR'}
 
 

@@ -23,8 +23,9 @@ def corrupt(data: bytes, chance: random.Random) -> bytes:
     for _ in range(chance.choice([1, 1, 3, 20])):
         # Headers are a small part of a file and most of its structure.
         at = chance.randrange(min(len(data), chance.choice([256, 2048, len(data), len(data)])))
-        filling = chance.choice([bytes([data[at] ^ 1 << chance.randrange(8)]), chance.randbytes(chance.choice([1, 4, 64])),
-                                 b'\xff' * 8, bytes(8), b'\xff\xff\xff\x7f'])
+        flipped = bytes([data[at] ^ 1 << chance.randrange(8)])
+        noise = chance.randbytes(chance.choice([1, 4, 64]))
+        filling = chance.choice([flipped, noise, b'\xff' * 8, bytes(8), b'\xff\xff\xff\x7f'])
         changed[at:at + len(filling)] = filling
     return bytes(changed[:len(data)])
 

@@ -55,7 +55,8 @@ def packets_seeds() -> Iterator[bytes]:
 
 
 def engines_seeds() -> Iterator[bytes]:
-    yield from (bytes([protocol]) + b'\xf6\xf7\xf8\xf7\x95\x03\xf7\xf6\x06\x05\x95\x06\x04\x95\x00\xc3' for protocol in (0, 1))
+    for protocol in (0, 1):
+        yield bytes([protocol]) + b'\xf6\xf7\xf8\xf7\x95\x03\xf7\xf6\x06\x05\x95\x06\x04\x95\x00\xc3'
 
 
 SEEDS: dict[str, Callable[[], Iterator[bytes]]] = {
