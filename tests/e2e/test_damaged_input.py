@@ -1,10 +1,16 @@
-"""A few of the damaged copies that tests/fuzz/damage.py makes."""
+"""A few of the damaged copies that tests/fuzz/damage.py makes, and what the fuzzers have found."""
 import sys
 
-from support import CSTRACE, ROOT, corpus, run
+from support import CSTRACE, ROOT, corpus, cstrace, run
 
 
 def test_damaged_copies_end_cleanly():
     done = run(sys.executable, ROOT / 'tests/fuzz/damage.py', CSTRACE, corpus(''), '--count', 100, status=None)
     assert done.returncode == 0, done.stdout + done.stderr
     assert 'refused' in done.stdout and 'not complete' in done.stdout
+
+
+def test_trace_that_crashes_opencsd_1_3_3_ends_with_a_message(tmp_path):
+    (tmp_path / 'dump').write_bytes(bytes(12) + bytes.fromhex('80 01 06 44 01 06 fb fd'))
+    done = cstrace('profile', '--raw', '--unframed', '--protocol', 'ete', tmp_path / 'dump', status=2)
+    assert 'OpenCSD crashed' in done.stderr or 'could be decoded' in done.stderr  # a newer one finds no code
