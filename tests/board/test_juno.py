@@ -1,0 +1,206 @@
+"""Recording on a board whose CPUs share an ETF and an ETR, with the kernel at EL1."""
+import stat
+from pathlib import Path
+
+import pytest
+
+from recordings import (DEVICES, UNTIL_RECORDING, as_user, assert_exact, assert_ten_exact_runs, cpus_in, leaves,
+                        report, ten_times)
+from rig import Machine
+from support import calls, cross_compile, cstrace, gap_causes, run as run_on_host, tool
+
+SMALL_ETR = 128 << 10
+TWENTY_SINKS = 110_000
+
+
+def killed_while(paused, recorder):
+    """Kills the recorder and everything of its name at a moment when the workload is paused."""
+    return f'''
+        {recorder} record --lossless --sink etf0 -- act forever 100 &
+        {UNTIL_RECORDING}; usleep 5000
+        workload=$(pidof act); recorder=$(pidof cstrace | tr ' ' '\\n' | sort -n | head -n 1)
+        until kill -STOP $recorder; usleep 300; {paused}; do kill -CONT $recorder; usleep 130; done
+        pkill -KILL cstrace; usleep 20000
+        {paused} && echo still paused
+        ls /sys/fs/cgroup | grep cstrace
+        cat /proc/$workload/cgroup; pidof trace-guardian; kill -KILL $workload'''
+
+
+@pytest.fixture(scope='module')
+def juno(boot, tmp_path_factory):
+    dynamic = cross_compile(tmp_path_factory.mktemp('dynamic') / 'dynamic', '-O1',
+                            Path(__file__).parent / 'programs/act.c')
+    return boot(Machine('juno'), {
+        'doctor': 'cstrace doctor --format json',
+        'etr': 'cstrace record --sink etr0 -- workload 1000 && perf script --itrace=b -F ip,sym,addr',
+        'lossless': f'echo {SMALL_ETR} > {DEVICES}/tmc_etr0/buffer_size\n'
+                    + ten_times(f'--lossless --buffer {SMALL_ETR}', TWENTY_SINKS),
+        'lossy': f'cstrace record --buffer {SMALL_ETR} -- threads {TWENTY_SINKS}\n'
+                 f'echo 0x100000 > {DEVICES}/tmc_etr0/buffer_size',
+        'sleepy': 'cstrace record --lossless --sink etf0 -C 0-3 -- threads 10000 500',
+        'unprivileged': as_user('cstrace record --lossless --sink etf0 -- threads 20000'),
+        'idle': 'cstrace record --lossless -- act idle 20',
+        'children': 'cstrace record --lossless -- sh -c "act fork 300; dynamic clock 100"',
+        'kernel': 'cstrace record --kernel -- act getppid 100',
+        'attach': f'act churn 1000 & usleep 5000; cstrace record --lossless -p $! &\n{UNTIL_RECORDING}; > go; wait',
+        'attach_plainly': 'taskset -c 2 act churn 1000 & usleep 5000; cstrace record -p $! -- sh -c "> go; usleep 9000"',
+        'filter': 'cstrace record --filter leaf1 -C 1 -- threads 500 &&'
+                  'cstrace record -o file.data --filter /rig/dynamic -- dynamic clock 100',
+        'everything': 'cstrace record -a -- sh -c "workload 300 & act fork 200; wait"',
+        'crash': 'cstrace record --snapshot --buffer 64K -- act crash 100000',
+        'on_request': f'cstrace record --snapshot --buffer 64K -- act forever 500 &\n{UNTIL_RECORDING}\n'
+                      'kill -USR2 $!; usleep 10000; cp perf.data early.data; kill -INT $!; wait $!',
+        'duration': 'cstrace record --duration 0.01 -- act forever 1000 && ! pidof act',
+        'timestamps': 'cstrace record --timestamps --cycles -- workload 1000',
+        'archive': 'cstrace record -- dynamic clock 100 && cstrace archive -o trace.tar',
+        'killed_frozen': killed_while('grep -qs 1 /sys/fs/cgroup/cstrace-*/cgroup.freeze', 'cstrace'),
+        'killed_stopped': 'echo 2 > /proc/sys/kernel/perf_event_paranoid\n' + killed_while(
+            'grep -q "^State:.T" /proc/$workload/status', """su user -c 'exec /rig/cstrace "$@"' -- sh"""),
+        'disk_full': 'mkdir small; mount -t tmpfs -o size=256k small small\n'
+                     'cstrace record --lossless --sink etf0 -o small/perf.data -- threads 50000; status=$?\n'
+                     'mv small/perf.data .; umount small; pidof threads; exit $status',
+        'old_file': 'cstrace record -- workload 7; echo text > script; chmod +x script\n'
+                    'cstrace record -- ./script; cstrace record --lossless -- ./script; ls\n'
+                    'cstrace record -- sh -c "exit 3"',
+    }, files={'dynamic': dynamic})
+
+
+def test_doctor_finds_nothing_wrong(juno):
+    checks = {check['name']: check for check in juno['doctor'].json()['checks']}
+    assert {check['verdict'] for name, check in checks.items() if name != 'pmu'} == {'ok'}
+    assert 'EL1' in checks['vhe']['finding']
+
+
+def test_every_call_is_counted_by_us_and_by_both_perfs(juno):
+    step = juno['etr'].check()
+    assert 'nothing was lost' in step.stderr and 'etr flush' in step.hardware_log
+    assert_exact(report(juno, 'etr'), leaf=1000)
+    on_host = run_on_host(tool('perf'), 'script', '-i', step.folder / 'perf.data', '--symfs', juno.root, '--itrace=b',
+                          '-F', 'ip,sym,addr')
+    for branches in (step.stdout, on_host.stdout):
+        assert sum(line.endswith(' leaf') for line in branches.splitlines()) == 1000
+
+
+def test_only_the_owner_can_read_a_recording(juno):
+    assert stat.S_IMODE((juno['etr'].folder / 'perf.data').stat().st_mode) == 0o600
+
+
+def test_lossless_is_exact_ten_times_out_of_ten(juno):
+    assert_ten_exact_runs(juno, 'lossless', TWENTY_SINKS, SMALL_ETR)
+    assert len(cpus_in(report(juno, 'lossless', file='1.data'))) >= 3
+
+
+def test_plain_recording_of_the_same_program_admits_its_loss(juno):
+    assert 'trace was lost' in juno['lossy'].stderr and '--lossless' in juno['lossy'].stderr
+    assert not report(juno, 'lossy')['complete']
+
+
+def test_lossless_holds_for_threads_that_sleep_often(juno):
+    assert_exact(report(juno, 'sleepy'), **leaves(10000))
+
+
+def test_lossless_without_privilege_uses_one_cpu_for_the_sink(juno):
+    assert 'keeping the workload on CPU 0' in juno['unprivileged'].check().stderr
+    result = report(juno, 'unprivileged')
+    assert_exact(result, **leaves(20000))
+    assert cpus_in(result) == {0}
+
+
+def test_an_idle_workload_is_seldom_paused(juno):
+    assert int(juno['idle'].check().stdout) <= 5
+
+
+def test_children_are_followed_across_exec_and_into_the_vdso(juno):
+    assert_exact(report(juno, 'children'), leaf=300, other_leaf=300, __kernel_clock_gettime=100)
+
+
+def test_a_cpu_wide_recording_shows_only_the_workload_unless_asked(juno):
+    def binaries(*options):
+        return {binary['path'] for binary in report(juno, 'lossless', *options, file='1.data')['binaries']}
+
+    assert binaries() == {'/rig/threads'}
+    assert '/rig/cstrace' in binaries('--all-processes')
+
+
+def test_kernel_at_el1(juno):
+    result = report(juno, 'kernel')
+    assert_exact(result, getppid=100, __arm64_sys_getppid=100)
+    assert '[coresight_etm4x]' in {binary['path'] for binary in result['binaries']}
+
+
+@pytest.mark.parametrize('step', ['attach', 'attach_plainly'])
+def test_attaching_misses_no_thread(juno, step):
+    juno[step].check()
+    assert_exact(report(juno, step), leaf=4000)
+
+
+def test_a_filter_keeps_one_function_and_not_its_neighbours(juno):
+    result = report(juno, 'filter')
+    assert_exact(result, leaf1=1000)
+    assert list(calls(result)) == ['leaf1']
+
+
+def test_a_filter_keeps_one_binary(juno):
+    result = report(juno, 'filter', file='file.data')
+    assert_exact(result, **{'main': 1, 'clock_gettime@plt': 100})
+    assert [binary['path'] for binary in result['binaries']] == ['/rig/dynamic']
+
+
+def test_system_wide(juno):
+    result = report(juno, 'everything')
+    leaf = {binary['path']: function['calls'] for binary in result['binaries'] for function in binary['functions']
+            if function['name'] == 'leaf'}
+    assert leaf == {'/rig/workload': 300, '/rig/act': 200}
+    assert '/rig/cstrace' in {binary['path'] for binary in result['binaries']}
+
+
+def test_a_snapshot_shows_the_way_to_a_crash(juno):
+    step = juno['crash'].check(128 + 11)
+    listing = cstrace('decode', '--last', 200, '--symfs', juno.root, step.folder / 'perf.data').stdout
+    assert listing.rindex(' leaf') < listing.index('last_words') < listing.rindex('doomed')
+    assert 'data fault' in listing.splitlines()[-1]
+    result = report(juno, 'crash')
+    assert 1000 < calls(result)['leaf'] < 100000 and 'wrapped' in gap_causes(result)
+
+
+def test_a_snapshot_is_saved_on_sigusr2(juno):
+    assert 'saved a snapshot' in juno['on_request'].stderr
+    early = calls(report(juno, 'on_request', file='early.data'))['leaf']
+    assert 1000 <= early < calls(report(juno, 'on_request'))['leaf']
+
+
+def test_duration_ends_the_recording_and_the_command(juno):
+    juno['duration'].check()
+    assert 5000 <= calls(report(juno, 'duration'))['leaf'] <= 11000
+
+
+def test_timestamps_and_cycles_reach_the_trace_unit(juno):
+    assert_exact(report(juno, 'timestamps'), leaf=1000)
+    assert 'config=0x851' in juno['timestamps'].hardware_log
+
+
+def test_an_archive_made_on_the_board_decodes_here_with_no_other_option(juno):
+    archive = juno['archive'].check().folder / 'trace.tar'
+    listing = cstrace('decode', '--source', '--require-complete', archive).stdout
+    assert 'act.c:' in listing and 'libc.so.6' in listing and '__kernel_clock_gettime' in listing
+
+
+@pytest.mark.parametrize('step', ['killed_frozen', 'killed_stopped'])
+def test_a_killed_recorder_leaves_the_workload_running_and_a_readable_file(juno, step):
+    assert juno[step].check().stdout == '0::/\n'
+    result = report(juno, step)
+    assert calls(result)['leaf'] >= 1000 and 'incomplete-file' in gap_causes(result)
+
+
+def test_a_full_disk_leaves_a_readable_file(juno):
+    step = juno['disk_full'].check(125)
+    assert 'No space left on device' in step.stderr and step.stdout == ''
+    result = report(juno, 'disk_full')
+    assert calls(result)['leaf0'] > 0 and 'incomplete-file' in gap_causes(result)
+
+
+def test_a_failed_start_leaves_the_last_recording_alone(juno):
+    step = juno['old_file'].check(3)
+    assert step.stderr.count('neither a program for this machine') == 2
+    assert step.stdout.split() == ['perf.data', 'script']
+    assert_exact(report(juno, 'old_file', file='perf.data.old'), leaf=7)
