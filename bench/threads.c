@@ -1,7 +1,6 @@
 // Six threads that each fill a search tree with formatted keys and sort numbers.
 //
 //     threads ROUNDS
-#define _GNU_SOURCE
 #include <pthread.h>
 #include <search.h>
 #include <stdio.h>
@@ -14,7 +13,6 @@ static long rounds;
 
 static int compare_keys(const void* left, const void* right) { return strcmp(left, right); }
 static int compare_numbers(const void* left, const void* right) { return *(const int*)left - *(const int*)right; }
-static void keep_key(void* key) { (void)key; }
 
 static void* work(void* argument) {
     unsigned seed = *(unsigned*)argument;
@@ -28,7 +26,7 @@ static void* work(void* argument) {
             tsearch(keys[i], &tree, compare_keys);
         }
         qsort(numbers, key_count, sizeof *numbers, compare_numbers);
-        tdestroy(tree, keep_key);
+        for (int i = 0; i < key_count; i++) tdelete(keys[i], &tree, compare_keys);
     }
     return NULL;
 }

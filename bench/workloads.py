@@ -24,7 +24,7 @@ PROGRAMS = {
     'mix': ('samples/mix.c', 48),
     'interp': ('samples/interp.c', 7000),
     'bigcxx': ('samples/bigcxx.cpp', 26),
-    'threads': ('bench/threads.c', 22),
+    'threads': ('bench/threads.c', 16),
 }
 # A change to any of these makes the cached traces stale.
 INPUTS = ('capture/etm/*.h', 'capture/qemu/*.cpp', 'capture/qemu/*.h', 'capture/emulator*', 'bench/*.c', 'bench/*.cpp',

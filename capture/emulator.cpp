@@ -75,8 +75,8 @@ RecordResult record_emulated(const RecordRequest& request) {
     result.status = control.finish();
     drain.take_notes();
     if (!drain.has_started()) {
-        fail("{} ended with status {} before it ran {}; cstrace needs QEMU 7 or 8, built with plugins", command.qemu,
-             workload.wait(), command.program);
+        fail("{} ended with status {} before it ran {}; cstrace needs QEMU 7.2, built with plugins, as in Debian 12",
+             command.qemu, workload.wait(), command.program);
     }
     drain.finish(workload.pid(), workload.wait());
 

@@ -69,10 +69,9 @@ void EmulatorDrain::take_note(size_t index) {
 }
 
 void EmulatorDrain::on_started(size_t index, const qemu::Note& note) {
-    constexpr size_t longest_name = 15;
     const qemu::Slot& slot = channel_.slot(index);
-    const Thread& thread =
-        threads_[index] = {slot.pid, slot.tid, std::string(file_name(command_.qemu).substr(0, longest_name))};
+    if (note.parent_pid == 0) qemu_name_ = text_of(slot.text);
+    const Thread& thread = threads_[index] = {slot.pid, slot.tid, qemu_name_};
     const tracefile::Stamp stamp{thread.pid, thread.tid, note.time};
     if (note.parent_pid != 0) {
         return writer_.write(tracefile::Fork{thread.pid, thread.tid, note.parent_pid, note.parent_tid}, stamp);
@@ -84,11 +83,12 @@ void EmulatorDrain::on_started(size_t index, const qemu::Note& note) {
 }
 
 void EmulatorDrain::on_mapping(const Thread& thread, const qemu::Note& note, const std::string& path) {
+    const uint64_t offset = path == qemu::trampoline_name ? trampoline_file_offset : note.file_offset;
     writer_.write(tracefile::Mapping{.pid = thread.pid,
                                      .tid = thread.tid,
                                      .start = note.start,
                                      .size = note.size,
-                                     .file_offset = note.file_offset,
+                                     .file_offset = offset,
                                      .path = path,
                                      .build_id = path.starts_with('/') ? disasm::build_id_of_file(path) : ""},
                   {.time = note.time});
@@ -101,6 +101,9 @@ void EmulatorDrain::write_fragment(const Thread& thread, Bytes packets, uint64_t
     frames_.clear();
     formatter_.write(emulated_trace_id, packets, frames_);
     formatter_.flush(frames_);
+    // perf pauses at a timestamp, and drops the rest of that frame if no other follows. This one has the null ID.
+    constexpr std::array<uint8_t, etm::frame_size> padding{1};
+    if (channel_.timestamps) frames_.insert(frames_.end(), padding.begin(), padding.end());
     const tracefile::Stamp stamp{thread.pid, thread.tid, time};
     writer_.write_itrace_start(stamp);
     writer_.write_aux(result_.bytes, frames_.size(), 0, stamp);

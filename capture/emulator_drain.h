@@ -49,6 +49,7 @@ private:
     const EmulatorCommand& command_;
     RecordResult& result_;
     std::map<size_t, Thread> threads_;  // by slot
+    std::string qemu_name_;             // what the host calls a thread that the program has not named
     etm::Formatter formatter_;
     std::vector<uint8_t> frames_;
     bool started_ = false;

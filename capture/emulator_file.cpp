@@ -31,6 +31,7 @@ struct TrampolineImage {
         {7, SHT_SYMTAB, 0, 0, offsetof(TrampolineImage, symbols), sizeof symbols, 3, 1, 8, sizeof(Elf64_Sym)},
         {15, SHT_STRTAB, 0, 0, offsetof(TrampolineImage, names), sizeof names, 0, 0, 1, 0}};
 };
+static_assert(offsetof(TrampolineImage, code) == trampoline_file_offset);
 
 tracefile::PerfEvent emulated_event(bool timestamps) {
     constexpr uint32_t pmu_type = 8;  // any that is not built into the kernel

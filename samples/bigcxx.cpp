@@ -44,15 +44,23 @@ void add_log(const std::string& log, std::map<std::string, Totals>& totals) {
     }
 }
 
-}  // namespace
-
-int main(int argc, char** argv) {
-    const long rounds = argc > 1 ? std::strtol(argv[1], nullptr, 10) : 1;
+void summarise(long rounds) {
     std::minstd_rand random;
     std::map<std::string, Totals> totals;
     for (long round = 0; round < rounds; ++round) add_log(write_log(random), totals);
     for (const auto& [name, entry] : totals) {
         std::cout << std::left << std::setw(12) << name << std::right << std::setw(7) << entry.requests << " requests"
                   << std::setw(6) << entry.failures << " failed" << std::setw(10) << entry.seconds << " s\n";
+    }
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+    try {
+        summarise(argc > 1 ? std::stol(argv[1]) : 1);
+    } catch (const std::exception& error) {
+        std::cerr << "bigcxx: " << error.what() << '\n';
+        return 1;
     }
 }

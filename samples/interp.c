@@ -29,41 +29,40 @@ static long run(const int* program, long* variables) {
     long stack[16] = {0};
     long* top = stack;
     const int* next = program;
-#define DISPATCH() goto* handlers[*next++]
-    DISPATCH();
+    goto* handlers[*next++];
 push:
     *++top = *next++;
-    DISPATCH();
+    goto* handlers[*next++];
 load:
     *++top = variables[*next++];
-    DISPATCH();
+    goto* handlers[*next++];
 store:
     variables[*next++] = *top--;
-    DISPATCH();
+    goto* handlers[*next++];
 add:
     top--;
     top[0] += top[1];
-    DISPATCH();
+    goto* handlers[*next++];
 multiply:
     top--;
     top[0] *= top[1];
-    DISPATCH();
+    goto* handlers[*next++];
 halve:
     *top /= 2;
-    DISPATCH();
+    goto* handlers[*next++];
 is_odd:
     *top &= 1;
-    DISPATCH();
+    goto* handlers[*next++];
 is_less:
     top--;
     top[0] = top[0] < top[1];
-    DISPATCH();
+    goto* handlers[*next++];
 jump:
     next = program + *next;
-    DISPATCH();
+    goto* handlers[*next++];
 jump_if_zero:
     next = *top-- == 0 ? program + *next : next + 1;
-    DISPATCH();
+    goto* handlers[*next++];
 halt:
     return *top;
 }

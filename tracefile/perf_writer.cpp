@@ -88,6 +88,7 @@ struct PerfWriter::State {
     std::vector<uint64_t> auxtrace_offsets;
     std::set<std::tuple<std::string, std::string, bool>> build_ids;
     uint64_t trace_bytes = 0;
+    uint64_t info_offset = 0;
     uint64_t round_start = 0;
 };
 
@@ -182,6 +183,7 @@ PerfWriter::PerfWriter(const std::string& path, const RecordingStart& recording)
     : state_(std::make_unique<State>(path, recording)) {
     if (recording.events.empty()) throw std::logic_error("a perf.data needs an event");
     state_->write_header_and_attrs();
+    state_->info_offset = state_->file.size();
     if (!recording.units.empty()) state_->file.append(state_->info_record().bytes());
     state_->file.flush();
 }
@@ -283,11 +285,16 @@ void PerfWriter::write_lost(uint64_t records) {
 void PerfWriter::write_clock(const Clock& clock) {
     const uint8_t has_zero = 1;
     const uint8_t is_short = clock.mask != Clock().mask ? 1 : 0;
-    state_->write_record(
-        perf::record::time_conv, 0,
-        ByteWriter()
-            .put(clock.shift, clock.multiplier, clock.zero, clock.cycles, clock.mask, has_zero, is_short)
-            .align());
+    ByteWriter body;
+    body.put(clock.shift, clock.multiplier, clock.zero, clock.cycles, clock.mask, has_zero, is_short).align();
+    const ByteWriter record = framed(perf::record::time_conv, 0, body);
+    const ByteWriter info = state_->recording.units.empty() ? ByteWriter() : state_->info_record();
+    const bool follows_info = state_->file.size() == state_->info_offset + info.size();
+    state_->file.append(record.bytes());
+    if (!follows_info) return;
+    // perf 6.12 takes the clock as it stands at AUXTRACE_INFO, and decodes nothing without one, so the two swap places.
+    state_->file.overwrite(state_->info_offset, ByteWriter(record).append(info.bytes()).bytes());
+    state_->info_offset += record.size();
 }
 
 void PerfWriter::finish_round() {
@@ -302,7 +309,7 @@ void PerfWriter::finish(const RecordingEnd& end) {
     State& state = *state_;
     start();
     finish_round();
-    if (!state.recording.units.empty()) state.file.overwrite(state.header.data.offset, state.info_record().bytes());
+    if (!state.recording.units.empty()) state.file.overwrite(state.info_offset, state.info_record().bytes());
     state.header.data.size = state.file.size() - state.header.data.offset;
     state.overwrite_header();
 

@@ -1,9 +1,17 @@
 #include "capture/qemu/outbox.h"
 
+#include <sys/prctl.h>
+
 #include <cerrno>
 #include <csignal>
 
 namespace cstrace::capture::qemu {
+
+std::array<char, 16> thread_name() {
+    std::array<char, 16> name{};
+    ::prctl(PR_GET_NAME, name.data());
+    return name;
+}
 
 Outbox::Outbox(Channel& channel, int32_t parent_pid, int32_t parent_tid, uint64_t start_time) : channel_(channel) {
     for (size_t i = 0; i < Channel::slot_count && slot_ == nullptr && !channel.closed; ++i) {
@@ -22,7 +30,8 @@ Outbox::Outbox(Channel& channel, int32_t parent_pid, int32_t parent_tid, uint64_
     slot_->in_exec = false;
     slot_->pid = ::getpid();
     slot_->tid = ::gettid();
-    post({.kind = Note::Kind::started, .time = start_time, .parent_pid = parent_pid, .parent_tid = parent_tid});
+    post({.kind = Note::Kind::started, .time = start_time, .parent_pid = parent_pid, .parent_tid = parent_tid},
+         thread_name().data());
 }
 
 void Outbox::post(const Note& note, const char* text) {

@@ -6,6 +6,9 @@
 
 namespace cstrace::capture::qemu {
 
+// The host's name for this thread: QEMU's own, until the program sets one.
+std::array<char, 16> thread_name();
+
 // One thread's end of the channel. With no free slot or no recorder, the program runs on and its trace is dropped.
 class Outbox {
 public:

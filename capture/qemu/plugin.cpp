@@ -188,16 +188,26 @@ void prepare_exec(uint64_t path) {
 }
 
 void end_thread() {
+    if (tracer == nullptr) return;
     tracer->hand_over();
     tracer->outbox().post({.kind = Note::Kind::ended});
     delete std::exchange(tracer, nullptr);
+}
+
+// A signal can still interrupt the exit call, so the slot is kept until the host's thread ends.
+void prepare_thread_exit() {
+    struct AtThreadEnd {
+        ~AtThreadEnd() { end_thread(); }
+    };
+    static thread_local const AtThreadEnd at_thread_end;
+    tracer->hand_over();
 }
 
 void on_system_call(qemu_plugin_id_t /*id*/, unsigned /*vcpu*/, int64_t number, uint64_t a0, uint64_t a1, uint64_t a2,
                     uint64_t a3, uint64_t a4, uint64_t /*a5*/, uint64_t /*a6*/, uint64_t /*a7*/) {
     if (tracer == nullptr) return;
     switch (number) {
-    case call::exit:
+    case call::exit: return prepare_thread_exit();
     case call::exit_group: return end_thread();
     case call::execve: return prepare_exec(a0);
     case call::execveat: return prepare_exec(a1);

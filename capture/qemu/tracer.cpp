@@ -1,7 +1,6 @@
 #include "capture/qemu/tracer.h"
 
 #include <sys/mman.h>
-#include <sys/prctl.h>
 
 #include <csignal>
 #include <cstdio>
@@ -66,6 +65,9 @@ void Tracer::leave_unusually(uint64_t progress, const Block& next) {
     const std::optional<guest::Interruption> signal = next.is_handler ? frames_.on_handler() : std::nullopt;
     const bool may_be_signal = next.is_handler && !guest::has_registers() && last.exit == Block::Exit::indirect;
 
+    // QEMU starts some atomic accesses again, with other threads held.
+    if (!signal && Progress::at(progress) == Progress::At::access && next.start == stop) return;
+
     if (!has_begun()) {
         slot_.take_fragment_time();  // there is nothing yet for an earlier change of code to cut off
         synchronise();
@@ -73,8 +75,6 @@ void Tracer::leave_unusually(uint64_t progress, const Block& next) {
         trace_exception(etm::Exception::call, last.end);
     } else if (signal) {
         trace_signal(progress, *signal);
-    } else if (Progress::at(progress) == Progress::At::access && next.start == stop) {
-        return;  // QEMU starts an atomic access again, with other threads held
     } else if (!finished) {
         trace_exception(etm::Exception::data_fault, stop);
     } else if (!may_be_signal && leave_normally(last, next.start)) {
@@ -172,12 +172,10 @@ void Tracer::give_position(uint64_t address) {
 }
 
 void Tracer::end_fragment() {
-    std::array<char, 16> name{};
-    ::prctl(PR_GET_NAME, name.data());
     slot_.spill();
     outbox_.wait_until_taken();
     outbox_.post({.kind = Note::Kind::fragment, .time = slot_.take_fragment_time(), .buffer = slot_.filling & 1},
-                 name.data());
+                 thread_name().data());
     ++slot_.filling;
 }
 

@@ -22,9 +22,8 @@ public:
         const Block& last = *block_;
         const uint64_t progress = progress_->load(std::memory_order_relaxed);
         set_progress(Progress::encoding);
-        if (progress != last.last_progress || next.is_handler.load(std::memory_order_relaxed)) [[unlikely]] {
-            leave_unusually(progress, next);
-        } else if (!leave_normally(last, next.start)) [[unlikely]] {
+        const bool undisturbed = progress == last.last_progress && !next.is_handler.load(std::memory_order_relaxed);
+        if (!undisturbed || !leave_normally(last, next.start)) [[unlikely]] {
             leave_unusually(progress, next);
         }
         block_ = &next;
