@@ -11,14 +11,18 @@
 namespace cstrace {
 namespace {
 
+// Two letters that change places count as one slip.
 size_t edit_distance(std::string_view from, std::string_view to) {
     std::vector<size_t> row(to.size() + 1);
     std::iota(row.begin(), row.end(), 0);
-    for (const char letter : from) {
-        size_t diagonal = row[0]++;
-        for (size_t i = 0; i < to.size(); ++i) {
-            const size_t best = std::min({row[i] + 1, row[i + 1] + 1, diagonal + (letter == to[i] ? 0 : 1)});
-            diagonal = std::exchange(row[i + 1], best);
+    std::vector<size_t> above = row;
+    for (size_t i = 0; i < from.size(); ++i) {
+        const std::vector<size_t> two_above = std::exchange(above, row);
+        ++row[0];
+        for (size_t j = 0; j < to.size(); ++j) {
+            row[j + 1] = std::min({row[j] + 1, above[j + 1] + 1, above[j] + (from[i] == to[j] ? 0 : 1)});
+            const bool swapped = i > 0 && j > 0 && from[i] == to[j - 1] && from[i - 1] == to[j];
+            if (swapped) row[j + 1] = std::min(row[j + 1], two_above[j - 1] + 1);
         }
     }
     return row.back();

@@ -24,6 +24,7 @@ std::vector<size_t> sinks_named(const Topology& topology, const std::string& typ
     const std::string name = lower_case(typed);
     std::vector<size_t> usable;
     std::vector<size_t> matches;
+    std::vector<std::string> spellings;
     std::map<std::string, int> seen;
     for (size_t i = 0; i < topology.devices.size(); ++i) {
         const Device& device = topology.devices[i];
@@ -33,12 +34,13 @@ std::vector<size_t> sinks_named(const Topology& topology, const std::string& typ
         const std::string numbered = kind + std::to_string(device.cpu.value_or(seen[kind]++));
         for (const std::string& alias : {lower_case(device.name), lower_case(device.firmware_name), kind, numbered}) {
             if (name == alias || name == "tmc_" + alias) matches.push_back(i);
+            if (device.usable_sink) spellings.push_back(alias);
         }
     }
     matches.erase(std::unique(matches.begin(), matches.end()), matches.end());
     const std::string choice = usable.empty() ? "this machine has none that can be used"
                                               : "this machine has " + sink_names(topology, usable, ", ");
-    if (matches.empty()) fail("there is no sink {}; {}", typed, choice);
+    if (matches.empty()) fail("there is no sink {}; {}{}", typed, choice, suggestion(typed, spellings));
     const Device& first = topology.devices[matches.front()];
     std::erase_if(matches, [&](size_t sink) { return !topology.devices[sink].usable_sink; });
     if (matches.empty()) {

@@ -16,6 +16,7 @@ TEST(Text, EscapesControlsAndKeepsOtherText) {
 
 TEST(Text, SuggestsOnlyWhatIsClose) {
     EXPECT_EQ(suggestion("profil", {"record", "profile"}), "; did you mean profile?");
+    EXPECT_EQ(suggestion("ert0", {"etf0", "etr0"}), "; did you mean etr0?");
     EXPECT_EQ(suggestion("zzzzzz", {"record", "profile"}), "");
 }
 
