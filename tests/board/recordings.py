@@ -5,7 +5,7 @@ from support import calls, profile
 
 DEVICES = '/sys/bus/coresight/devices'
 # The file gets its name once tracing is about to start.
-UNTIL_RECORDING = 'until [ -e perf.data ]; do usleep 1000; done; usleep 2000'
+UNTIL_RECORDING = 'until [ -e perf.data ]; do kill -0 $! || exit 99; usleep 1000; done; usleep 2000'
 
 
 def as_user(command, paranoid=2):

@@ -18,7 +18,8 @@ def load(*drivers):
 def beside(other, command):
     """Runs `command` while another recording is under way."""
     return (f'{other} -o other.data -- act forever 2000 & other=$!\n'
-            f'until [ -e other.data ]; do usleep 1000; done\n{command}; status=$?; kill $other; wait; exit $status')
+            f'until [ -e other.data ]; do kill -0 $other || exit 99; usleep 1000; done\n'
+            f'{command}; status=$?; kill $other; wait; exit $status')
 
 
 @pytest.fixture(scope='module')
@@ -29,8 +30,8 @@ def board(boot):
     online = '/sys/devices/system/cpu/cpu3/online'
     return boot(machine, {
         'no_driver': f'{DOCTOR}; {UNCHANGED}',
-        'no_funnel': load('coresight', 'coresight-etm4x', 'coresight-tmc', 'coresight-replicator', 'coresight-tpiu')
-        + f'{DOCTOR}; {UNCHANGED}',
+        'no_funnel': load('configfs', 'coresight', 'coresight-etm4x', 'coresight-tmc', 'coresight-replicator',
+                          'coresight-tpiu') + f'{DOCTOR}; {UNCHANGED}',
         'doctor': load('coresight-funnel') + f'usleep 100000; {DOCTOR}',
         'claimed': UNCHANGED,
         'locked': 'cstrace record -C 2 -- workload',
@@ -50,15 +51,15 @@ def board(boot):
         'little_memory': as_user(f'ulimit -l 0; {RECORD} -- workload 1000'),
         'missing_filter': f'{RECORD} --filter /missing -- workload',
         'wide_filter': f'{RECORD} -a --filter /rig/workload -- workload',
-        'five_filters': f'{RECORD} ' + ''.join(f'--filter {name} ' for name in ('leaf', 'free', 'exit', 'getenv', 'abort'))
-        + '-- workload',
+        'five_filters': f'{RECORD} --filter leaf --filter free --filter exit --filter getenv --filter abort workload',
         'unused_filter': f'{RECORD} --filter /rig/act -- workload',
         'other_wide': beside('cstrace record -a -C 3', f'{DOCTOR}; {RECORD} -- workload'),
         'other_sink': beside('cstrace record -a -C 3', f'{RECORD} -a --sink etf0 -- workload'),
         'other_task': beside('cstrace record -C 3', f'{RECORD} -a -- workload'),
         'sysfs_session': f'echo 1 > {DEVICES}/tmc_etr0/enable_sink; echo 1 > {DEVICES}/etm3/enable_source\n'
                          f'{DOCTOR}; {RECORD} -- workload; status=$?\n'
-                         f'echo 0 > {DEVICES}/etm3/enable_source; echo 0 > {DEVICES}/tmc_etr0/enable_sink; exit $status',
+                         f'echo 0 > {DEVICES}/etm3/enable_source; echo 0 > {DEVICES}/tmc_etr0/enable_sink\n'
+                         'exit $status',
         'namespace': f"unshare -p -f -m sh -c 'mount -t proc proc /proc; {DOCTOR}; {RECORD} -- workload 1000'",
     })
 

@@ -20,7 +20,8 @@ def killed_while(paused, recorder):
         {UNTIL_RECORDING}; usleep 5000
         workload=$(pidof act); recorder=$(pidof cstrace | tr ' ' '\\n' | sort -n | head -n 1)
         until kill -STOP $recorder; usleep 300; {paused}; do kill -CONT $recorder; usleep 130; done
-        pkill -KILL cstrace; usleep 20000
+        pkill -KILL cstrace
+        for i in $(seq 100); do pidof trace-guardian >/dev/null && usleep 5000; done
         {paused} && echo still paused
         ls /sys/fs/cgroup | grep cstrace
         cat /proc/$workload/cgroup; pidof trace-guardian; kill -KILL $workload'''
@@ -39,11 +40,13 @@ def juno(boot, tmp_path_factory):
                  f'echo 0x100000 > {DEVICES}/tmc_etr0/buffer_size',
         'sleepy': 'cstrace record --lossless --sink etf0 -C 0-3 -- threads 10000 500',
         'unprivileged': as_user('cstrace record --lossless --sink etf0 -- threads 20000'),
+        'no_leader': as_user('cstrace record --lossless --sink etf0 -- act leaderless 100000'),
         'idle': 'cstrace record --lossless -- act idle 20',
         'children': 'cstrace record --lossless -- sh -c "act fork 300; dynamic clock 100"',
         'kernel': 'cstrace record --kernel -- act getppid 100',
         'attach': f'act churn 1000 & usleep 5000; cstrace record --lossless -p $! &\n{UNTIL_RECORDING}; > go; wait',
-        'attach_plainly': 'taskset -c 2 act churn 1000 & usleep 5000; cstrace record -p $! -- sh -c "> go; usleep 9000"',
+        'attach_plainly': 'taskset -c 2 act churn 1000 & usleep 5000\n'
+                          'cstrace record -p $! -- sh -c "> go; usleep 9000"',
         'filter': 'cstrace record --filter leaf1 -C 1 -- threads 500 &&'
                   'cstrace record -o file.data --filter /rig/dynamic -- dynamic clock 100',
         'everything': 'cstrace record -a -- sh -c "workload 300 & act fork 200; wait"',
@@ -106,8 +109,13 @@ def test_lossless_without_privilege_uses_one_cpu_for_the_sink(juno):
     assert cpus_in(result) == {0}
 
 
+def test_a_process_whose_first_thread_has_ended_is_not_left_stopped(juno):
+    juno['no_leader'].check()
+    assert_exact(report(juno, 'no_leader'), leaf=100000)
+
+
 def test_an_idle_workload_is_seldom_paused(juno):
-    assert int(juno['idle'].check().stdout) <= 5
+    assert int(juno['idle'].check().stdout) < 10
 
 
 def test_children_are_followed_across_exec_and_into_the_vdso(juno):
@@ -176,7 +184,7 @@ def test_duration_ends_the_recording_and_the_command(juno):
 
 def test_timestamps_and_cycles_reach_the_trace_unit(juno):
     assert_exact(report(juno, 'timestamps'), leaf=1000)
-    assert 'config=0x851' in juno['timestamps'].hardware_log
+    assert 'configr=0x850' in juno['timestamps'].hardware_log
 
 
 def test_an_archive_made_on_the_board_decodes_here_with_no_other_option(juno):

@@ -7,7 +7,7 @@ from rig import Machine
 from support import ROOT, cross_compile, cstrace, profile
 
 ROUNDS = 20
-NINE_EVENTS = 'cycles,instructions,cpu_cycles,inst_retired,sw_incr,r11,r8,r23,r24'
+NINE_EVENTS = 'cycles,instructions,cpu_cycles,inst_retired,r0,r11,r8,r23,r24'
 
 
 @pytest.fixture(scope='module')

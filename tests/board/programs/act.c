@@ -7,6 +7,7 @@
 //   churn    threads come and go until the file `go` exists; then each of four lines of them calls leaf() N times
 //   forever  calls leaf() until it is killed, with a sleep of N microseconds after every thousand
 //   idle     sleeps for N milliseconds in epoll_wait(), and prints how often that was interrupted
+//   leaderless  the first thread ends, and then another calls leaf() N times
 #define _GNU_SOURCE
 #include <pthread.h>
 #include <sched.h>
@@ -61,6 +62,12 @@ static void churn(void) {
     }
 }
 
+static void* outlive_leader(void* unused) {
+    usleep(2000);
+    repeat(leaf, count);
+    return unused;
+}
+
 static void hop(void) {
     static const int cpus[] = {0, 2, 1, 3};
     for (int i = 0; i < 4; i++) {
@@ -104,6 +111,9 @@ int main(int argc, char** argv) {
             repeat(leaf, 1000);
             if (count != 0) usleep(count);
         }
+    } else if (strcmp(what, "leaderless") == 0) {
+        start_thread(outlive_leader);
+        pthread_exit(NULL);
     } else if (strcmp(what, "idle") == 0) {
         idle();
     } else {
