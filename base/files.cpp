@@ -5,10 +5,29 @@
 #include <sys/stat.h>
 
 #include <array>
+#include <mutex>
+#include <set>
 
 #include "base/error.h"
 
 namespace cstrace {
+namespace {
+
+std::mutex inputs_mutex;
+std::set<std::pair<dev_t, ino_t>> inputs;
+
+}  // namespace
+
+void note_input(const Descriptor& file) {
+    const std::lock_guard lock(inputs_mutex);
+    if (struct stat status{}; ::fstat(file.get(), &status) == 0) inputs.emplace(status.st_dev, status.st_ino);
+}
+
+bool is_input(const std::string& path) {
+    const std::lock_guard lock(inputs_mutex);
+    struct stat status {};
+    return ::stat(path.c_str(), &status) == 0 && inputs.contains({status.st_dev, status.st_ino});
+}
 
 Descriptor open_regular_file(const std::string& path) {
     struct stat status {};
@@ -16,6 +35,7 @@ Descriptor open_regular_file(const std::string& path) {
     if (!S_ISREG(status.st_mode)) fail("cannot open {}: it is not a regular file", path);
     Descriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
     if (!file) fail_errno("cannot open {}", path);
+    note_input(file);
     return file;
 }
 

@@ -11,6 +11,10 @@ namespace cstrace {
 // Opens for reading. Anything but a regular file is refused unopened, since paths come from untrusted traces.
 Descriptor open_regular_file(const std::string& path);
 
+// Every file that the functions here open is an input, which no Output may replace. This adds one opened otherwise.
+void note_input(const Descriptor& file);
+bool is_input(const std::string& path);
+
 // The whole of a regular file, or nothing if it cannot be read. Works in sysfs and procfs, where sizes are wrong.
 std::optional<std::string> read_file(const std::string& path);
 

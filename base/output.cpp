@@ -1,6 +1,7 @@
 #include "base/output.h"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 
 #include <cstdlib>
 #include <filesystem>
@@ -9,25 +10,54 @@
 #include "base/files.h"
 
 namespace cstrace {
+namespace {
+
+// Standard output or error, if that is the file: replacing /dev/stdout would wipe the log that it leads to.
+std::optional<int> standard_stream_of(const struct stat& file) {
+    for (const int fd : {STDOUT_FILENO, STDERR_FILENO}) {
+        struct stat stream {};
+        if (::fstat(fd, &stream) == 0 && stream.st_dev == file.st_dev && stream.st_ino == file.st_ino) return fd;
+    }
+    return std::nullopt;
+}
+
+}  // namespace
 
 Output::Output(const std::string& path, mode_t permissions) : path_(path) {
-    namespace fs = std::filesystem;
     if (path.empty() || path == "-") {
         path_ = "standard output";
         fd_ = STDOUT_FILENO;
         return;
     }
-    std::error_code ignored;
-    const fs::file_status status = fs::status(path, ignored);
-    if (fs::exists(status) && !fs::is_regular_file(status)) {
+    struct stat old {};
+    if (::stat(path.c_str(), &old) != 0) {
+        open_replacement(permissions);
+    } else if (const std::optional<int> stream = standard_stream_of(old)) {
+        file_ = Descriptor(::fcntl(*stream, F_DUPFD_CLOEXEC, 0));
+    } else if (!S_ISREG(old.st_mode)) {
         file_ = Descriptor(::open(path.c_str(), O_WRONLY | O_CLOEXEC));  // a device or pipe must not be replaced
     } else {
-        if (fs::exists(status)) path_ = fs::canonical(path);  // write through a symbolic link
-        temporary_path_ = fmt::format("{}.{}.tmp", path_, ::getpid());
-        file_ = Descriptor(::open(temporary_path_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, permissions));
+        refuse_an_input();
+        path_ = std::filesystem::canonical(path);  // write through a symbolic link
+        open_replacement(permissions & old.st_mode);
     }
     if (!file_) fail_errno("cannot write {}", path);
     fd_ = file_.get();
+}
+
+void Output::open_replacement(mode_t permissions) {
+    temporary_path_ = fmt::format("{}.{}.tmp", path_, ::getpid());
+    if (::access("/proc/self/fd", F_OK) == 0) {
+        const std::string folder = std::filesystem::absolute(path_).parent_path();
+        file_ = Descriptor(::open(folder.c_str(), O_WRONLY | O_TMPFILE | O_CLOEXEC, permissions));
+    }
+    nameless_ = static_cast<bool>(file_);  // NFS and FAT have no such files
+    if (!file_)
+        file_ = Descriptor(::open(temporary_path_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, permissions));
+}
+
+void Output::refuse_an_input() const {
+    if (is_input(path_)) fail("{} is an input; choose another output", path_);
 }
 
 Output::~Output() {
@@ -42,6 +72,11 @@ void Output::flush() {
 void Output::commit() {
     if (fd_ >= 0) flush();
     if (temporary_path_.empty()) return;
+    refuse_an_input();
+    const std::string own_link = fmt::format("/proc/self/fd/{}", fd_);
+    if (nameless_ && ::linkat(AT_FDCWD, own_link.c_str(), AT_FDCWD, temporary_path_.c_str(), AT_SYMLINK_FOLLOW) != 0) {
+        fail_errno("cannot write {}", path_);
+    }
     if (::rename(temporary_path_.c_str(), path_.c_str()) != 0) fail_errno("cannot write {}", path_);
     temporary_path_.clear();
 }

@@ -10,7 +10,8 @@
 
 namespace cstrace {
 
-// Buffered output to standard output, a file or memory. A file appears whole, at commit(), or not at all.
+// Buffered output to standard output, a file or memory. A file appears whole, at commit(), or not at all, and
+// never in place of one that this process has read.
 class Output {
 public:
     // Collects everything in text().
@@ -38,9 +39,12 @@ public:
 private:
     static constexpr size_t flush_size = 64 << 10;
     void flush();
+    void open_replacement(mode_t permissions);
+    void refuse_an_input() const;
 
     std::string path_;
     std::string temporary_path_;
+    bool nameless_ = false;  // so far, which leaves nothing behind if we are killed
     Descriptor file_;
     int fd_ = -1;
     std::string buffer_;

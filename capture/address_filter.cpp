@@ -4,8 +4,10 @@
 #include <filesystem>
 
 #include "base/error.h"
+#include "base/files.h"
 #include "base/text.h"
 #include "capture/workload.h"
+#include "disasm/file_facts.h"
 #include "disasm/image.h"
 
 namespace cstrace::capture {
@@ -33,29 +35,16 @@ FilterRanges whole_file(const std::string& file) {
     return ranges;
 }
 
-// A name stands for each of its overloads, and for the parts that the compiler split off, such as NAME.cold.
-bool symbol_matches(std::string_view symbol, const std::string& typed) {
-    if (symbol == typed || symbol.starts_with(typed + ".")) return true;
-    if (!symbol.starts_with("_Z")) return false;
-    const std::string readable = disasm::demangle(symbol);
-    return readable == typed || readable.starts_with(typed + "(");
-}
-
 // If there is no such function, `hint` suggests one.
 FilterRanges function_in(const std::string& file, const std::string& name, std::string& hint) {
-    const std::shared_ptr<disasm::Image> image = disasm::Image::open_elf(file);
     FilterRanges ranges;
+    for (const auto& [offset, size] : disasm::function_file_ranges(file, name))
+        ranges.push_back({file, offset, offset + size});
+    if (!ranges.empty()) return ranges;
+    const std::shared_ptr<disasm::Image> image = disasm::Image::open_elf(file);
     std::vector<std::string> others;
-    for (const disasm::Symbol& symbol : image->symbols()) {
-        others.emplace_back(symbol.name);
-        if (symbol.name.ends_with("@plt") || !symbol_matches(symbol.name, name)) continue;
-        for (const disasm::Segment& segment : image->segments()) {
-            const uint64_t within = symbol.address - segment.address;
-            if (within >= segment.bytes.size()) continue;
-            ranges.push_back({file, segment.file_offset + within, segment.file_offset + within + symbol.size});
-        }
-    }
-    if (ranges.empty()) hint = suggestion(name, others);
+    for (const disasm::Symbol& symbol : image->symbols()) others.emplace_back(symbol.name);
+    hint = suggestion(name, others);
     return ranges;
 }
 
@@ -89,7 +78,7 @@ FilterRanges resolve_filter(const std::string& typed, const RecordRequest& reque
 
 }  // namespace
 
-std::string make_address_filter(const RecordRequest& request, const KernelText* kernel, unsigned comparator_pairs) {
+AddressFilter make_address_filter(const RecordRequest& request, const KernelText* kernel, unsigned comparator_pairs) {
     FilterRanges all;
     for (const std::string& typed : request.filters) {
         for (FilterRange& range : resolve_filter(typed, request, kernel)) all.push_back(std::move(range));
@@ -108,21 +97,22 @@ std::string make_address_filter(const RecordRequest& request, const KernelText* 
             "file",
             counted(merged.size(), "address range"), comparator_pairs);
     }
-    std::vector<std::string> entries;
+    AddressFilter filter;
     for (const FilterRange& range : merged) {
-        if (!range.file.empty() && request.traces_everything()) {
+        // The comparator includes its end, so one byte less keeps the next function out.
+        const std::string entry = fmt::format("{}filter {:#x}/{:#x}", filter.for_kernel.empty() ? "" : ",", range.start,
+                                              std::max<uint64_t>(range.end - range.start, 2) - 1);
+        filter.for_kernel += entry;
+        filter.for_people += entry;
+        if (range.file.empty()) continue;
+        if (request.traces_everything()) {
             fail("the kernel can filter by file only within one workload; give a command or -p, and drop -a");
         }
-        if (range.file.find_first_of(" ,\n") != std::string::npos) {
-            fail("the kernel takes no space or comma in a filter's path, as in {}; name a symbolic link to it",
-                 range.file);
-        }
-        // The comparator includes its end, so one byte less keeps the next function out.
-        entries.push_back(fmt::format("filter {:#x}/{:#x}{}{}", range.start,
-                                      std::max<uint64_t>(range.end - range.start, 2) - 1, range.file.empty() ? "" : "@",
-                                      range.file));
+        filter.files.push_back(open_regular_file(range.file));
+        filter.for_kernel += fmt::format("@/proc/self/fd/{}", filter.files.back().get());
+        filter.for_people += '@' + range.file;
     }
-    return join(entries, ",");
+    return filter;
 }
 
 }  // namespace cstrace::capture

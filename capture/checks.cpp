@@ -203,6 +203,7 @@ std::string explain_refusal(const Refusal& refusal, const Machine& machine, cons
             "the buffers exceed the limit on locked memory, which is {} for all of this user's recordings\n{}",
             size_text(machine.lockable_bytes.value_or(0)), memory_fix);
     }
+    if (mapping && refusal.code == ENOMEM) return "there is not enough memory for the buffers\nUse a smaller --buffer.";
     if (refusal.step != Step::open) return refusal.what();
     switch (refusal.code) {
     case EACCES:

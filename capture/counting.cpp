@@ -14,19 +14,16 @@ std::optional<uint64_t> EventCount::estimate() const {
 }
 
 CountResult count_events(const RecordRequest& request) {
-    if (request.command.empty() && !request.pid && !request.everything && request.cpus.empty()) {
-        fail("nothing to count; give a command after --, or -p PID, or -a");
-    }
-    if (request.pid && request.everything) fail("-p counts one process and -a counts all of them; choose one");
+    request.check_target();
     PmuSession session(request, PmuSession::Use::count);
     std::vector<EventSpec> specs = session.specs();
     // Attaching needs to hear of new threads, to tell those that inherited the events from those that were missed.
     if (request.pid) specs.push_back(side_band_event(session.cpus(), false));
+    using Clock = std::chrono::steady_clock;
+    const Clock::time_point start = Clock::now();
     EventSet& events = session.open(std::move(specs), request.pid ? 16 * ::getpagesize() : 0);
     if (request.pid) events.disable(events.specs().size() - 1);
 
-    using Clock = std::chrono::steady_clock;
-    const Clock::time_point start = Clock::now();
     CountResult result;
     result.status =
         session.run([] {}, [&] { result.seconds = std::chrono::duration<double>(Clock::now() - start).count(); });

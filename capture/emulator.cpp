@@ -7,6 +7,7 @@
 #include "capture/emulator_drain.h"
 #include "capture/emulator_file.h"
 #include "capture/run_control.h"
+#include "capture/side_band.h"
 #include "capture/workload.h"
 
 namespace cstrace::capture {
@@ -72,20 +73,22 @@ RecordResult record_emulated(const RecordRequest& request) {
         drain.reap(workload.pid());
         reaped = RunControl::Clock::now();
     }
-    result.status = control.finish();
+    result.status = control.finish([&] { drain.take_notes(); });  // the program waits for us, even while it ends
     drain.take_notes();
     if (!drain.has_started()) {
-        fail("{} ended with status {} before it ran {}; cstrace needs QEMU 7.2, built with plugins, as in Debian 12",
-             command.qemu, workload.wait(), command.program);
+        fail(
+            "{} ended with status {} before it ran {}\nIf its own message is about a plugin, use QEMU 7.2, built with "
+            "plugins, as in Debian 12.",
+            command.qemu, workload.wait(), command.program);
     }
-    drain.finish(workload.pid(), workload.wait());
+    drain.finish(workload.pid(), workload.fatal_signal());
 
     tracefile::RecordingEnd end;
     for (const auto& [gap, count] : result.gaps) {
         end.losses.insert(end.losses.end(), count, gap);
         result.notes.push_back(fmt::format("not recorded: {}: {}", printable(gap.detail), gap.explanation));
     }
-    writer.finish(end);
+    finish_with_code_hashes(writer, end);
     return result;
 }
 

@@ -45,11 +45,13 @@ std::string loader_of(const std::string& program) {
     const auto header = from(0).read<Elf64_Ehdr>();
     if (header.e_type != ET_EXEC && header.e_type != ET_DYN) fail("cannot run {}: it has not been linked", program);
     ByteReader segments = from(header.e_phoff);
+    std::string loader;
     for (unsigned i = 0; i < header.e_phnum; ++i) {
         const auto segment = segments.read<Elf64_Phdr>();
-        if (segment.p_type == PT_INTERP) return from(segment.p_offset).text(segment.p_filesz);
+        if (segment.p_type == PT_LOAD && segment.p_filesz != 0) from(segment.p_offset).skip(segment.p_filesz);
+        if (segment.p_type == PT_INTERP) loader = from(segment.p_offset).text(segment.p_filesz);
     }
-    return "";
+    return loader;
 }
 
 std::string find_sysroot(const std::string& program, const std::string& given) {

@@ -28,11 +28,6 @@ bool has_died(int32_t pid) {
     return status.find("\nState:\tZ") != std::string::npos && status.find("\nThreads:\t1\n") != std::string::npos;
 }
 
-bool is_running_code(const qemu::Slot& slot) {
-    const qemu::Progress::At at = qemu::Progress::at(slot.progress);
-    return at != qemu::Progress::At::nothing && at != qemu::Progress::At::system_call;
-}
-
 }  // namespace
 
 EmulatorDrain::EmulatorDrain(qemu::Channel& channel, tracefile::PerfWriter& writer, const EmulatorCommand& command,
@@ -150,13 +145,12 @@ void EmulatorDrain::finish_process(int32_t pid, bool known_to_have_crashed) {
     for (const auto& [index, thread] : threads_) {
         if (thread.pid == pid) slots.push_back(index);
     }
-    const auto running = std::ranges::count_if(slots, [&](size_t i) { return is_running_code(channel_.slot(i)); });
     for (const size_t index : slots) {
         qemu::Slot& slot = channel_.slot(index);
         if (slot.in_exec) {
             lose(fmt::format("exec of {}", text_of(slot.exec_path)),
                  "the emulator does not follow exec; record that program by itself");
-        } else if (!finish_packets(slot, known_to_have_crashed && running == 1)) {
+        } else if (!finish_packets(slot, known_to_have_crashed && slots.size() == 1)) {
             lose("the last instructions of a thread that was killed",
                  "it was running when its process ended, and QEMU does not tell how far it got");
         }
@@ -173,8 +167,7 @@ void EmulatorDrain::reap(int32_t except) {
     }
 }
 
-void EmulatorDrain::finish(int32_t program, int status) {
-    const int signal = status - 128;
+void EmulatorDrain::finish(int32_t program, int signal) {
     finish_process(program, signal == SIGSEGV || signal == SIGBUS || signal == SIGILL || signal == SIGTRAP);
     reap(program);
 

@@ -25,7 +25,7 @@ public:
     // Frees the slots of processes that have died, but for `except`.
     void reap(int32_t except);
     // The recording is over: `program` has ended with `status`, as a shell gives it.
-    void finish(int32_t program, int status);
+    void finish(int32_t program, int signal);
 
 private:
     struct Thread {

@@ -38,7 +38,8 @@ EventSet::EventSet(std::vector<EventSpec> specs, Target target, size_t ring_size
     allow_many_descriptors();
     for (EventSpec& spec : specs_) {
         spec.attr.size = sizeof spec.attr;
-        spec.attr.disabled = 1;
+        // A thread that starts while an event is being enabled can inherit it disabled, and so do all its own.
+        spec.attr.disabled = target.kind != Kind::process || spec.trace_size != 0;
         spec.attr.inherit = target.kind == Kind::command || target.kind == Kind::process;
         spec.attr.enable_on_exec = target.kind == Kind::command;
     }
@@ -91,7 +92,7 @@ bool EventSet::open_for(pid_t tid, bool may_have_inherited) {
             }
         }
         if (may_have_inherited && open_.size() == before) return false;
-        if (specs_[spec].attr.task && target_.kind != Target::Kind::command) {
+        if (specs_[spec].attr.task && target_.kind == Target::Kind::everything) {
             for (const KernelEvent* event : std::span(by_spec_[spec]).subspan(first)) event->enable();
         }
     }

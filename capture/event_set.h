@@ -37,9 +37,9 @@ struct Target {
 
 // Several events on several CPUs for one target, with one Ring for each CPU. Throws Refusal.
 //
-// Events start disabled, except that side-band (attr.task) runs at once unless it waits for an exec. Put it last:
-// while attaching, its FORK records tell which new threads have inherited the other events.
-// The thread that makes the set owns the sinks, so it must outlive it.
+// Events start disabled, but for those of a running process other than trace, and side-band (attr.task) that has no
+// exec to wait for. Put side-band last: while attaching, its FORK records tell which new threads have inherited the
+// rest. The thread that makes the set owns the sinks, so it must outlive it.
 class EventSet {
 public:
     struct Cpu {
@@ -69,7 +69,7 @@ public:
 private:
     void attach(pid_t pid);
     bool open_for(pid_t tid, bool may_have_inherited);
-    void open_one(size_t spec, pid_t tid, int cpu);
+    void open_one(size_t index, pid_t tid, int cpu);
 
     std::vector<EventSpec> specs_;
     Target target_;

@@ -10,6 +10,23 @@
 namespace cstrace::capture {
 namespace {
 
+// Puts Ctrl-Z off, which would leave a paused workload paused.
+class Unstoppable {
+public:
+    Unstoppable() {
+        sigset_t stops;
+        sigemptyset(&stops);
+        for (const int number : {SIGTSTP, SIGTTIN, SIGTTOU}) sigaddset(&stops, number);
+        ::sigprocmask(SIG_BLOCK, &stops, &old_mask_);
+    }
+    Unstoppable(const Unstoppable&) = delete;
+    Unstoppable& operator=(const Unstoppable&) = delete;
+    ~Unstoppable() { ::sigprocmask(SIG_SETMASK, &old_mask_, nullptr); }
+
+private:
+    sigset_t old_mask_{};
+};
+
 class LosslessLoop {
 public:
     LosslessLoop(TraceRun& run, Pause& pause, double dense_rate)
@@ -30,6 +47,7 @@ public:
             collector_.drain();
             run_.begin();
             while (sleep_while_safe()) empty_sinks();
+            const Unstoppable meanwhile;
             if (cpu_wide_) hold();
             run_.events.disable(0);
             pause_.release();
@@ -82,6 +100,7 @@ private:
     }
 
     void empty_sinks() {
+        const Unstoppable meanwhile;
         hold();
         if (cpu_wide_) {
             run_.events.disable(0);  // which interrupts each CPU, and so completes the freeze
@@ -93,7 +112,9 @@ private:
             TraceCollector::Sink& sink = collector_.sinks()[i];
             pace_.emptied(i, std::exchange(sink.delivered, 0), std::exchange(sink.wrapped, false));
         }
-        if (cpu_wide_ || collector_.saw_truncation()) run_.events.enable(0);
+        // A thread that was starting as we attached may have inherited its events disabled.
+        if (collector_.saw_truncation() || cpu_wide_ || !emptied_before_) run_.events.enable(0);
+        emptied_before_ = true;
         pause_.release();
     }
 
@@ -103,6 +124,7 @@ private:
     Pace pace_;
     bool cpu_wide_;
     bool traces_us_ = false;
+    bool emptied_before_ = false;
 };
 
 }  // namespace

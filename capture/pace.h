@@ -22,7 +22,7 @@ public:
     std::optional<double> safe_sleep() const;
     // `other_bytes` is trace that busy time does not explain, such as the recorder's own.
     void account(size_t sink, double busy_time, uint64_t other_bytes);
-    void emptied(size_t sink, uint64_t bytes, bool wrapped);
+    void emptied(size_t index, uint64_t bytes, bool wrapped);
 
 private:
     struct Estimate : Sink {

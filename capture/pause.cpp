@@ -94,14 +94,17 @@ public:
     SignalPause() : stopped_(share_with_children()), guardian_([this] { continue_all(); }) {}
 
     void hold(const std::set<pid_t>& processes, const std::set<pid_t>& running) override {
-        const size_t count = std::min(processes.size(), stopped_->pids.size());
-        std::copy_n(processes.begin(), count, stopped_->pids.begin());
-        __atomic_store_n(&stopped_->count, count, __ATOMIC_SEQ_CST);
-        // A signal to a process may go to a sleeping thread, which must be scheduled before the others stop.
-        if (count == processes.size()) {
-            for (const pid_t tid : running) ::syscall(SYS_tkill, tid, SIGSTOP);
+        // The running threads come first: a signal to a process may go to a sleeping thread, which must be scheduled
+        // before the others stop. They are listed too, since their process may be unknown, or its leader gone.
+        size_t count = 0;
+        for (const std::set<pid_t>* ids : {&running, &processes}) {
+            for (const pid_t id : *ids) {
+                if (count == stopped_->pids.size()) return;
+                stopped_->pids[count] = id;
+                __atomic_store_n(&stopped_->count, ++count, __ATOMIC_SEQ_CST);
+                ::syscall(ids == &running ? SYS_tkill : SYS_kill, id, SIGSTOP);
+            }
         }
-        for (size_t i = 0; i < count; ++i) ::kill(stopped_->pids[i], SIGSTOP);
     }
     void release() override { continue_all(); }
 

@@ -44,7 +44,7 @@ Check check_pmu_present(const PmuEvidence& evidence) {
 
 // Arm's driver counts the cycle counter among the others, so a Cortex-A53, whose manual says six, reports seven.
 std::string counters_text(const PmuEvidence& evidence) {
-    const std::string all = counted(evidence.counters, "counter");
+    std::string all = counted(evidence.counters, "counter");
     if (!evidence.pmus.front().starts_with("arm")) return all;
     return fmt::format("{} ({} for any event, and the cycle counter)", all, evidence.counters - 1);
 }

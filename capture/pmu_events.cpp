@@ -19,6 +19,7 @@ constexpr std::array generic_cache_operations{"load", "store"};
 
 std::vector<PmuEvent> generic_events() {
     std::vector<PmuEvent> events;
+    events.reserve(generic_software_events.size() + generic_hardware_events.size());
     for (uint64_t number = 0; const char* name : generic_software_events) {
         events.push_back({name, PERF_TYPE_SOFTWARE, number++});
     }
@@ -105,7 +106,10 @@ PmuEvent parse_event(std::string_view text, const std::vector<PmuEvent>& known) 
     if (colon == std::string_view::npos) return event;
     event.period = parse_number(text.substr(colon + 1));
     if (!event.period || *event.period == 0 || *event.period > INT64_MAX) {
-        fail("in {}, a period must follow the colon, as in {}:100000; for the kernel, use --kernel", text, event.name);
+        fail(
+            "in {}, only a period for `record` may follow the colon, as in {}:100000; the default is user code, and "
+            "--kernel adds the kernel",
+            text, event.name);
     }
     return event;
 }

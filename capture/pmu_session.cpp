@@ -10,12 +10,10 @@
 namespace cstrace::capture {
 namespace {
 
-topology::CpuSet chosen_cpus(const std::string& list, const topology::CpuSet& online) {
-    if (list.empty()) return online;
-    const std::optional<topology::CpuSet> cpus = topology::parse_cpu_list(list);
-    if (!cpus || cpus->empty()) fail("-C {} is not a list of CPUs such as 0-3,8", list);
-    if (!std::ranges::includes(online, *cpus)) fail("-C {} goes beyond {}", list, topology::cpus_text(online));
-    return *cpus;
+topology::CpuSet cpus_to_use(const RecordRequest& request, const topology::CpuSet& online) {
+    topology::CpuSet cpus = request.chosen_cpus().value_or(online);
+    if (!std::ranges::includes(online, cpus)) fail("-C {} goes beyond {}", request.cpus, topology::cpus_text(online));
+    return cpus;
 }
 
 bool is_forbidden(const Refusal& refusal) { return refusal.code == EACCES || refusal.code == EPERM; }
@@ -27,7 +25,7 @@ PmuSession::PmuSession(const RecordRequest& request, Use use)
       machine_(read_machine("/sys")),
       known_(known_events("/sys")),
       needs_{request.kernel, request.traces_everything(), request.pid},
-      cpus_(chosen_cpus(request.cpus, machine_.topology.online())) {
+      cpus_(cpus_to_use(request, machine_.topology.online())) {
     if (const Check check = check_permission(machine_, needs_); check.verdict != Verdict::ok) {
         throw Error(check.message());
     }
@@ -43,7 +41,7 @@ PmuSession::PmuSession(const RecordRequest& request, Use use)
     } else if (!needs_.cpu_wide) {
         target_ = {Target::Kind::command, workload_->pid()};
     }
-    if (!needs_.cpu_wide && !request.cpus.empty()) confinement_.emplace(target_.pid, cpus_, request.pid.has_value());
+    if (target_.kind == Target::Kind::command && !request.cpus.empty()) confinement_.emplace(target_.pid, cpus_, false);
 }
 
 void PmuSession::add_usual_events() {
@@ -88,7 +86,10 @@ void PmuSession::add_event(PmuEvent event, Use use) {
         }
     }
     if (refusal) fail_refused(event, *refusal);
-    if (std::ranges::count(events_, event.name, &PmuEvent::name) != 0) return;
+    if (const auto twin = std::ranges::find(events_, event.name, &PmuEvent::name); twin != events_.end()) {
+        if (twin->period != event.period) fail("{} is given twice, with different periods; choose one", event.name);
+        return;
+    }
     spec.attr.read_format = PERF_FORMAT_TOTAL_TIME_RUNNING;
     events_.push_back(std::move(event));
     specs_.push_back(std::move(spec));
@@ -128,7 +129,7 @@ int PmuSession::run(const std::function<void()>& started, const std::function<vo
     RunControl control(workload_ ? &*workload_ : nullptr, attached, request_.seconds);
     if (!set_->cpus().empty()) control.watch(set_->fds());
     // The stopwatch starts last and stops first.
-    for (size_t spec = 0; spec <= stopwatch && target_.kind != Target::Kind::command; ++spec) set_->enable(spec);
+    for (size_t spec = 0; spec <= stopwatch && target_.kind == Target::Kind::everything; ++spec) set_->enable(spec);
     if (workload_) workload_->start();
     started();
     while (control.wait(1s)) drain();

@@ -1,10 +1,14 @@
 #include "capture/recording.h"
 
+#include <filesystem>
+
 #include "base/error.h"
 #include "base/text.h"
 #include "capture/emulator.h"
 #include "capture/sampling.h"
+#include "capture/side_band.h"
 #include "capture/trace_recorder.h"
+#include "capture/workload.h"
 #include "tracefile/open_trace.h"
 
 namespace cstrace::capture {
@@ -31,15 +35,16 @@ void check_emulated_request(const RecordRequest& request) {
 
 void check_request(const RecordRequest& request) {
     if (request.output.empty() || request.output == "-") fail("a recording needs a file; name one with -o");
-    if (request.seconds == 0.0) fail("--duration must be more than 0");
+    std::error_code ignored;
+    if (!request.command.empty() && std::filesystem::equivalent(request.output, request.command.front(), ignored)) {
+        fail("{} is the program to record; choose another output", request.output);
+    }
     if (request.call_chains && request.events.empty())
         fail("-g is for samples, so add -e; trace holds every call anyway");
-    if (request.emulate) return check_emulated_request(request);
+    if (request.emulate) check_emulated_request(request);
+    request.check_target();
+    if (request.emulate) return;
     if (!request.sysroot.empty()) fail("--sysroot applies only to --emulate");
-    if (request.command.empty() && !request.pid && !request.everything && request.cpus.empty()) {
-        fail("nothing to record; give a command after --, or -p PID, or -a");
-    }
-    if (request.pid && request.everything) fail("-p traces one process and -a traces all of them; choose one");
     if (request.lossless && request.snapshot) {
         fail("--lossless keeps all trace and --snapshot only the latest; choose one");
     }
@@ -69,11 +74,26 @@ std::string remedy(const RecordRequest& request, const tracefile::Gap& gap) {
     if (gap.cause == GapCause::wrapped && request.traces_everything()) {
         return "Use a larger --buffer or fewer CPUs, or trace one workload with --lossless.";
     }
-    const bool explained = gap.cause == GapCause::not_recorded || request.emulate;
-    return explained && !gap.explanation.empty() ? gap.explanation : std::string(remedy_for(gap.cause));
+    if (request.emulate) return "See above.";
+    return gap.cause == GapCause::not_recorded && !gap.explanation.empty() ? gap.explanation
+                                                                           : std::string(remedy_for(gap.cause));
 }
 
 }  // namespace
+
+std::optional<topology::CpuSet> RecordRequest::chosen_cpus() const {
+    std::optional<topology::CpuSet> chosen = topology::parse_cpu_list(cpus);
+    if (!chosen && !cpus.empty()) fail("-C {} is not a list of CPUs such as 0-3,8", cpus);
+    return chosen;
+}
+
+void RecordRequest::check_target() const {
+    if (command.empty() && !pid && !everything && cpus.empty()) {
+        fail("there is nothing to watch; give a command after --, or -p PID, or -a");
+    }
+    if (pid && everything) fail("-p takes one process and -a takes all of them; choose one");
+    if (seconds == 0.0) fail("--duration must be more than 0");
+}
 
 RecordResult record(const RecordRequest& request) {
     check_request(request);
@@ -87,7 +107,12 @@ std::string describe_plan(const RecordRequest& request) {
     if (request.emulate) fail("--dry-run plans the use of trace hardware, and --emulate uses none");
     if (!request.events.empty()) fail("--dry-run plans the use of trace hardware, and -e uses none");
     RecordRequest complete = request;
-    if (request.command.empty() && !request.pid && !request.everything) complete.command = {"true"};
+    if (request.pid) process_of(*request.pid);
+    if (!request.command.empty()) find_program(request.command.front());
+    if (request.command.empty() && !request.pid && !request.everything) {
+        if (!request.filters.empty() && !request.kernel) fail("to plan a --filter, give the command too");
+        complete.command = {"true"};
+    }
     check_request(complete);
     return describe_trace_plan(complete);
 }

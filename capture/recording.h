@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "topology/cpu_list.h"
 #include "tracefile/gap.h"
 
 namespace cstrace::capture {
@@ -45,6 +46,10 @@ struct RecordRequest {
     std::function<void(const std::string&)> announce = [](const std::string&) {};
 
     bool traces_everything() const { return everything || (command.empty() && !pid); }
+    // Nothing without -C. Throws if it is no list.
+    std::optional<topology::CpuSet> chosen_cpus() const;
+    // Throws unless there is one thing to watch, for some time.
+    void check_target() const;
 };
 
 struct RecordResult {

@@ -76,10 +76,10 @@ void RunControl::read_signals() {
     }
 }
 
-int RunControl::finish() {
+int RunControl::finish(const std::function<void()>& meanwhile) {
     if (workload_ == nullptr) return 0;
     if (const std::optional<int> status = workload_->status()) return *status;
-    workload_->end();
+    workload_->end(meanwhile);
     return interrupted_ ? workload_->wait() : 0;
 }
 

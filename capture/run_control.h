@@ -34,7 +34,7 @@ public:
     // Whether SIGUSR2 came since the last call.
     bool take_snapshot_request() { return std::exchange(snapshot_requested_, false); }
     // Ends the command if it still runs. Returns its exit status, or 0 if it was we who ended it.
-    int finish();
+    int finish(const std::function<void()>& meanwhile = [] {});
 
 private:
     void read_signals();

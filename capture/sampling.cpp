@@ -128,7 +128,7 @@ RecordResult record_samples(const RecordRequest& request) {
     }
     if (result.lost_samples > drain.lost) writer.write_lost(result.lost_samples - drain.lost);
     result.lost_samples = std::max(result.lost_samples, drain.lost);
-    writer.finish({drain.build_ids.list()});
+    finish_with_code_hashes(writer, {drain.build_ids.list()});
     add_sampling_notes(session, result);
     return result;
 }

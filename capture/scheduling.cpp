@@ -49,6 +49,7 @@ Confinement::Confinement(pid_t pid, const topology::CpuSet& cpus, bool restore) 
             if (std::erase_if(own, [&](int cpu) { return !cpus.contains(cpu); }) == 0) continue;
             changed = true;
             if (set_affinity(tid, own.empty() ? cpus : own) || errno == ESRCH) continue;
+            if (errno == EPERM) fail("process {} is another user's\nRun as root.", pid);
             fail("cannot keep the workload on {}: {}", topology::cpus_text(cpus),
                  errno == EINVAL ? "its cpuset holds none of them" : std::strerror(errno));
         }

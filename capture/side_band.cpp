@@ -122,11 +122,23 @@ void BuildIds::add_from(Bytes records) {
 
 std::vector<tracefile::BuildId> BuildIds::list() const {
     std::vector<tracefile::BuildId> list;
+    list.reserve(by_path_.size());
     for (const auto& [path, from_kernel] : by_path_) {
-        std::string id = from_kernel.empty() ? disasm::build_id_of_file(path) : from_kernel;
-        if (!id.empty()) list.push_back({path, std::move(id)});
+        list.push_back({path, from_kernel.empty() ? disasm::build_id_of_file(path) : from_kernel});
     }
     return list;
+}
+
+void finish_with_code_hashes(tracefile::PerfWriter& writer, tracefile::RecordingEnd end) {
+    std::set<std::string> paths = writer.unidentified_files();
+    for (const tracefile::BuildId& file : end.build_ids) {
+        if (file.id.empty()) paths.insert(file.path);
+    }
+    for (const std::string& path : paths) {
+        const std::string hash = path.starts_with('/') ? disasm::code_hash_of_file(path) : "";
+        if (!hash.empty()) end.code_hashes[path] = hash;
+    }
+    writer.finish(end);
 }
 
 }  // namespace cstrace::capture

@@ -57,7 +57,7 @@ private:
         bool switched_out = false;
     };
 
-    void scan(int cpu, const perf_event_header& header, Bytes body);
+    void scan(int number, const perf_event_header& header, Bytes body);
     void write_records_of(int cpu);
     template <typename Action>
     void for_events_on(int cpu, Action action) const;

@@ -2,11 +2,14 @@
 
 #include "base/text.h"
 #include "capture/scheduling.h"
+#include "capture/side_band.h"
 #include "capture/trace_loops.h"
 #include "capture/trial.h"
 
 namespace cstrace::capture {
 namespace {
+
+constexpr int first_cpu_without_fixed_id = 48;
 
 Machine machine_with_trace_units(const std::string& sysfs) {
     Machine machine = read_machine(sysfs);
@@ -56,7 +59,6 @@ private:
 
         const KernelText* kernel = kernel_ ? &*kernel_ : nullptr;
         setup_ = make_trace_setup(request_, machine_, topology::IdScheme::per_sink, kernel);
-        constexpr int first_cpu_without_fixed_id = 48;
         if (*setup_.trace.cpus.rbegin() >= first_cpu_without_fixed_id) {
             setup_ = make_trace_setup(request_, machine_, probe_id_scheme(setup_), kernel);
         }
@@ -80,9 +82,7 @@ private:
         clock.attr.exclude_kernel = clock.attr.exclude_hv = 1;
         if (!confinement_) return nullptr;
         for (const auto& [reason, cpus] : setup_.plan.left_out) clock.cpus.insert(cpus.begin(), cpus.end());
-        auto counters = std::make_unique<EventSet>(std::vector{clock}, target_, 0);
-        if (target_.kind != Target::Kind::command) counters->enable(0);
-        return counters;
+        return std::make_unique<EventSet>(std::vector{clock}, target_, 0);
     }
 
     tracefile::RecordingStart describe_recording(const EventSet& events) const {
@@ -130,6 +130,10 @@ private:
         if (stopped || workload == nullptr) writer.start();
         const auto begin = [&] {
             if (!events.specs().front().attr.enable_on_exec) events.enable(0);
+            if (request_.pid && !request_.lossless) {  // again, for a thread that was starting just then
+                ::usleep(1000);
+                events.enable(0);
+            }
             if (stopped) workload->resume();
             if (stopped || workload == nullptr) return;
             workload->start();
@@ -147,7 +151,7 @@ private:
         RecordResult result;
         explain_losses(run, elsewhere.get(), result.notes);
         if (writer.trace_bytes() == 0) result.notes.push_back("the recording is empty. " + run.end.why_empty);
-        writer.finish(run.end);
+        finish_with_code_hashes(writer, run.end);
         result.status = control.finish();
         return result;
     }
@@ -201,6 +205,9 @@ std::string describe_trace_plan(const RecordRequest& request) {
     for (const std::string& note : setup.notes) request.announce(note);
     if (machine.topology.links == topology::LinkEvidence::none && setup.plan.shares_a_sink()) {
         request.announce("sysfs does not show the links, so a real recording first asks the kernel for them");
+    }
+    if (*machine.topology.online().rbegin() >= first_cpu_without_fixed_id) {
+        request.announce("how this kernel gives out trace IDs is a guess from sysfs; a real recording asks it");
     }
     return describe_setup(setup, request, machine);
 }

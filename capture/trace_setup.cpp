@@ -7,7 +7,6 @@
 
 #include "base/files.h"
 #include "base/text.h"
-#include "capture/address_filter.h"
 #include "capture/pause.h"
 #include "capture/scheduling.h"
 #include "capture/side_band.h"
@@ -66,11 +65,7 @@ std::string why_sinks_cannot_be_shared(const RecordRequest& request, const Machi
 }
 
 void plan_cpus(TraceSetup& setup, const RecordRequest& request, const Machine& machine, topology::IdScheme ids) {
-    topology::PlanRequest wanted{.sink = request.sink, .preferred = affinity_of(request.pid.value_or(0)), .ids = ids};
-    if (!request.cpus.empty()) {
-        wanted.cpus = topology::parse_cpu_list(request.cpus);
-        if (!wanted.cpus) fail("-C {} is not a list of CPUs such as 0-3,8", request.cpus);
-    }
+    topology::PlanRequest wanted{request.sink, request.chosen_cpus(), affinity_of(request.pid.value_or(0)), ids};
     std::string alone = pmu_of(machine).names_sinks ? "" : "on this kernel";
     if (request.lossless) {
         setup.freezer = can_freeze(request.pid.value_or(::getpid()));
@@ -92,6 +87,7 @@ void plan_cpus(TraceSetup& setup, const RecordRequest& request, const Machine& m
 
 // Returns the TRCCONFIGR that the driver will derive, which it never reports.
 uint32_t choose_options(TraceSetup& setup, const RecordRequest& request, const Machine& machine) {
+    namespace bit = tracefile::config;
     const topology::Pmu& pmu = pmu_of(machine);
     perf_event_attr& attr = setup.trace.attr;
     std::vector<std::string> terms;
@@ -106,7 +102,7 @@ uint32_t choose_options(TraceSetup& setup, const RecordRequest& request, const M
         if (!lacking.empty()) fail("the trace hardware of {} cannot do {}", cpus_text(lacking), option);
     };
     if (const std::string why = why_no_thread_ids(request, machine); why.empty()) {
-        add("contextid", 1, pmu.kernel_el() == 2 ? 1U << 7 | 1U << 15 : 1U << 6);
+        add("contextid", 1, pmu.kernel_el() == 2 ? bit::vmid | bit::vmid_is_context_id : bit::context_id);
     } else {
         setup.notes.push_back(why + ", so the trace of threads that share a sink may not be told apart");
     }
@@ -114,11 +110,11 @@ uint32_t choose_options(TraceSetup& setup, const RecordRequest& request, const M
         require("--timestamps", &UnitRegisters::has_timestamps);
         // From Linux 7.0 the value n asks for one every 2^(n-1) cycles.
         const bool has_interval = pmu.format.contains("timestamp") && pmu.format.at("timestamp").width > 1;
-        add("timestamp", has_interval ? 8 : 1, 1U << 11);
+        add("timestamp", has_interval ? 8 : 1, bit::timestamps);
     }
     if (request.cycles) {
         require("--cycles", &UnitRegisters::has_cycle_counts);
-        add("cycacc", 1, 1U << 4);
+        add("cycacc", 1, bit::cycle_counts);
     }
     attr.exclude_kernel = !request.kernel;
     setup.trace.name = fmt::format("cs_etm/{}/{}", join(terms, ","), request.kernel ? "" : "u");
@@ -210,7 +206,8 @@ TraceSetup make_trace_setup(const RecordRequest& request, const Machine& machine
         setup.units.push_back(describe_unit(setup, machine, cpu, config));
         comparator_pairs = std::min(comparator_pairs, machine.topology.cpus.at(cpu).registers.comparator_pairs());
     }
-    setup.trace.filter = make_address_filter(request, kernel, comparator_pairs);
+    setup.filter = make_address_filter(request, kernel, comparator_pairs);
+    setup.trace.filter = setup.filter.for_kernel;
     return setup;
 }
 
@@ -243,7 +240,7 @@ std::string describe_setup(const TraceSetup& setup, const RecordRequest& request
                         attr.config, int{attr.exclude_kernel != 0}, int{!setup.needs.cpu_wide}, attr.sample_type);
     text += fmt::format("buffers  {} of trace{} and {} of records for each CPU\n", size_text(setup.trace.trace_size),
                         request.snapshot ? ", overwritten," : "", size_text(setup.ring_size));
-    if (!setup.trace.filter.empty()) text += fmt::format("filter   {}\n", printable(setup.trace.filter));
+    if (!setup.trace.filter.empty()) text += fmt::format("filter   {}\n", printable(setup.filter.for_people));
     if (request.lossless) text += setup.freezer ? "pause    the cgroup freezer\n" : "pause    SIGSTOP and SIGCONT\n";
     return text;
 }

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "capture/address_filter.h"
 #include "capture/checks.h"
 #include "capture/event_set.h"
 #include "capture/kernel_text.h"
@@ -17,6 +18,7 @@ struct TraceSetup {
     topology::Plan plan;
     Needs needs;
     bool freezer = false;  // whether --lossless pauses with it, or with signals
+    AddressFilter filter;
     EventSpec trace;
     EventSpec side_band;
     size_t ring_size = 0;

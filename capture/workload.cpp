@@ -107,7 +107,8 @@ void Workload::check_exec() {
 void Workload::reap(int flags) noexcept {
     int raw = 0;
     if (status_ || ::waitpid(pid_, &raw, flags) != pid_) return;
-    status_ = WIFSIGNALED(raw) ? 128 + WTERMSIG(raw) : WEXITSTATUS(raw);
+    fatal_signal_ = WIFSIGNALED(raw) ? WTERMSIG(raw) : 0;
+    status_ = fatal_signal_ != 0 ? 128 + fatal_signal_ : WEXITSTATUS(raw);
 }
 
 std::optional<int> Workload::status() {
@@ -122,13 +123,14 @@ int Workload::wait() {
     return *status_;
 }
 
-void Workload::end() noexcept {
+void Workload::end(const std::function<void()>& meanwhile) {
     if (status()) return;
     if (released_) {
         resume();
         ::kill(pid_, SIGTERM);
-        for (int hundredths = 0; hundredths < 200; ++hundredths) {
-            ::usleep(10'000);
+        for (int milliseconds = 0; milliseconds < 10'000; ++milliseconds) {
+            ::usleep(1000);
+            meanwhile();
             if (status()) return;
         }
     }

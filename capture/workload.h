@@ -2,6 +2,7 @@
 
 #include <sys/types.h>
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -35,8 +36,10 @@ public:
     // The exit status as a shell gives it, once the command has ended.
     std::optional<int> status();
     int wait();
-    // Ends the command if it still runs: with SIGTERM, and with SIGKILL if that is not enough.
-    void end() noexcept;
+    // The signal that killed it; 0 if it has not ended so.
+    int fatal_signal() const { return fatal_signal_; }
+    // Ends the command if it still runs: with SIGTERM, and ten seconds later with SIGKILL.
+    void end(const std::function<void()>& meanwhile = [] {});
 
 private:
     void release();
@@ -48,6 +51,7 @@ private:
     Descriptor channel_;  // carries our go-ahead, and then exec's errno if it fails
     bool released_ = false;
     std::optional<int> status_;
+    int fatal_signal_ = 0;
 };
 
 }  // namespace cstrace::capture

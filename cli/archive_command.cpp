@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <filesystem>
 
 #include "base/text.h"
 #include "capture/side_band.h"
@@ -37,7 +36,7 @@ public:
         if (target.empty()) fail("name the archive with -o FILE");
         if (target == "-" && ::isatty(STDOUT_FILENO) == 1) fail("an archive cannot be written to a terminal");
         constexpr mode_t owner_only = 0600;  // like the recording inside
-        const auto out = open_output(target, {path_}, owner_only);
+        Output out(target, owner_only);
         TraceInput input(path_, trace_options_, decode::Engine::block);
         const tracefile::Trace& trace = input.trace();
         decode::Outcome outcome;
@@ -49,14 +48,8 @@ public:
         disasm::SearchPaths paths = decode::with_own_code(trace, trace_options_.search_paths());
         offer_own_vdso(binaries, paths);
         const tracefile::ArchivedCode code = report::choose_archived_code(trace, binaries, paths);
-        for (const auto& [name, content] : code) {
-            std::error_code ignored;
-            const auto* file = std::get_if<std::string>(&content);
-            if (file != nullptr && std::filesystem::equivalent(*file, target, ignored))
-                fail("{} is an input; choose another output", target);
-        }
-        tracefile::write_archive(trace, code, *out);
-        out->commit();
+        tracefile::write_archive(trace, code, out);
+        out.commit();
 
         report_note(trace.memories.empty() ? fmt::format("packed {} with {} of code and debug information", trace.path,
                                                          counted(code.size(), "file"))
@@ -71,7 +64,7 @@ public:
     }
 
 private:
-    std::string path_;
+    std::string path_ = default_trace;
     TraceOptions trace_options_;
 };
 

@@ -102,7 +102,7 @@ void Options::choice(const std::string& names, const std::vector<std::string>& c
 void Options::workload(std::vector<std::string>& words, bool bare) {
     workload_ = &words;
     app_.prefix_command(bare);
-    app_.get_formatter()->label("OPTIONS", "OPTIONS] [-- COMMAND...");
+    app_.get_formatter()->label("OPTIONS", bare ? "OPTIONS] [-- COMMAND..." : "OPTIONS");
 }
 
 void Options::group(const std::string& heading) { app_.option_defaults()->group(heading); }
@@ -115,8 +115,9 @@ int run_command_line(const std::vector<std::unique_ptr<Command>>& commands, std:
         print_overview(stderr, commands);
         return status::bad_input;
     }
-    const std::string name = arguments[1];
+    std::string name = arguments[1];
     arguments.erase(arguments.begin(), arguments.begin() + 2);
+    if (name == "help" && !arguments.empty()) name = std::exchange(arguments.front(), "--help");
     if (name == "--help" || name == "-h" || name == "help") {
         print_overview(stdout, commands);
         return status::done;

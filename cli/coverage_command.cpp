@@ -3,8 +3,8 @@
 
 #include <algorithm>
 #include <array>
-#include <cstdlib>
 #include <filesystem>
+#include <set>
 
 #include "base/error.h"
 #include "base/text.h"
@@ -15,6 +15,7 @@
 #include "report/coverage_baseline.h"
 #include "report/coverage_formats.h"
 #include "report/coverage_words.h"
+#include "tracefile/temporary_folder.h"
 
 namespace cstrace::cli {
 namespace {
@@ -60,28 +61,6 @@ struct CoverageReport {
     std::unique_ptr<Output> out;
 };
 
-// Holds the trace of a workload until it has been decoded.
-class ScratchFolder {
-public:
-    ScratchFolder() {
-        const char* chosen = std::getenv("TMPDIR");
-        path_ = fmt::format("{}/cstrace-XXXXXX", chosen != nullptr && *chosen != '\0' ? chosen : "/tmp");
-        if (::mkdtemp(path_.data()) == nullptr)
-            fail_errno("cannot make a folder for the trace at {}; set TMPDIR", path_);
-    }
-    ScratchFolder(const ScratchFolder&) = delete;
-    ScratchFolder& operator=(const ScratchFolder&) = delete;
-    ~ScratchFolder() {
-        std::error_code ignored;
-        std::filesystem::remove_all(path_, ignored);
-    }
-
-    const std::string& path() const { return path_; }
-
-private:
-    std::string path_;
-};
-
 // Keeps what a workload prints out of a report that another program will read.
 class StandardOutputDiverted {
 public:
@@ -95,6 +74,11 @@ public:
 private:
     Descriptor saved_;
 };
+
+std::filesystem::path place_of(const std::string& path) {
+    std::error_code ignored;
+    return std::filesystem::weakly_canonical(std::filesystem::absolute(path, ignored), ignored);
+}
 
 bool meets_gate(std::string_view what, const report::Ratio& ratio, std::optional<double> gate) {
     constexpr double rounding = 1e-9;
@@ -148,12 +132,12 @@ public:
         measuring_.keep_code = std::ranges::any_of(reports, [](const auto& one) { return one.format->name == "html"; });
         layout_.relative_paths = !measuring_.root.empty();
 
-        std::optional<ScratchFolder> scratch;
+        std::optional<tracefile::TemporaryFolder> scratch;
         if (!recording_.command.empty()) {
             record_workload(kept_trace_.empty() ? scratch.emplace().path() + "/perf.data" : kept_trace_, reports);
         }
         report::Coverage coverage = report::measure_coverage(load_profile(inputs_, trace_), measuring_);
-        if (baseline) baseline->compare(coverage);
+        if (baseline) baseline->compare(coverage, measuring_);
         write_reports(coverage, reports);
         return judge(coverage);
     }
@@ -186,14 +170,13 @@ private:
         if (reports.empty() || (!output_.empty() && !output_is_used))
             reports.push_back({&coverage_format_for(usual_path), usual_path});
 
-        std::vector<std::string> protected_files = inputs_;
-        if (!kept_trace_.empty()) protected_files.push_back(kept_trace_);
+        std::set<std::filesystem::path> taken{place_of(kept_trace_)};
         for (CoverageReport& report : reports) {
-            if (std::ranges::count(reports, report.path, &CoverageReport::path) > 1) {
-                fail("two formats cannot both go to {}; give each its own file, as in --format {}=FILE",
-                     report.path == "-" ? "standard output" : report.path, reports.back().format->name);
+            if (!taken.insert(place_of(report.path)).second) {
+                fail("two results cannot both go to {}; give each its own file, as in --format {}=FILE",
+                     report.path == "-" ? "standard output" : report.path, report.format->name);
             }
-            report.out = open_output(report.path, protected_files);
+            report.out = std::make_unique<Output>(report.path);
         }
         return reports;
     }
@@ -205,7 +188,8 @@ private:
         recording_.announce = report_note;
         std::unique_ptr<StandardOutputDiverted> diverted;
         for (const CoverageReport& report : reports) {
-            if (report.path == "-" && report.format->name != "text") diverted = std::make_unique<StandardOutputDiverted>();
+            if (report.path == "-" && report.format->name != "text")
+                diverted = std::make_unique<StandardOutputDiverted>();
         }
         const capture::RecordResult result = capture::record(recording_);
         for (const std::string& note : result.notes) report_note(note);
@@ -251,6 +235,12 @@ private:
             constexpr std::string_view why =
                 "an address filter left code out, which now looks as if it never ran; record without --filter";
             trace_.require_complete ? refuse(why) : report_warning(why);
+        }
+        if (!coverage.absent_binaries.empty()) {
+            const std::string why = fmt::format(
+                "the totals leave out {}, which ran and cannot be read; supply it, or choose the others with --binary",
+                join(coverage.absent_binaries, " and "));
+            line_gate_ || branch_gate_ || fail_on_regression_ ? refuse(why) : report_warning(why);
         }
         passed &= meets_gate("line", coverage.totals.lines, line_gate_);
         passed &= meets_gate("branch", coverage.totals.branches, branch_gate_);

@@ -48,16 +48,15 @@ public:
         trace_options_.streams_output = !calls_ && format_ != "perfetto" && !selection_.last;
         const bool reads_it_all = calls_ || format_ == "perfetto" || selection_.last;
         TraceInput input(path_, trace_options_, reads_it_all ? decode::Engine::block : decode::Engine::opencsd);
-        const auto out =
-            open_output(trace_options_.output, path_.empty() ? std::vector<std::string>{} : std::vector{path_});
+        Output out(trace_options_.output);
         tracefile::GapCounts gaps;
         if (packets_) {
-            write_packets(input, *out);
+            write_packets(input, out);
         } else {
             write_path(
-                input.trace(), [&](decode::PathSink& sink) { gaps = input.walk(sink).gaps; }, *out);
+                input.trace(), [&](decode::PathSink& sink) { gaps = input.walk(sink).gaps; }, out);
         }
-        out->commit();
+        out.commit();
         return report_gaps(gaps, trace_options_);
     }
 
@@ -75,7 +74,9 @@ private:
         report::Selection besides_cpu = selection_;
         besides_cpu.cpu.reset();
         if (packets_ && (timeline || !besides_cpu.takes_all() || trace_options_.require_complete)) {
-            fail("--packets does not follow the path, so it takes only --cpu and --format text or jsonl");
+            fail(
+                "--packets does not follow the path, so it takes no timeline, no --require-complete, and of the "
+                "narrowing options only --cpu");
         }
         if (depth_ && !calls_ && !timeline) fail("--depth needs --calls or --format perfetto");
         if (depth_ == 0U || selection_.last == 0U) fail("--depth and --last need a number from 1 up");
@@ -122,7 +123,7 @@ private:
         }
     }
 
-    std::string path_;
+    std::string path_ = default_trace;
     std::string format_ = "text";
     std::string range_;
     std::optional<uint64_t> depth_;

@@ -3,9 +3,9 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "cli/commands.h"
+#include "cli/messages.h"
 #include "cli/trace_options.h"
 #include "report/diff_text.h"
-#include "report/profile_json.h"
 
 namespace cstrace::cli {
 namespace {
@@ -24,8 +24,8 @@ public:
     }
 
     int run() override {
-        check_paths();
-        const auto out = open_output(trace_options_.output, paths_);
+        if (paths_.size() != 2) fail("diff takes two traces, as in `cstrace diff perf.data.old perf.data`");
+        Output out(trace_options_.output);
         TraceInput a(paths_[0], trace_options_, decode::Engine::block);
         TraceInput b(paths_[1], trace_options_, decode::Engine::block);
         const std::array profiles{a.count(), b.count()};
@@ -37,35 +37,26 @@ public:
 
         tracefile::GapCounts gaps;
         for (size_t run = 0; run < 2; ++run) {
-            out->print("{}: {}, {}{}\n", run == 0 ? "A" : "B", printable(paths_[run]),
-                       counted(profiles[run].instructions, "instruction"),
-                       profiles[run].emulated ? ", recorded under emulation" : "");
+            out.print("{}: {}, {}{}\n", run == 0 ? "A" : "B", printable(paths_[run]),
+                      counted(profiles[run].instructions, "instruction"),
+                      profiles[run].emulated ? ", recorded under emulation" : "");
             for (const auto& [gap, count] : profiles[run].gaps) {
                 if (gap.cause != decode::GapCause::missing_code || selects(gap.detail)) gaps[gap] += count;
             }
         }
         const bool same = std::ranges::all_of(pairs, &report::ThreadPair::same);
         if (same) {
-            out->print("\nThe runs took the same path{}, in {}.\n", gaps.empty() ? "" : " outside their gaps",
-                       counted(pairs.size(), "thread"));
+            out.print("\nThe runs took the same path{}, in {}.\n", gaps.empty() ? "" : " outside their gaps",
+                      counted(pairs.size(), "thread"));
         } else {
-            report::write_partings(runs, pairs, trace_options_.symfs, *out);
-            report::write_count_differences(profiles, selects, top_.value_or(10), *out);
+            report::write_partings(runs, pairs, trace_options_.symfs, out);
+            report::write_count_differences(profiles, selects, top_.value_or(10), out);
         }
-        out->commit();
+        out.commit();
         return std::max(report_gaps(gaps, trace_options_), same ? status::done : status::check_failed);
     }
 
 private:
-    void check_paths() const {
-        if (paths_.size() != 2) fail("diff takes two traces, as in `cstrace diff perf.data.old perf.data`");
-        for (const std::string& path : paths_) {
-            if (!trace_options_.raw && report::is_profile_json(path)) {
-                fail("{} is a profile, which does not keep the order of events; diff needs the traces", path);
-            }
-        }
-    }
-
     void check_binaries(const std::array<decode::Profile, 2>& profiles) const {
         decode::Profile both;
         for (const decode::Profile& profile : profiles) {
@@ -74,15 +65,19 @@ private:
         }
         keep_selected_binaries(both, trace_options_);
         for (const decode::BinaryProfile& in_a : profiles[0].binaries) {
+            const auto is_same_build = [&](const decode::BinaryProfile& in_b) {
+                return in_b.build_id == in_a.build_id && in_b.code_hash == in_a.code_hash;
+            };
             const auto has_its_name = [&](const auto& in_b) { return file_name(in_b.path) == file_name(in_a.path); };
-            if (!trace_options_.selects(in_a.path) || std::ranges::none_of(profiles[1].binaries, has_its_name) ||
-                std::ranges::count(profiles[1].binaries, in_a.build_id, &decode::BinaryProfile::build_id) != 0) {
+            if (!trace_options_.selects(in_a.path) || std::ranges::any_of(profiles[1].binaries, is_same_build))
                 continue;
+            if (std::ranges::any_of(profiles[1].binaries, has_its_name)) {
+                fail(
+                    "the traces are of different builds of {}, whose addresses cannot be compared; record both runs "
+                    "from one build, or choose another binary with --binary",
+                    in_a.path);
             }
-            fail(
-                "the traces are of different builds of {}, whose addresses cannot be compared; record both runs "
-                "from one build, or choose another binary with --binary",
-                in_a.path);
+            report_warning(fmt::format("{} ran only in {}; are these runs of one program?", in_a.path, paths_[0]));
         }
     }
 

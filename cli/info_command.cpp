@@ -19,7 +19,7 @@ public:
     }
 
     int run() override {
-        const auto out = open_output(trace_options_.output, {path_});
+        Output out(trace_options_.output);
         TraceInput input(path_, trace_options_, decode::Engine::block);
         decode::Outcome outcome;
         const decode::Profile profile = input.count_whatever_decodes(outcome);
@@ -27,15 +27,15 @@ public:
         const auto left_out = [this](const auto& binary) { return !trace_options_.selects(binary.path); };
         std::erase_if(info.found, left_out);
         std::erase_if(info.missing, left_out);
-        (format_ == "json" ? report::write_info_json : report::write_info_text)(info, *out);
-        out->commit();
+        (format_ == "json" ? report::write_info_json : report::write_info_text)(info, out);
+        out.commit();
         if (info.complete() || !trace_options_.require_complete) return status::done;
         report_error(info.path + " is not complete");
         return status::check_failed;
     }
 
 private:
-    std::string path_;
+    std::string path_ = default_trace;
     std::string format_ = "text";
     TraceOptions trace_options_;
 };

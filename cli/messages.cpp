@@ -10,7 +10,8 @@ namespace {
 void report_lines(std::string_view level, std::string_view message) {
     std::vector<std::string> lines = split(message, '\n');
     for (std::string& line : lines) line = printable(line);
-    fmt::print(stderr, "cstrace: {}{}\n", level, join(lines, "\n  "));
+    // Not fmt::print, which throws if standard error is gone.
+    std::fputs(fmt::format("cstrace: {}{}\n", level, join(lines, "\n  ")).c_str(), stderr);
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 #include "base/error.h"
 #include "cli/commands.h"
 #include "cli/messages.h"
+#include "cli/profile_samples.h"
 #include "cli/trace_options.h"
 #include "report/annotation.h"
 #include "report/call_graph.h"
@@ -30,14 +31,26 @@ public:
 
     int run() override {
         check_options();
-        const auto out = open_output(trace_options_.output, paths_);
-        const tracefile::GapCounts gaps = format_ == "folded" ? write_stacks(*out) : write_counts(*out);
-        out->commit();
+        Output out(trace_options_.output);
+        try {
+            return profile_traces(out);
+        } catch (const tracefile::HoldsSamples& file) {
+            if (calls_) fail("--calls needs trace, and this file holds samples; use --format folded for their stacks");
+            return profile_samples(*file.samples, {format_, annotate_, top_.value_or(usual_top), paths_.size()},
+                                   trace_options_, out);
+        }
+    }
+
+private:
+    static constexpr size_t usual_top = 10;
+
+    int profile_traces(Output& out) {
+        const tracefile::GapCounts gaps = format_ == "folded" ? write_stacks(out) : write_counts(out);
+        out.commit();
         if (const std::string limit = report::depth_warning(strands_); !limit.empty()) report_warning(limit);
         return report_gaps(gaps, trace_options_);
     }
 
-private:
     void check_options() const {
         if (!annotate_.empty() && (calls_ || format_ != "text"))
             fail("--annotate does not go with --calls or --format");
@@ -66,7 +79,7 @@ private:
 
     tracefile::GapCounts write_stacks(Output& out) {
         tracefile::GapCounts gaps;
-        for (const std::string& path : paths_.empty() ? std::vector<std::string>(1) : paths_) {
+        for (const std::string& path : or_default_trace(paths_)) {
             TraceInput input(path, trace_options_, decode::Engine::block);
             for (const auto& [gap, count] : add_call_trees(input)) gaps[gap] += count;
         }
@@ -79,7 +92,7 @@ private:
             if (calls_) add_call_trees(input);
         });
         const report::CallGraph graph(strands_, functions_);
-        const size_t top = top_.value_or(10);
+        const size_t top = top_.value_or(usual_top);
         if (format_ == "json") {
             report::write_profile_json(profile, out, calls_ ? &graph : nullptr);
         } else if (format_ != "text") {
@@ -101,6 +114,7 @@ private:
         if (profile.binaries.size() > 1) {
             report_note(fmt::format("this profile is of {}; --binary chooses another", binary.path));
         }
+        if (profile.filtered) report_warning("an address filter left code out, which an optimiser will take for cold");
         if (format_ == "autofdo") report::write_autofdo_profile(binary, out);
         if (format_ == "llvm") report::write_llvm_profile(binary, out);
         if (format_ == "bolt") report::write_bolt_profile(binary, out);

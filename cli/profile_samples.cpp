@@ -12,7 +12,7 @@ int report_sample_gaps(const decode::SampleProfile& profile, const TraceOptions&
     using tracefile::GapCause;
     std::string text;
     for (const auto& [gap, count] : profile.gaps) {
-        if (gap.cause == GapCause::missing_code || gap.cause == GapCause::wrong_code) {
+        if (gap.is_of_code()) {
             text += fmt::format("\nno names for {} in {}: {}", counted(count, "sample"), printable(gap.detail),
                                 printable(gap.explanation));
         } else if (gap.cause == GapCause::lost_records) {

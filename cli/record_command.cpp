@@ -1,10 +1,9 @@
-#include <limits>
-
 #include "base/error.h"
 #include "base/text.h"
 #include "capture/recording.h"
 #include "cli/commands.h"
 #include "cli/messages.h"
+#include "cli/target_options.h"
 
 namespace cstrace::cli {
 namespace {
@@ -33,10 +32,7 @@ public:
         options.workload(request_.command, true);
         options.add("-o,--output", "FILE", request_.output, "Write here, not to perf.data; an old file gains .old");
         options.group("What to trace");
-        options.add("-p,--pid", "PID", pid_, "A running process, with its threads and new children");
-        options.flag("-a,--all", request_.everything, "Every process");
-        options.add("-C,--cpus", "LIST", request_.cpus, "Only these CPUs, as in 0-3,8; a command is kept on them");
-        options.add("--duration", "SECONDS", request_.seconds, "Stop after this long");
+        target_.declare(options, request_);
         options.flag("--kernel", request_.kernel, "The kernel too, and save its code");
         options.add("--filter", "SYMBOL|FILE", request_.filters,
                     "Only this function, binary or SYMBOL@FILE; repeatable");
@@ -58,8 +54,7 @@ public:
     }
 
     int run() override {
-        if (pid_ && (*pid_ == 0 || *pid_ > std::numeric_limits<pid_t>::max())) fail("there is no process {}", *pid_);
-        if (pid_) request_.pid = static_cast<pid_t>(*pid_);
+        request_.pid = target_.pid();
         if (!buffer_.empty()) request_.buffer_size = parse_buffer_size(buffer_);
         request_.command_line = command_line();
         request_.announce = report_note;
@@ -76,7 +71,7 @@ public:
 
 private:
     capture::RecordRequest request_;
-    std::optional<uint64_t> pid_;
+    TargetOptions target_;
     std::string buffer_;
     bool dry_run_ = false;
 };

@@ -1,11 +1,10 @@
-#include <limits>
-
 #include "base/json.h"
 #include "base/output.h"
 #include "base/text.h"
 #include "capture/counting.h"
 #include "cli/commands.h"
 #include "cli/messages.h"
+#include "cli/target_options.h"
 
 namespace cstrace::cli {
 namespace {
@@ -68,10 +67,7 @@ public:
         options.choice("--format", {"text", "json"}, format_, "Default: text");
         options.add("-o,--output", "FILE", output_, "Write the result here, not to standard output");
         options.group("What to count");
-        options.add("-p,--pid", "PID", pid_, "A running process, with its threads and new children");
-        options.flag("-a,--all", request_.everything, "Every process");
-        options.add("-C,--cpus", "LIST", request_.cpus, "Only these CPUs, as in 0-3,8; a command is kept on them");
-        options.add("--duration", "SECONDS", request_.seconds, "Stop after this long");
+        target_.declare(options, request_);
         options.flag("--kernel", request_.kernel, "The kernel too");
     }
 
@@ -82,8 +78,7 @@ public:
             out.commit();
             return status::done;
         }
-        if (pid_ && (*pid_ == 0 || *pid_ > std::numeric_limits<pid_t>::max())) fail("there is no process {}", *pid_);
-        if (pid_) request_.pid = static_cast<pid_t>(*pid_);
+        request_.pid = target_.pid();
         request_.announce = report_note;
         const capture::CountResult result = capture::count_events(request_);
         (format_ == "json" ? print_counts_as_json : print_counts)(result, out);
@@ -94,7 +89,7 @@ public:
 
 private:
     capture::RecordRequest request_;
-    std::optional<uint64_t> pid_;
+    TargetOptions target_;
     std::string format_ = "text";
     std::string output_;
     bool list_ = false;

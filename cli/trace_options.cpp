@@ -14,12 +14,6 @@
 namespace cstrace::cli {
 namespace {
 
-const std::string default_trace = "perf.data";
-
-std::vector<std::string> or_default_trace(const std::vector<std::string>& paths) {
-    return paths.empty() || paths.front().empty() ? std::vector{default_trace} : paths;
-}
-
 unsigned usable_cpu_count() {
     cpu_set_t cpus;
     return ::sched_getaffinity(0, sizeof cpus, &cpus) == 0 ? CPU_COUNT(&cpus) : 1;
@@ -33,6 +27,9 @@ tracefile::Trace open_as_asked(const std::string& path, const TraceOptions& opti
     }
     if (path == default_trace && !std::filesystem::exists(path)) {
         fail("there is no perf.data here; name a trace, or make one with `cstrace record -- COMMAND`");
+    }
+    if (report::is_profile_json(path)) {
+        fail("{} is a stored profile, which does not keep the order of events; give the trace instead", path);
     }
     return tracefile::open_trace(path);
 }
@@ -70,7 +67,7 @@ void find_images(decode::Profile& profile, const TraceOptions& options) {
     for (decode::BinaryProfile& binary : profile.binaries) {
         if (binary.image) continue;
         const auto image = finder.find(binary.path, binary.build_id).image;
-        if (image && (binary.code_hash.empty() || binary.code_hash == decode::hash_code(*image))) binary.image = image;
+        if (image && (binary.code_hash.empty() || binary.code_hash == image->code_hash())) binary.image = image;
     }
 }
 
@@ -116,7 +113,7 @@ bool TraceOptions::selects(const std::string& binary_path) const {
 }
 
 TraceInput::TraceInput(const std::string& path, const TraceOptions& options, decode::Engine default_engine)
-    : trace_(open_as_asked(path.empty() ? default_trace : path, options)) {
+    : trace_(open_as_asked(path, options)) {
     constexpr uint64_t most_jobs = 1024;
     if (options.jobs && (*options.jobs == 0 || *options.jobs > most_jobs)) fail("--jobs takes 1 to {}", most_jobs);
     decode::DecodeOptions decoding{default_engine, static_cast<unsigned>(options.jobs.value_or(usable_cpu_count())),
@@ -194,20 +191,6 @@ decode::Profile load_profile(const std::vector<std::string>& paths, const TraceO
     keep_selected_binaries(*total, options);
     find_images(*total, options);
     return std::move(*total);
-}
-
-std::unique_ptr<Output> open_output(const std::string& path, const std::vector<std::string>& inputs,
-                                    mode_t permissions) {
-    namespace fs = std::filesystem;
-    std::error_code ignored;
-    if (fs::is_regular_file(path, ignored)) {
-        for (const std::string& input : or_default_trace(inputs)) {
-            const bool inside = fs::equivalent(fs::absolute(path).parent_path(), input, ignored);
-            if (inside || fs::equivalent(path, input, ignored))
-                fail("{} is {}an input; choose another output", path, inside ? "part of " : "");
-        }
-    }
-    return std::make_unique<Output>(path, permissions);
 }
 
 int report_gaps(const tracefile::GapCounts& gaps, const TraceOptions& options) {

@@ -15,6 +15,12 @@
 
 namespace cstrace::cli {
 
+constexpr const char* default_trace = "perf.data";
+
+inline std::vector<std::string> or_default_trace(const std::vector<std::string>& paths) {
+    return paths.empty() ? std::vector<std::string>{default_trace} : paths;
+}
+
 struct TraceOptions {
     std::string output;
     std::vector<std::string> symfs;
@@ -40,7 +46,7 @@ struct TraceOptions {
 // An open trace and its decoder, with a progress bar on a terminal.
 class TraceInput {
 public:
-    // An empty path means perf.data. Prints the trace's notes, and runs --verify.
+    // Prints the trace's notes, and runs --verify.
     TraceInput(const std::string& path, const TraceOptions& options, decode::Engine default_engine);
     ~TraceInput();
 
@@ -68,10 +74,6 @@ void keep_selected_binaries(decode::Profile& profile, const TraceOptions& option
 // Binaries of stored profiles get their image where it can be found. `on_trace` sees each trace while it is open.
 decode::Profile load_profile(const std::vector<std::string>& paths, const TraceOptions& options,
                              const std::function<void(TraceInput&)>& on_trace = {});
-
-// Opens `path` for a result, refusing to write over any of `inputs` (perf.data if there are none).
-std::unique_ptr<Output> open_output(const std::string& path, const std::vector<std::string>& inputs,
-                                    mode_t permissions = 0666);
 
 // Warns of the gaps, with their remedies, and returns the exit status that --require-complete asks for.
 int report_gaps(const tracefile::GapCounts& gaps, const TraceOptions& options);

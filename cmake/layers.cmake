@@ -1,5 +1,8 @@
 # -Wextra's missing-field-initializers would forbid leaving defaulted fields out of designated initialisers.
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers $<$<BOOL:${CSTRACE_WERROR}>:-Werror>)
+if(CMAKE_CXX_COMPILER_ID STREQUAL Clang)
+  add_compile_options(-Wno-deprecated-declarations)  # Clang 19 objects to libstdc++ 12's own stable_sort
+endif()
 
 # cstrace_layer(NAME [USES layer...] [LIBRARIES library...])
 #

@@ -24,15 +24,13 @@ bool fits(Node* node, Atoms atoms) {
 }  // namespace
 
 bool BlockEngine::can_decode(const tracefile::Source& source) {
-    constexpr uint32_t return_stack_and_q_elements = 7U << 12;
-    return has_plain_packets(source) && (source.registers.config & return_stack_and_q_elements) == 0 &&
-           (source.core == tracefile::Core::v8a || source.core == tracefile::Core::v8r);
+    return traces_every_branch(source) && (source.core == tracefile::Core::v8a || source.core == tracefile::Core::v8r);
 }
 
 BlockEngine::BlockEngine(Reporter& reporter, Seam start, StepMemo* memo)
     : BlockEngine(reporter, PacketReader(reporter.source(), reporter.piece().bytes(), start.sync)) {
-    constexpr uint32_t cycle_counts = 1U << 4;  // each goes to the run before it, which the memo does not tell
-    if ((reporter.source().registers.config & cycle_counts) == 0) memo_ = memo;
+    // A cycle count goes to the run before it, which the memo does not tell.
+    if ((reporter.source().registers.config & tracefile::config::cycle_counts) == 0) memo_ = memo;
     reports_from_ = start.offset;
     syncs_ = {start.sync, start.sync};
     sync_ = Sync::awaited;

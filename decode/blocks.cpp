@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <bit>
 
+#include "disasm/instructions.h"
+
 namespace cstrace::decode {
 namespace {
 
@@ -38,6 +40,15 @@ void describe_t32(Block& block, Bytes code) {
             block.last.conditional |= block.last.is_branch() && under_condition > 0;
         const bool is_it = (first & 0xff00) == 0xbf00 && (first & 15) != 0;
         under_condition = is_it ? 4 - std::countr_zero(first) : under_condition - 1;
+    }
+}
+
+bool has_inner_aarch32_branch(const Block& block, Bytes code) {
+    for (size_t offset = 0;;) {
+        const disasm::Instruction next = disasm::read_instruction(block.isa, code.subspan(offset), 0);
+        offset += next.size;
+        if (next.size == 0 || offset >= block.size) return false;
+        if (next.branch.is_branch()) return true;
     }
 }
 
@@ -84,6 +95,7 @@ const SpanBlock& Blocks::of(const Span& span, const disasm::Branch& last) {
         return found;
     }
     if (block.size == span.end - span.start) block.last = last;
+    found.has_inner_branch = has_inner_aarch32_branch(block, code.bytes);
     if (span.isa == disasm::Isa::t32) describe_t32(block, code.bytes);
     return found;
 }

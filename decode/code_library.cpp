@@ -1,6 +1,7 @@
 #include "decode/code_library.h"
 
 #include "base/error.h"
+#include "base/mapping_names.h"
 
 namespace cstrace::decode {
 namespace {
@@ -10,7 +11,7 @@ uint64_t saturated_end(uint64_t start, uint64_t size) { return start + std::min(
 }  // namespace
 
 Region CodeLibrary::map(const tracefile::Mapping& mapping) {
-    const bool anonymous = mapping.path.starts_with("//anon") || mapping.path.starts_with("[anon");
+    const bool anonymous = is_anonymous_mapping(mapping.path);
     const uint64_t origin = anonymous ? 0 : mapping.kernel ? mapping.start : mapping.start - mapping.file_offset;
     const LoadedCode*& code = mapped_[{mapping.path, mapping.build_id, origin}];
     if (code == nullptr) {
@@ -26,10 +27,10 @@ Region CodeLibrary::map(const tracefile::Mapping& mapping) {
 }
 
 Location CodeLibrary::find(const disasm::MappedCode& mapping) {
-    constexpr std::string_view kernel_name = "[kernel.kallsyms]";
     const std::lock_guard lock(mutex_);
     const disasm::FoundCode found = finder_.find(mapping);
-    Binary binary{mapping.path.starts_with(kernel_name) ? std::string(kernel_name) : mapping.path, mapping.build_id};
+    Binary binary{mapping.path.starts_with(kernel_mapping_name) ? std::string(kernel_mapping_name) : mapping.path,
+                  mapping.build_id};
     binary.image = found.image;
     if (found.image) {
         binary.build_id = found.image->build_id();
@@ -41,7 +42,7 @@ Location CodeLibrary::find(const disasm::MappedCode& mapping) {
             binary.absence.explanation += fmt::format(" (build ID {})", binary.build_id);
         }
     }
-    return {intern(std::move(binary)), 0, found.image ? found.bias : 0};
+    return {intern(binary), 0, found.image ? found.bias : 0};
 }
 
 std::vector<Region> CodeLibrary::load(const tracefile::Dump& dump, std::vector<Gap>& problems) {
@@ -52,10 +53,11 @@ std::vector<Region> CodeLibrary::load(const tracefile::Dump& dump, std::vector<G
     const std::string& name = dump.name.empty() ? dump.path : dump.name;
     uint64_t bias = 0;
     try {
-        if (dump.offset || dump.length || !disasm::Image::is_elf(dump.path)) {
-            image = disasm::Image::open_dump(dump.path, dump.address, dump.offset.value_or(0), dump.length);
+        const std::string path = finder_.find_dump(dump.path);
+        if (dump.offset || dump.length || !disasm::Image::is_elf(path)) {
+            image = disasm::Image::open_dump(path, dump.address, dump.offset.value_or(0), dump.length);
         } else {
-            image = disasm::Image::open_elf(dump.path);
+            image = disasm::Image::open_elf(path);
             const bool moved = !dump.address_is_bias && dump.address != 0 && !image->segments().empty();
             bias = moved ? dump.address - image->segments().front().address : dump.address;
         }
@@ -80,9 +82,9 @@ const LoadedCode* CodeLibrary::absent(const Gap& why) {
     return &loaded_.emplace_back([binary] { return Location{binary}; });
 }
 
-const Binary* CodeLibrary::intern(Binary binary) {
+const Binary* CodeLibrary::intern(const Binary& binary) {
     const std::tuple key{binary.path, binary.build_id, binary.image.get(), binary.absence};
-    return &binaries_.try_emplace(key, std::move(binary)).first->second;
+    return &binaries_.try_emplace(key, binary).first->second;
 }
 
 std::vector<const Binary*> CodeLibrary::binaries_reached() const {

@@ -57,7 +57,7 @@ public:
 
 private:
     Location find(const disasm::MappedCode& mapping);
-    const Binary* intern(Binary binary);
+    const Binary* intern(const Binary& binary);
 
     mutable std::mutex mutex_;  // for what find() uses
     disasm::CodeFinder finder_;

@@ -22,6 +22,14 @@ disasm::SearchPaths with_own_code(const tracefile::Trace& trace, disasm::SearchP
     if (!trace.code_directory.empty()) paths.symfs.insert(paths.symfs.begin(), trace.code_directory);
     if (!trace.kcore_directory.empty()) paths.kcore_directory = trace.kcore_directory;
     paths.embedded.insert(trace.embedded_code.begin(), trace.embedded_code.end());
+    paths.code_hashes = trace.code_hashes;
+    std::map<std::string_view, std::string_view> paths_by_name;
+    for (const tracefile::SideBand& record : trace.side_band) {
+        const auto* mapping = std::get_if<tracefile::Mapping>(&record);
+        if (mapping == nullptr || trace.code_hashes.contains(mapping->path)) continue;
+        const auto first = paths_by_name.try_emplace(file_name(mapping->path), mapping->path).first;
+        if (first->second != mapping->path) paths.shared_names.emplace(first->first);
+    }
     return paths;
 }
 
@@ -66,8 +74,8 @@ std::string Decoder::explain_emptiness(const Outcome& outcome) const {
             held);
     }
     const std::string parsed = fmt::format("{} of its {} of trace are packets, but", with_commas(packets), held);
-    if (has_gap(
-            {GapCause::missing_code, GapCause::wrong_code, GapCause::unknown_thread, GapCause::ambiguous_mapping})) {
+    if (has_gap({GapCause::wrong_code})) return parsed + " they do not fit the code that was found";
+    if (has_gap({GapCause::missing_code, GapCause::unknown_thread, GapCause::ambiguous_mapping})) {
         return parsed + " none of the code that they refer to was found";
     }
     if (has_gap({GapCause::bad_packet, GapCause::unsupported})) return parsed + " they cannot be decoded";

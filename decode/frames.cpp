@@ -8,7 +8,7 @@ namespace {
 
 // In a frame, an even byte is an ID if its bit 0 is set. Otherwise it is data, and its bit 0 is kept in byte 15.
 constexpr uint64_t id_bits = 0x0001000100010001;
-constexpr uint64_t barrier_half = 0x7fffffff7fffffff;
+using tracefile::barrier_half;
 
 // Moves the low four bits of `flags` to the positions of `id_bits`.
 constexpr uint64_t spread(uint64_t flags) { return ((flags & 15) * 0x0000200040008001) & id_bits; }
@@ -37,11 +37,6 @@ void Stream::drop_front(size_t count) {
     const auto kept = std::ranges::upper_bound(marks, count, {}, &Mark::offset);
     marks.erase(marks.begin(), kept == marks.begin() ? kept : kept - 1);
     for (Mark& mark : marks) mark.offset -= std::min(mark.offset, count);
-}
-
-bool starts_with_barrier(Bytes frames) {
-    return frames.size() >= frame_size && load<uint64_t>(frames.data()) == barrier_half &&
-           load<uint64_t>(frames.data() + 8) == barrier_half;
 }
 
 size_t Deformatter::feed(Bytes frames) {

@@ -6,10 +6,11 @@
 #include <vector>
 
 #include "base/bytes.h"
+#include "tracefile/sink_bytes.h"
 
 namespace cstrace::decode {
 
-constexpr size_t frame_size = 16;
+using tracefile::frame_size;
 
 // Where some of a source's bytes lay in the buffer, which tells the order of events on different CPUs.
 struct Mark {
@@ -51,8 +52,6 @@ private:
     uint64_t frames_seen_ = 0;
     bool keep_marks_;
 };
-
-bool starts_with_barrier(Bytes frames);
 
 // Strips the full and half sync words from a trace-port capture, which leaves frames as they would lie in memory.
 class PortAligner {

@@ -12,15 +12,10 @@ const Gap not_dumped{GapCause::missing_code, "[no dump]", "no dump or --image co
 const Gap guest_kernel{GapCause::missing_code, "[guest kernel]", "EL1 belongs to a virtual machine on this host"};
 const AddressSpace guest_space(guest_kernel);
 
-bool is_etmv4_family(const tracefile::Source& source) {
-    return source.protocol == tracefile::Protocol::etmv4 || source.protocol == tracefile::Protocol::ete;
-}
-
 // With the kernel at EL2, Linux keeps the thread ID in CONTEXTIDR_EL2, which is traced in place of the VMID.
 bool thread_id_is_vmid(const tracefile::Source& source) {
-    constexpr uint32_t vmid = 1U << 7;
-    constexpr uint32_t vmid_is_context_id = 1U << 15;
-    return is_etmv4_family(source) && !source.memory && (source.registers.config & (vmid | vmid_is_context_id)) != 0;
+    constexpr uint32_t vmid = tracefile::config::vmid | tracefile::config::vmid_is_context_id;
+    return is_etmv4_family(source.protocol) && !source.memory && (source.registers.config & vmid) != 0;
 }
 
 bool trace_starts_at_el2(const tracefile::Trace& trace) {

@@ -113,7 +113,7 @@ BinaryProfile profile_build(Build& build) {
     std::ranges::sort(build.blocks, {}, [](const SortedBlock& sorted) { return std::pair(sorted.start, sorted.end); });
     std::ranges::sort(build.jumps, {}, [](const SortedJump& sorted) { return std::pair(sorted.from, sorted.jump.to); });
     BinaryProfile binary{.path = build.binary->path, .build_id = build.binary->build_id, .image = build.binary->image};
-    if (binary.build_id.empty()) binary.code_hash = hash_code(*binary.image);
+    if (binary.build_id.empty()) binary.code_hash = binary.image->code_hash();
     binary.ranges.reserve(build.blocks.size());
     for (const SortedBlock& sorted : build.blocks) {
         const Block& block = *sorted.block;

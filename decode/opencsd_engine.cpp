@@ -53,8 +53,7 @@ OpenCsdEngine::OpenCsdEngine(Reporter& reporter, Seam start)
       reports_from_(start.offset),
       offset_(start.sync),
       padding_start_(as_text(trace_).find_last_not_of('\0') + 1),
-      checks_packets_(has_plain_packets(source_) && (source_.registers.config & (7U << 12)) == 0),
-      scout_(source_, trace_, start.sync),
+      checks_packets_(traces_every_branch(source_)),
       tree_(source_, OpenCsdTree::Depth::instructions, *this) {
     reporter_.forget_context();
     reporter_.set_muted(false);
@@ -66,30 +65,17 @@ OpenCsdEngine::OpenCsdEngine(Reporter& reporter, Seam start)
 
 void OpenCsdEngine::run(size_t end) {
     while (tree_.usable() && offset_ < end) {
-        const size_t stop = find_stray_speculation(end);
-        const std::optional<size_t> failed_at = tree_.feed(offset_, trace_.subspan(offset_, stop - offset_));
-        if (!failed_at && stop == end) {
+        const std::optional<size_t> failed_at = tree_.feed(offset_, trace_.subspan(offset_, end - offset_));
+        if (!failed_at) {
             offset_ = end;
             if (end == trace_.size() && reporter_.piece().last) finish();
             return;
         }
-        reporter_.set_muted(failed_at.value_or(stop) < reports_from_);
+        reporter_.set_muted(*failed_at < reports_from_);
         on_lost_sync(0, UNSYNC_BAD_PACKET);
         tree_.reset();
-        offset_ = find_sync(trace_, std::max(failed_at.value_or(stop), offset_) + 1, source_.protocol);
-        scout_.move_to(offset_);
+        offset_ = find_sync(trace_, std::max(*failed_at, offset_ + 1), source_.protocol);
     }
-}
-
-// A commit, cancel or mispredict packet from a unit that does not speculate is damage. OpenCSD would act on it, and
-// then crash or lag behind the trace for good. Returns `end` if there is none before that.
-size_t OpenCsdEngine::find_stray_speculation(size_t end) {
-    while (has_plain_packets(source_) && scout_.offset() < end) {
-        const size_t offset = scout_.offset();
-        if (trace_[offset] >= 0x2d && trace_[offset] < 0x40) return offset;
-        scout_.next_or_resync();
-    }
-    return end;
 }
 
 // OpenCSD tells of a bad packet only when another follows, so one more is sent after the end.
@@ -98,7 +84,7 @@ void OpenCsdEngine::finish() {
     tree_.end_of_trace();
     if (has_plain_packets(source_) && last_element_ < padding_start_) {
         finished_ = true;
-        tree_.feed(trace_.size(), sync);
+        if (tree_.feed(trace_.size(), sync)) on_lost_sync(0, UNSYNC_BAD_PACKET);
     }
 }
 
@@ -190,7 +176,8 @@ void OpenCsdEngine::on_range(size_t offset, const ocsd_generic_trace_elem& eleme
         if (found.block.size == 0) return;
         if (found.has_inner_branch || (cut_short && found.block.last.is_branch())) {
             previous_ = nullptr;
-            return reporter_.impossible_path(*found.block.start.binary);
+            reporter_.impossible_path(*found.block.start.binary);
+            if (span.isa == Isa::a64) return;  // in AArch32, the library has the last word on what is a branch
         }
         previous_ = &found;
         previous_taken_ = executed && found.block.last.is_branch();

@@ -22,7 +22,6 @@ private:
     void on_element(size_t offset, const ocsd_generic_trace_elem& element) override;
     size_t read_code(uint64_t address, std::span<uint8_t> into) override;
 
-    size_t find_stray_speculation(size_t end);
     void on_context(size_t offset, const ocsd_generic_trace_elem& element);
     void on_range(size_t offset, const ocsd_generic_trace_elem& element);
     void on_exception(const ocsd_generic_trace_elem& element);
@@ -39,7 +38,6 @@ private:
     size_t offset_;
     const size_t padding_start_;  // only zeros follow
     const bool checks_packets_;
-    PacketReader scout_;
     OpenCsdTree tree_;
 
     bool finished_ = false;

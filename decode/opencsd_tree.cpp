@@ -4,6 +4,7 @@
 
 #include <array>
 #include <mutex>
+#include <stdexcept>
 #include <utility>
 
 #include "decode/crash.h"
@@ -52,7 +53,8 @@ void OpenCsdTree::guard(Call call) {
     in_library = true;
 }
 
-OpenCsdTree::OpenCsdTree(const tracefile::Source& source, Depth depth, Client& client) : client_(client) {
+OpenCsdTree::OpenCsdTree(const tracefile::Source& source, Depth depth, Client& client)
+    : client_(client), screen_(source.registers.idr8 != 0) {
     static constexpr auto self = [](const void* context) {
         return static_cast<OpenCsdTree*>(const_cast<void*>(context));
     };
@@ -71,10 +73,18 @@ OpenCsdTree::OpenCsdTree(const tracefile::Source& source, Depth depth, Client& c
             ocsd_pkt_str(self(context)->protocol_, packet, text.data(), text.size());
             self(context)->guard([&] { self(context)->client_.on_packet(index, {bytes, size}, text.data()); });
         };
-        usable_ = ocsd_dt_attach_packet_callback(tree_, id, OCSD_C_API_CB_PKT_MON, reinterpret_cast<void*>(monitor),
-                                                 this) == OCSD_OK;
+        usable_ = monitor_packets(id, monitor);
         return;
     }
+    // The monitor sees each packet before the decoder does, and the library takes an exception for a fatal error.
+    const FnDefPktDataMon screen = [](const void* context, ocsd_datapath_op_t operation, ocsd_trc_index_t index,
+                                      const void* packet, uint32_t /*size*/, const uint8_t* /*bytes*/) {
+        if (operation != OCSD_OP_DATA || self(context)->screen_.admits(*static_cast<const ocsd_etmv4_i_pkt*>(packet)))
+            return;
+        self(context)->refused_at_ = index;
+        throw std::invalid_argument("damaged packet");
+    };
+    if (is_etmv4_family(source.protocol) && !monitor_packets(id, screen)) return;
     const FnTraceElemIn deliver = [](const void* context, ocsd_trc_index_t index, uint8_t /*id*/,
                                      const ocsd_generic_trace_elem* element) {
         self(context)->guard([&] { self(context)->client_.on_element(index, *element); });
@@ -88,6 +98,11 @@ OpenCsdTree::OpenCsdTree(const tracefile::Source& source, Depth depth, Client& c
     };
     usable_ = ocsd_dt_set_gen_elem_outfn(tree_, deliver, this) == OCSD_OK &&
               ocsd_dt_add_callback_mem_acc(tree_, 0, ~ocsd_vaddr_t{0}, OCSD_MEM_SPACE_ANY, read, this) == OCSD_OK;
+}
+
+bool OpenCsdTree::monitor_packets(unsigned char id, FnDefPktDataMon monitor) {
+    return ocsd_dt_attach_packet_callback(tree_, id, OCSD_C_API_CB_PKT_MON, reinterpret_cast<void*>(monitor), this) ==
+           OCSD_OK;
 }
 
 bool OpenCsdTree::create_decoder(const tracefile::Source& source, int flags, unsigned char& id) {
@@ -113,11 +128,9 @@ bool OpenCsdTree::create_decoder(const tracefile::Source& source, int flags, uns
     case tracefile::Protocol::etmv4: return create_etmv4(registers.idr1);
     case tracefile::Protocol::ete:
         // The C API cannot monitor ETE packets, but the library reads them as ETMv4 of version 5.
-        if (flags == OCSD_CREATE_FLG_PACKET_PROC) return create_etmv4(0x4100f500 | (registers.devarch >> 16 & 15) << 4);
-        flags |= ETE_OPFLG_PKTDEC_SRCADDR_N_ATOMS;  // end a range at each branch, taken or not
-        return create(OCSD_PROTOCOL_ETMV4I, OCSD_BUILTIN_DCD_ETE,
-                      ocsd_ete_cfg{registers.idr0, registers.idr1, registers.idr2, registers.idr8, registers.devarch,
-                                   registers.config, trace_id, version, profile});
+        if (flags == OCSD_CREATE_FLG_FULL_DECODER)
+            flags |= ETE_OPFLG_PKTDEC_SRCADDR_N_ATOMS;  // a range for each branch
+        return create_etmv4(0x4100f500 | (registers.devarch >> 16 & 15) << 4);
     }
     return false;
 }
@@ -141,7 +154,7 @@ std::optional<size_t> OpenCsdTree::feed(size_t offset, Bytes bytes) {
         uint32_t used = 0;
         const ocsd_datapath_resp_t response = process(OCSD_OP_DATA, offset, bytes, &used);
         offset += used;
-        if (OCSD_DATA_RESP_IS_FATAL(response) || used == 0) return offset;
+        if (OCSD_DATA_RESP_IS_FATAL(response) || used == 0) return refused_at_.value_or(offset);
         bytes = bytes.subspan(used);
     }
     return std::nullopt;
@@ -149,7 +162,11 @@ std::optional<size_t> OpenCsdTree::feed(size_t offset, Bytes bytes) {
 
 void OpenCsdTree::end_of_trace() { process(OCSD_OP_EOT, 0, {}, nullptr); }
 
-void OpenCsdTree::reset() { process(OCSD_OP_RESET, 0, {}, nullptr); }
+void OpenCsdTree::reset() {
+    process(OCSD_OP_RESET, 0, {}, nullptr);
+    screen_.reset();
+    refused_at_.reset();
+}
 
 std::vector<tracefile::Gap> opencsd_limits(const tracefile::Source& source) {
     struct Limit {
@@ -157,12 +174,12 @@ std::vector<tracefile::Gap> opencsd_limits(const tracefile::Source& source) {
         std::string_view feature;
         std::array<uint32_t, 3> fixed_in;
     };
-    const bool etmv4 = source.protocol == tracefile::Protocol::etmv4 || source.protocol == tracefile::Protocol::ete;
+    const bool etmv4 = is_etmv4_family(source.protocol);
     const uint32_t config = etmv4 ? source.registers.config : 0;
     const std::array limits{
         Limit{etmv4 && source.registers.idr8 != 0, "speculative trace", {1, 6, 1}},
-        Limit{(config & 1U << 12) != 0, "the return stack", {1, 6, 1}},
-        Limit{(config & 3U << 13) != 0, "Q elements", {1, 8, 0}},
+        Limit{(config & tracefile::config::return_stack) != 0, "the return stack", {1, 6, 1}},
+        Limit{(config & tracefile::config::q_elements) != 0, "Q elements", {1, 8, 0}},
         Limit{source.core == tracefile::Core::v8_1m, "Armv8.1-M loop branches", {1, 8, 0}},
     };
     std::vector<tracefile::Gap> gaps;

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/bytes.h"
+#include "decode/packet_screen.h"
 #include "tracefile/trace.h"
 
 namespace cstrace::decode {
@@ -33,7 +34,8 @@ public:
 
     // False if the library refuses the source's configuration.
     bool usable() const { return usable_; }
-    // Feeds `bytes`, which lie at `offset`. After a fatal error it returns how far it got; call reset() to go on.
+    // Feeds `bytes`, which lie at `offset`. After a fatal error it returns how far it got, and at a damaged packet
+    // where that starts; call reset() to go on.
     std::optional<size_t> feed(size_t offset, Bytes bytes);
     void end_of_trace();
     void reset();
@@ -43,11 +45,14 @@ private:
     void guard(Call call);
     ocsd_datapath_resp_t process(ocsd_datapath_op_t operation, size_t offset, Bytes bytes, uint32_t* used);
     bool create_decoder(const tracefile::Source& source, int flags, unsigned char& id);
+    bool monitor_packets(unsigned char id, FnDefPktDataMon monitor);
 
     Client& client_;
     dcd_tree_handle_t tree_ = nullptr;
     ocsd_trace_protocol_t protocol_ = OCSD_PROTOCOL_UNKNOWN;
     bool usable_ = false;
+    PacketScreen screen_;
+    std::optional<size_t> refused_at_;
     std::exception_ptr failure_;  // the library swallows exceptions, so they wait here
 };
 

@@ -14,12 +14,17 @@ constexpr std::array<uint8_t, 12> alignment_sync{0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0
 
 bool has_plain_packets(const tracefile::Source& source) {
     constexpr uint32_t data_and_conditional_trace = 0x30706;
-    return (source.protocol == Protocol::etmv4 || source.protocol == Protocol::ete) && source.registers.idr8 == 0 &&
+    return is_etmv4_family(source.protocol) && source.registers.idr8 == 0 &&
            (source.registers.config & data_and_conditional_trace) == 0;
 }
 
+bool traces_every_branch(const tracefile::Source& source) {
+    constexpr uint32_t shortcuts = tracefile::config::return_stack | tracefile::config::q_elements;
+    return has_plain_packets(source) && (source.registers.config & shortcuts) == 0;
+}
+
 size_t find_sync(Bytes trace, size_t from, Protocol protocol) {
-    const bool short_sync = protocol == Protocol::etmv3 || protocol == Protocol::ptm;
+    const bool short_sync = !is_etmv4_family(protocol);
     const Bytes sync = Bytes(alignment_sync).last(short_sync ? 6 : 12);
     if (from >= trace.size()) return trace.size();
     const void* found = ::memmem(trace.data() + from, trace.size() - from, sync.data(), sync.size());

@@ -88,6 +88,9 @@ struct ParsedPacket {
 // Whether PacketReader can make sense of this source: ETMv4 or ETE, with no speculation and no data trace.
 bool has_plain_packets(const tracefile::Source& source);
 
+// As well as that, every branch and every target is in the trace: there is no return stack, and no Q element.
+bool traces_every_branch(const tracefile::Source& source);
+
 // The offset of the first alignment sync at or after `from`, or the size if there is none.
 size_t find_sync(Bytes trace, size_t from, tracefile::Protocol protocol);
 

@@ -9,13 +9,10 @@ namespace cstrace::decode {
 namespace {
 
 using tracefile::Framing;
+using tracefile::is_padding;
 
 // A stream with no seams is cut here regardless, which costs a gap. OpenCSD counts offsets in 32 bits.
 constexpr size_t longest_piece = size_t{1} << 30;
-
-bool is_padding(Bytes bytes) {
-    return std::ranges::all_of(bytes, [](uint8_t byte) { return byte == 0 || byte == 0x70; });
-}
 
 std::string buffer_of(const tracefile::Trace& trace, const tracefile::Route& route) {
     return route.sources.empty() ? "" : trace.sources[route.sources.front()].buffer;
@@ -27,6 +24,21 @@ std::optional<Seam> find_late_seam(const tracefile::Source& source, Bytes bytes,
     const size_t late = std::max(searched, bytes.size() - std::min<size_t>(bytes.size(), 6000));
     const std::optional<Seam> seam = find_seam(source, bytes, late);
     return seam || late == searched ? seam : find_seam(source, bytes, searched);
+}
+
+// Whether instructions are traced before it is known where they are. A decoder can only pass over those.
+bool starts_blind(const tracefile::Source& source, Bytes bytes, size_t sync) {
+    if (!has_plain_packets(source)) return false;
+    bool has_info = false, has_context = false, has_address = false;
+    for (PacketReader reader(source, bytes, sync); !has_context || !has_address;) {
+        const ParsedPacket packet = reader.next();
+        if (packet.breaks_off() || packet.kind == PacketKind::end) return false;
+        if (packet.kind == PacketKind::atoms) return true;
+        has_info |= packet.kind == PacketKind::trace_info;
+        has_context |= has_info && packet.has_context;
+        has_address |= has_info && packet.has_address;
+    }
+    return false;
 }
 
 }  // namespace
@@ -86,12 +98,12 @@ bool PieceCutter::deformat(Framing framing, Bytes& window) {
     }
     if (framing == Framing::memory) {
         const size_t taken = deformatter_.feed(window);
-        if (!starts_with_barrier(window.subspan(taken))) return false;
+        if (!tracefile::starts_with_barrier(window.subspan(taken))) return false;
         window = window.first(taken + frame_size);
         return true;
     }
     constexpr size_t block = 512;
-    const size_t useful = framing == Framing::dstream ? block - 8 : block;
+    constexpr size_t useful = block - 8;
     aligned_.clear();
     for (size_t at = 0; at < window.size(); at += block) {
         aligner_.feed(window.subspan(at, std::min(useful, window.size() - at)), aligned_);
@@ -140,10 +152,10 @@ void PieceCutter::cut_stream(uint8_t id, size_t source_index, bool last, Batch& 
     if (piece.first) {
         const size_t sync = find_sync(piece.bytes(), 0, source.protocol);
         piece.start = {sync, sync};
-        if (is_padding(piece.bytes().first(sync))) {
-            payload_ -= sync;
-        } else {
-            funnel_.unsynchronised += sync;
+        const bool padded = is_padding(piece.bytes().first(sync));
+        payload_ -= padded ? sync : 0;
+        funnel_.unsynchronised += padded ? 0 : sync;
+        if (!padded || starts_blind(source, piece.bytes(), sync)) {
             batch.gaps_before.push_back({tracefile::GapCause::unsynchronised, source.buffer});
         }
     }
@@ -155,8 +167,8 @@ void PieceCutter::cut_stream(uint8_t id, size_t source_index, bool last, Batch& 
 void PieceCutter::discard_stream(uint8_t id, const tracefile::Route& route, Batch& batch) {
     using tracefile::GapCause;
     Stream& stream = deformatter_.stream(id);
-    const bool formatter_id = id == 0 || (id >= 0x70 && id != Deformatter::no_id);  // padding, triggers and flushes
-    if (!formatter_id && !is_padding(stream.bytes())) {
+    constexpr uint8_t flush = 0x7b, trigger = 0x7d, sync = 0x7f;
+    if (id != flush && id != trigger && id != sync && !is_padding(stream.bytes())) {
         payload_ += stream.size;
         (id == Deformatter::no_id ? funnel_.unsynchronised : funnel_.other_sources) += stream.size;
         if (id == Deformatter::no_id) {

@@ -51,16 +51,6 @@ void add_binary(BinaryProfile& total, const BinaryProfile& more) {
 
 }  // namespace
 
-std::string hash_code(const disasm::Image& image) {
-    uint64_t hash = 0xcbf29ce484222325;
-    for (const disasm::Segment& segment : image.segments()) {
-        for (size_t at = 0; segment.executable && at + 4 <= segment.bytes.size(); at += 4) {
-            hash = (hash ^ load<uint32_t>(segment.bytes.data() + at)) * 0x100000001b3;
-        }
-    }
-    return fmt::format("{:016x}", hash);
-}
-
 void merge(Profile& total, const Profile& more) {
     Profile added = more;
     rename_to_match(added, total);

@@ -99,9 +99,6 @@ struct Profile {
     bool operator==(const Profile&) const = default;
 };
 
-// 64-bit FNV-1a of the executable segments, taken a word at a time, in hex.
-std::string hash_code(const disasm::Image& image);
-
 // Adds `more` to `total`. Binaries match by build ID, so different builds never add up by address. The result does not
 // depend on the order or the grouping of the additions.
 void merge(Profile& total, const Profile& more);

@@ -7,7 +7,6 @@ namespace {
 
 std::string_view exception_name(const tracefile::Source& source, uint16_t number) {
     using tracefile::Core;
-    using tracefile::Protocol;
     using Names = std::array<std::string_view, 16>;
     static constexpr Names etmv4{"reset",
                                  "debug halt",
@@ -42,7 +41,7 @@ std::string_view exception_name(const tracefile::Source& source, uint16_t number
                                  "IRQ",
                                  "FIQ"};
     const bool m_profile = source.core == Core::v7m || source.core == Core::v8m || source.core == Core::v8_1m;
-    const Names& names = source.protocol == Protocol::etmv3 || source.protocol == Protocol::ptm ? etmv3 : etmv4;
+    const Names& names = is_etmv4_family(source.protocol) ? etmv4 : etmv3;
     return m_profile || number >= names.size() || names[number].empty() ? "exception" : names[number];
 }
 

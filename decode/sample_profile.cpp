@@ -1,5 +1,6 @@
 #include "decode/sample_profile.h"
 
+#include "base/mapping_names.h"
 #include "base/text.h"
 #include "decode/decoder.h"
 #include "decode/processes.h"
@@ -21,14 +22,15 @@ std::string find_kallsyms(const tracefile::Trace& recording) {
     if (embedded != recording.embedded_code.end()) return std::string(as_text(embedded->second));
     if (!recording.kcore_directory.empty()) return read_file(recording.kcore_directory + "/kallsyms").value_or("");
 
-    constexpr std::string_view kernel = "[kernel.kallsyms]";
     for (const tracefile::SideBand& record : recording.side_band) {
         const auto* mapping = std::get_if<tracefile::Mapping>(&record);
-        if (mapping == nullptr || !mapping->path.starts_with(kernel) || mapping->build_id.empty()) continue;
+        if (mapping == nullptr || !mapping->path.starts_with(kernel_mapping_name) || mapping->build_id.empty())
+            continue;
         if (to_hex(as_bytes(read_file("/sys/kernel/notes").value_or(""))).find(mapping->build_id) == std::string::npos)
             break;
         std::string running = read_file("/proc/kallsyms").value_or("");
-        const std::string line = fmt::format("{:x} T {}\n", mapping->file_offset, mapping->path.substr(kernel.size()));
+        const std::string line =
+            fmt::format("{:x} T {}\n", mapping->file_offset, mapping->path.substr(kernel_mapping_name.size()));
         return running.find(line) != std::string::npos ? running : "";
     }
     return "";

@@ -1,7 +1,6 @@
 #include "decode/settle.h"
 
 #include <algorithm>
-#include <ranges>
 
 #include "decode/block_engine.h"
 
@@ -114,7 +113,8 @@ std::vector<Ruling> Settler::settle(const Piece& piece) {
     }
     bound.clear();
     std::vector<Ruling> rulings;
-    for (Stretch& stretch : std::views::reverse(stretches)) {
+    std::ranges::reverse(stretches);
+    for (Stretch& stretch : stretches) {
         auto& candidates = stretch.candidates;
         const Era*& latest = bound[stretch.process];
         std::erase_if(candidates, [&](const auto& each) { return latest != nullptr && each.era > latest; });

@@ -7,6 +7,7 @@
 #include <tuple>
 
 #include "base/error.h"
+#include "base/mapping_names.h"
 #include "base/text.h"
 #include "disasm/elf_image.h"
 #include "disasm/kcore.h"
@@ -14,7 +15,6 @@
 namespace cstrace::disasm {
 namespace {
 
-constexpr std::string_view kernel_name = "[kernel.kallsyms]";
 constexpr std::string_view deleted_suffix = " (deleted)";
 constexpr std::array cross_sysroots{"/usr/aarch64-linux-gnu", "/usr/arm-linux-gnueabihf"};
 
@@ -28,12 +28,6 @@ struct Candidate {
 };
 
 bool only_zeros(std::string_view digits) { return digits.find_first_not_of('0') == std::string_view::npos; }
-
-bool is_anonymous(std::string_view path) {
-    constexpr std::array prefixes{"//anon",  "[anon",     "[heap]",         "[stack",
-                                  "/memfd:", "/dev/zero", "/anon_hugepage", "/SYSV"};
-    return path.empty() || std::ranges::any_of(prefixes, [&](const char* prefix) { return path.starts_with(prefix); });
-}
 
 // "/lib/modules/6.1/dm-mod.ko.xz" is "dm-mod.ko" once unpacked, and "[dm_mod]" may be "dm_mod.ko".
 std::string module_file_name(std::string_view path) {
@@ -78,7 +72,7 @@ std::optional<uint64_t> bias_of_mapping(const Image& image, const MappedCode& ma
 std::optional<uint64_t> kernel_slide(const ElfImage& vmlinux, const MappedCode& mapping) {
     const uint64_t running = mapping.file_offset != 0 ? mapping.file_offset : mapping.start;
     if (running == 0) return 0;
-    const std::string_view named = std::string_view(mapping.path).substr(kernel_name.size());
+    const std::string_view named = std::string_view(mapping.path).substr(kernel_mapping_name.size());
     const std::optional<ElfSymbol> linked = vmlinux.named_file().symbol_table().find(named.empty() ? "_text" : named);
     return linked ? std::optional(running - linked->value) : std::nullopt;
 }
@@ -137,7 +131,10 @@ struct CodeFinder::State {
         const std::string below_root = path.starts_with('/') ? path : "/" + path;
         std::vector<Candidate> all;
         for (const std::string& root : paths.symfs) all.push_back({root + below_root});
-        for (const std::string& root : paths.symfs) all.push_back({fmt::format("{}/{}", root, name)});
+        const bool name_will_do = !build_id.empty() || !paths.shared_names.contains(name);
+        for (const std::string& root : paths.symfs) {
+            if (name_will_do) all.push_back({fmt::format("{}/{}", root, name)});
+        }
         all.push_back({path, paths.symfs.empty() && !deleted ? Candidate::by_name : Candidate::by_build_id});
         add_by_build_id(build_id, "elf", all);
         for (const char* sysroot : cross_sysroots) {
@@ -164,7 +161,7 @@ struct CodeFinder::State {
     }
 
     std::vector<Candidate> candidates_for(const std::string& path, const std::string& build_id, bool kernel) const {
-        if (path.starts_with(kernel_name)) return candidates_for_kernel(build_id);
+        if (path.starts_with(kernel_mapping_name)) return candidates_for_kernel(build_id);
         std::vector<Candidate> all;
         if (!path.starts_with('[')) all = candidates_for_file(path, build_id);
         if (kernel) {
@@ -179,37 +176,49 @@ struct CodeFinder::State {
     }
 
     std::string what_is_needed(const std::string& path, const std::string& build_id) const {
-        const std::string copy = build_id.empty() ? "a copy" : fmt::format("a copy with build ID {}", build_id);
-        if (path.starts_with(kernel_name)) return fmt::format("record with --kernel, or pass {} as --vmlinux", copy);
+        const std::vector<std::string> ids = unpadded_ids(build_id);
+        const std::string copy = ids.empty() ? "a copy" : "a copy with build ID " + ids.back();
+        if (path.starts_with(kernel_mapping_name))
+            return fmt::format("record with --kernel, or pass {} as --vmlinux", copy);
         if (path == "[vdso]") {
             return fmt::format(
                 "the trace holds no vdso, and this machine's is another; record with cstrace, or put {} "
                 "named [vdso] under --symfs",
                 copy);
         }
-        return fmt::format("put {} under --symfs", copy);
+        const bool needs_path = build_id.empty() && paths.shared_names.contains(std::string(file_name(path)));
+        return fmt::format("put {} under --symfs{}", copy, needs_path ? ", at its whole path" : "");
+    }
+
+    bool can_be(const Image& image, const std::string& path, const std::string& build_id) const {
+        if (!build_id.empty()) return same_build_id(image.build_id(), build_id);
+        const auto hash = paths.code_hashes.find(path);
+        return hash == paths.code_hashes.end() || hash->second == image.code_hash();
     }
 
     Opened search(const std::string& path, const std::string& build_id, bool kernel) {
         if (const auto embedded = paths.embedded.find(path); embedded != paths.embedded.end()) {
             const Opened& opened = open(path, path, &embedded->second);
-            if (!opened.image || build_id.empty() || same_build_id(opened.image->build_id(), build_id)) return opened;
+            if (!opened.image || can_be(*opened.image, path, build_id)) return opened;
         }
-        if (is_anonymous(path)) return {.problem = "the code was made at run time, in memory that no file holds"};
+        if (is_anonymous_mapping(path))
+            return {.problem = "the code was made at run time, in memory that no file holds"};
 
         Opened refused;
         for (const Candidate& candidate : candidates_for(path, build_id, kernel)) {
             if (candidate.trust == Candidate::by_build_id && build_id.empty()) continue;
             if (candidate.path != paths.vmlinux && ::access(candidate.path.c_str(), F_OK) != 0) continue;
             const Opened& opened = open(candidate.path, path);
-            if (opened.image && (build_id.empty() || same_build_id(opened.image->build_id(), build_id))) return opened;
+            if (opened.image && can_be(*opened.image, path, build_id)) return opened;
             if (candidate.trust == Candidate::by_build_id || !refused.problem.empty()) continue;
             refused.other_build = opened.image != nullptr;
             refused.problem = opened.problem;
             if (opened.image) {
                 const std::string& id = opened.image->build_id();
                 refused.problem = fmt::format("{} is another build, with {}", candidate.path,
-                                              id.empty() ? "no build ID" : "build ID " + id);
+                                              build_id.empty() ? "other code"
+                                              : id.empty()     ? "no build ID"
+                                                               : "build ID " + id);
             }
         }
         const bool says_what_is_needed = refused.problem.find("; ") != std::string::npos;
@@ -230,7 +239,7 @@ struct CodeFinder::State {
         if (!opened.image) return {nullptr, 0, opened.problem, opened.other_build};
         const ElfImage& image = *opened.image;
         if (image.elf().is_relocatable()) return {opened.image, mapping.start + image.elf().module_offset()};
-        if (mapping.path.starts_with(kernel_name)) {
+        if (mapping.path.starts_with(kernel_mapping_name)) {
             if (const std::optional<uint64_t> slide = kernel_slide(image, mapping)) return {opened.image, *slide};
             return {.problem = fmt::format("{} has no symbols to tell where the kernel lay; pass an unstripped vmlinux",
                                            image.file())};
@@ -251,7 +260,7 @@ struct CodeFinder::State {
             if (!on_disk.image) on_disk.problem = error.what();
             return on_disk;
         }
-        const std::string module = mapping.path.starts_with(kernel_name) ? "" : module_name(mapping.path);
+        const std::string module = mapping.path.starts_with(kernel_mapping_name) ? "" : module_name(mapping.path);
         const FoundCode running = kcore->find(mapping, module, on_disk);
         return running.image ? running : on_disk;
     }
@@ -271,6 +280,14 @@ FoundCode CodeFinder::find(const std::string& path, const std::string& build_id)
     const bool is_module = path.find(".ko") != std::string::npos || (path.starts_with('[') && path != "[vdso]");
     const State::Opened& opened = state_->find(path, build_id, is_module);
     return {opened.image, 0, opened.problem, opened.other_build};
+}
+
+std::string CodeFinder::find_dump(const std::string& path) const {
+    for (const std::string& root : state_->paths.symfs) {
+        std::string copy = fmt::format("{}/{}", root, file_name(path));
+        if (::access(path.c_str(), F_OK) != 0 && ::access(copy.c_str(), F_OK) == 0) return copy;
+    }
+    return path;
 }
 
 }  // namespace cstrace::disasm

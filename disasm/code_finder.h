@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -16,7 +17,10 @@ struct SearchPaths {
     std::string vmlinux;
     std::string kcore_directory;
     std::map<std::string, Bytes> embedded;  // ELF images by mapping name; the bytes must outlive every Image
-    bool any_machine = false;               // also take code that is not Arm's, for its symbols
+    // For files with no build ID: Image::code_hash() by traced path, and the names that more than one traced file has.
+    std::map<std::string, std::string> code_hashes;
+    std::set<std::string> shared_names;
+    bool any_machine = false;  // also take code that is not Arm's, for its symbols
 };
 
 // A mapping as the recorder saw it.
@@ -48,6 +52,8 @@ public:
     FoundCode find(const MappedCode& mapping);
     // For a binary that a stored profile names. The bias is 0.
     FoundCode find(const std::string& path, const std::string& build_id);
+    // `path`, or if nothing is there, a file of its name in one of the search folders.
+    std::string find_dump(const std::string& path) const;
 
 private:
     struct State;

@@ -26,9 +26,10 @@ std::string build_id_of_file(const std::string& path) {
     }
 }
 
-std::string build_id_of_image(Bytes image) {
+std::string code_hash_of_file(const std::string& path) {
     try {
-        return ElfFile(image, "image").build_id();
+        const std::shared_ptr<const Image> image = Image::open_elf(path);
+        return image->build_id().empty() ? image->code_hash() : "";
     } catch (const Error&) {
         return {};
     }

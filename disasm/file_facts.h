@@ -6,14 +6,12 @@
 #include <string_view>
 #include <vector>
 
-#include "base/bytes.h"
-
 namespace cstrace::disasm {
 
 // Lower-case hex. Empty if there is none, or the file is unreadable or not ELF.
 std::string build_id_of_file(const std::string& path);
-// The same for an ELF image in memory, such as the vdso.
-std::string build_id_of_image(Bytes image);
+// Image::code_hash(). Empty if the file has a build ID, or is unreadable or not for Arm.
+std::string code_hash_of_file(const std::string& path);
 
 struct FileRange {
     uint64_t offset = 0;

@@ -70,6 +70,19 @@ Bytes Image::code_at(uint64_t address) const {
     return {};
 }
 
+std::string Image::code_hash() const {
+    constexpr size_t elf_header_size = 64;  // which strip changes
+    uint64_t hash = 0xcbf29ce484222325;
+    for (const Segment& segment : segments()) {
+        if (!segment.executable) continue;
+        for (size_t at = as_text(segment.bytes).starts_with("\177ELF") ? elf_header_size : 0;
+             at + 4 <= segment.bytes.size(); at += 4) {
+            hash = (hash ^ load<uint32_t>(segment.bytes.data() + at)) * 0x100000001b3;
+        }
+    }
+    return fmt::format("{:016x}", hash);
+}
+
 const Symbol* Image::symbol_at(uint64_t address) const {
     const std::span<const Symbol> all = symbols();
     const auto after = std::ranges::upper_bound(all, address, {}, &Symbol::address);

@@ -76,6 +76,8 @@ public:
     // From `address` to the end of its segment; empty if there is none.
     Bytes code_at(uint64_t address) const;
     const Symbol* symbol_at(uint64_t address) const;
+    // Stands in for a build ID: 64-bit FNV-1a of the executable segments, taken a word at a time, in hex.
+    std::string code_hash() const;
 };
 
 }  // namespace cstrace::disasm

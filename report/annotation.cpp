@@ -29,7 +29,8 @@ std::string heaviest_names(const std::map<std::string, uint64_t>& counts) {
 }
 
 std::span<const decode::EdgeCount> edges_from(const decode::BinaryProfile& binary, uint64_t address) {
-    return std::ranges::equal_range(binary.edges, address, {}, &decode::EdgeCount::from);
+    return {std::ranges::lower_bound(binary.edges, address, {}, &decode::EdgeCount::from),
+            std::ranges::upper_bound(binary.edges, address, {}, &decode::EdgeCount::from)};
 }
 
 std::string function_around(const decode::BinaryProfile& binary, uint64_t address) {

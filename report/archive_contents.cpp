@@ -3,6 +3,7 @@
 #include <filesystem>
 
 #include "base/error.h"
+#include "base/mapping_names.h"
 #include "base/text.h"
 
 namespace cstrace::report {
@@ -14,7 +15,7 @@ std::string name_by_build_id(const std::string& id, std::string_view suffix) {
 
 std::string name_by_path(const decode::Binary& binary) {
     constexpr std::string_view deleted = " (deleted)";
-    if (binary.path == "[kernel.kallsyms]") return "vmlinux";
+    if (binary.path == kernel_mapping_name) return "vmlinux";
     std::string_view path = binary.path;
     if (path.ends_with(deleted)) path.remove_suffix(deleted.size());
     if (path.starts_with('[') && path != "[vdso]") return fmt::format("{}.ko", path.substr(1, path.find(']') - 1));

@@ -29,7 +29,7 @@ std::string SourceQuoter::quote(const disasm::SourceLine& line) {
     if (file == files_.end()) file = files_.emplace(line.file, read_lines(std::string(line.file))).first;
     const std::string place = fmt::format("{}:{}", printable(file_name(line.file)), line.line);
     const bool has_text = line.line >= 1 && line.line <= file->second.size();
-    return has_text ? place + "  " + printable(file->second[line.line - 1]) : place;
+    return has_text ? place + "  " + printable(trim(file->second[line.line - 1])) : place;
 }
 
 std::vector<std::string> SourceQuoter::read_lines(const std::string& path) const {
@@ -40,13 +40,7 @@ std::vector<std::string> SourceQuoter::read_lines(const std::string& path) const
     if (!text) text = read_file(path);
     if (!text) return {};
     std::ranges::replace(*text, '\t', ' ');
-    std::vector<std::string> lines;
-    for (size_t start = 0; start < text->size();) {
-        const size_t end = std::min(text->find('\n', start), text->size());
-        lines.emplace_back(trim(std::string_view(*text).substr(start, end - start)));
-        start = end + 1;
-    }
-    return lines;
+    return lines_of(*text);
 }
 
 }  // namespace cstrace::report

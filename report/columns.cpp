@@ -11,7 +11,8 @@ void Columns::write(Output& out, std::string_view title, size_t total) const {
     if (count == 0) return;
     std::vector<size_t> widths(rows_[0].size());
     for (size_t column = 0; column < widths.size(); ++column) {
-        for (size_t row = 1; row <= count; ++row) widths[column] = std::max(widths[column], rows_[row][column].size());
+        for (size_t row = 1; row <= count; ++row)
+            widths[column] = std::max(widths[column], columns_in(rows_[row][column]));
         if (widths[column] != 0) widths[column] = std::clamp(widths[column], rows_[0][column].size(), widest);
     }
 
@@ -22,7 +23,7 @@ void Columns::write(Output& out, std::string_view title, size_t total) const {
         std::string line;
         for (size_t column = 0; column < widths.size(); ++column) {
             if (widths[column] == 0) continue;
-            const std::string padding(widths[column] - std::min(widths[column], row[column].size()), ' ');
+            const std::string padding(widths[column] - std::min(widths[column], columns_in(row[column])), ' ');
             line.append("  ").append(column < numeric_ ? padding + row[column] : row[column] + padding);
         }
         line.erase(line.find_last_not_of(' ') + 1);

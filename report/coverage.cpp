@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <filesystem>
 #include <map>
 #include <tuple>
 
@@ -29,6 +30,19 @@ bool has_source_lines(const disasm::Image& image) {
     return image.debug_info() != nullptr && image.debug_info()->unit_count() != 0;
 }
 
+// Unless that would leave none.
+void drop_bare_binaries(std::vector<const decode::BinaryProfile*>& chosen, std::vector<std::string>& warnings) {
+    const auto is_bare = [](const decode::BinaryProfile* binary) { return !has_source_lines(*binary->image); };
+    if (std::ranges::all_of(chosen, is_bare)) return;
+    for (const decode::BinaryProfile* binary : chosen) {
+        if (!is_bare(binary)) continue;
+        warnings.push_back(
+            fmt::format("{} is left out, since it has no debug information; build it with -g, or choose with --binary",
+                        binary->path));
+    }
+    std::erase_if(chosen, is_bare);
+}
+
 std::vector<const decode::BinaryProfile*> choose_binaries(const decode::Profile& profile,
                                                           const CoverageOptions& options, Coverage& coverage) {
     std::vector<const decode::BinaryProfile*> chosen;
@@ -46,17 +60,17 @@ std::vector<const decode::BinaryProfile*> choose_binaries(const decode::Profile&
                              fmt::format("put a copy{} under --symfs", build)}];
         }
     }
-    const auto is_bare = [](const decode::BinaryProfile* binary) { return !has_source_lines(*binary->image); };
-    if (!options.binaries_are_chosen && !std::ranges::all_of(chosen, is_bare)) std::erase_if(chosen, is_bare);
-    if (!chosen.empty()) return chosen;
-
     for (const auto& [gap, count] : coverage.gaps) {
-        const bool is_of_code =
-            gap.cause == decode::GapCause::missing_code || gap.cause == decode::GapCause::wrong_code;
-        if (is_of_code && (options.binaries_are_chosen || !is_system_binary(gap.detail))) {
-            fail("there is nothing to cover without {}: {}", gap.detail, gap.explanation);
+        if (!gap.is_of_code() || (!options.binaries_are_chosen && is_system_binary(gap.detail))) continue;
+        if (chosen.empty()) fail("there is nothing to cover without {}: {}", gap.detail, gap.explanation);
+        const auto ran = std::ranges::find(profile.binaries, gap.detail, &decode::BinaryProfile::path);
+        const bool absent = ran != profile.binaries.end() ? !ran->image : !options.binaries_are_chosen;
+        if (absent && std::ranges::count(coverage.absent_binaries, gap.detail) == 0) {
+            coverage.absent_binaries.push_back(gap.detail);
         }
     }
+    if (!options.binaries_are_chosen) drop_bare_binaries(chosen, coverage.warnings);
+    if (!chosen.empty()) return chosen;
     if (system_names.empty()) fail("there is nothing to cover: no code ran");
     fail("only system binaries ran ({}); choose among them with --binary", join(system_names, ", "));
 }
@@ -151,9 +165,24 @@ void warn_of_several_builds(Coverage& coverage) {
         if (++builds[file_name(binary.path)] != 2) continue;
         coverage.warnings.push_back(
             fmt::format("the inputs hold more than one build of {}; each build's branches count "
-                        "separately, and lines add up by their numbers",
+                        "separately, and lines add up by their numbers. If they are different programs, rename one",
                         file_name(binary.path)));
     }
+}
+
+void warn_of_edited_sources(Coverage& coverage) {
+    std::error_code ignored;
+    auto built = std::filesystem::file_time_type::min();
+    for (const CoveredBinary& binary : coverage.binaries) {
+        built = std::max(built, std::filesystem::last_write_time(binary.image->file(), ignored));
+    }
+    const auto edited = std::ranges::find_if(coverage.files, [&](const FileCoverage& file) {
+        return std::filesystem::last_write_time(file.path, ignored) > built;
+    });
+    if (edited == coverage.files.end()) return;
+    coverage.warnings.push_back(
+        fmt::format("{} is newer than the binary; if it has been edited since, its lines and markers are out of place",
+                    edited->name));
 }
 
 }  // namespace
@@ -208,6 +237,7 @@ Coverage measure_coverage(const decode::Profile& profile, const CoverageOptions&
              join(sources.some_rejected(), ", "));
     }
     warn_of_several_builds(coverage);
+    warn_of_edited_sources(coverage);
     add_up(coverage);
     return coverage;
 }

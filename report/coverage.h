@@ -114,9 +114,11 @@ struct Coverage {
     bool filtered = false;
     decode::GapCounts gaps;
     std::vector<CoveredBinary> binaries;
-    std::vector<FileCoverage> files;  // by name
+    std::vector<std::string> absent_binaries;  // they belong in the report, but there is no copy of them
+    std::vector<FileCoverage> files;           // by name
     CoverageTotals totals;
     std::optional<uint64_t> lost_outcomes;  // set once a baseline has been compared
+    uint64_t uncompared_outcomes = 0;       // covered in the baseline, in code that has since changed or gone
     std::vector<std::string> warnings;      // for standard error
 
     // Whether what was not seen is known not to have happened.

@@ -1,12 +1,15 @@
 #include "report/coverage_baseline.h"
 
 #include <algorithm>
+#include <set>
 
 #include "base/error.h"
 #include "base/files.h"
 #include "base/json.h"
 #include "base/text.h"
+#include "report/coverage_sources.h"
 #include "report/coverage_words.h"
+#include "report/names.h"
 
 namespace cstrace::report {
 namespace {
@@ -29,9 +32,25 @@ std::vector<EarlierBranch> earlier_branches(const Json& holder) {
     return branches;
 }
 
+uint64_t covered_in(const EarlierBranch& branch) { return (branch.taken ? 1 : 0) + (branch.not_taken ? 1 : 0); }
+
+uint64_t covered_in(const std::vector<EarlierPlace>& places) {
+    uint64_t covered = 0;
+    for (const EarlierPlace& place : places) {
+        for (const EarlierBranch& branch : place.branches) covered += covered_in(branch);
+    }
+    return covered;
+}
+
 // The compiler's copies, such as "parse.part.0", come and go.
-std::string_view cloned_function(std::string_view name) {
-    return name.substr(0, std::min(name.find(" [clone"), name.find('.')));
+std::string function_of(const EarlierBranch& branch) { return std::string(without_clone_suffix(branch.function)); }
+std::string function_of(const BranchCoverage& branch) {
+    return std::string(without_clone_suffix(valid_utf8(disasm::demangle(branch.function))));
+}
+
+template <typename Branches>
+std::string first_function_of(const Branches& branches) {
+    return branches.empty() ? "" : function_of(branches.front());
 }
 
 class BaselineComparison {
@@ -39,45 +58,64 @@ public:
     explicit BaselineComparison(const Coverage& coverage) : coverage_(coverage) {}
 
     uint64_t lost() const { return lost_; }
+    uint64_t compared() const { return compared_; }
 
-    // Lines are known by their text, so that they may move. Those with the same text pair up in order, unless their
-    // number has changed, and then only the ones that are where they were.
+    // Lines are known by their text, so that they may move. Those with the same text pair up in order. If their number
+    // has changed, they do so within each function, and failing that only if they are where they were.
     void compare(const std::vector<EarlierPlace>& earlier, const std::vector<CurrentPlace>& current) {
         const auto has_text = [](const auto& place) { return !place.text.empty(); };
         const bool by_text = std::ranges::any_of(earlier, has_text) && std::ranges::any_of(current, has_text);
-        std::map<std::string_view, std::pair<std::vector<const EarlierPlace*>, std::vector<const CurrentPlace*>>> alike;
+        std::map<std::string_view, Alike> by_line;
         for (const EarlierPlace& place : earlier)
-            alike[by_text ? place.text : std::string_view()].first.push_back(&place);
+            by_line[by_text ? place.text : std::string_view()].then.push_back(&place);
         for (const CurrentPlace& place : current)
-            alike[by_text ? place.text : std::string_view()].second.push_back(&place);
-        for (const auto& [text, places] : alike) {
-            const auto& [then, now] = places;
-            for (size_t index = 0; index < now.size(); ++index) {
-                if (by_text && then.size() == now.size()) {
-                    compare_place(*then[index], *now[index]->branches);
-                } else if (const EarlierPlace* same = counterpart(then, *now[index])) {
-                    compare_place(*same, *now[index]->branches);
-                }
+            by_line[by_text ? place.text : std::string_view()].now.push_back(&place);
+        for (const auto& [text, alike] : by_line) {
+            if (!by_text) {
+                compare_unmoved(alike);
+            } else if (!compare_in_order(alike)) {
+                compare_by_function(alike);
             }
         }
     }
 
 private:
-    static const EarlierPlace* counterpart(const std::vector<const EarlierPlace*>& then, const CurrentPlace& now) {
-        const auto same = std::ranges::find(then, now.line, &EarlierPlace::line);
-        return same == then.end() ? nullptr : *same;
+    struct Alike {
+        std::vector<const EarlierPlace*> then;
+        std::vector<const CurrentPlace*> now;
+    };
+
+    bool compare_in_order(const Alike& alike) {
+        if (alike.then.size() != alike.now.size()) return false;
+        for (size_t i = 0; i < alike.now.size(); ++i) compare_place(*alike.then[i], *alike.now[i]->branches);
+        return true;
+    }
+
+    void compare_by_function(const Alike& alike) {
+        std::map<std::string, Alike> by_function;
+        for (const EarlierPlace* place : alike.then)
+            by_function[first_function_of(place->branches)].then.push_back(place);
+        for (const CurrentPlace* place : alike.now)
+            by_function[first_function_of(*place->branches)].now.push_back(place);
+        for (const auto& [function, within] : by_function) {
+            if (!compare_in_order(within)) compare_unmoved(within);
+        }
+    }
+
+    void compare_unmoved(const Alike& alike) {
+        for (const CurrentPlace* now : alike.now) {
+            const auto same = std::ranges::find(alike.then, now->line, &EarlierPlace::line);
+            if (same != alike.then.end()) compare_place(**same, *now->branches);
+        }
     }
 
     // Each copy of the line is compared with the copy that was in the same function.
     void compare_place(const EarlierPlace& earlier, std::vector<BranchCoverage>& branches) {
         const bool by_function = !earlier.branches.empty() && !earlier.branches.front().function.empty();
         std::map<std::string, std::pair<std::vector<const EarlierBranch*>, std::vector<BranchCoverage*>>> copies;
-        for (const EarlierBranch& branch : earlier.branches)
-            copies[std::string(cloned_function(branch.function))].first.push_back(&branch);
-        for (BranchCoverage& branch : branches) {
-            const std::string name = by_function ? valid_utf8(disasm::demangle(branch.function)) : "";
-            copies[std::string(cloned_function(name))].second.push_back(&branch);
-        }
+        for (const EarlierBranch& branch : earlier.branches) copies[function_of(branch)].first.push_back(&branch);
+        for (BranchCoverage& branch : branches)
+            copies[by_function ? function_of(branch) : ""].second.push_back(&branch);
         for (const auto& [function, copy] : copies) {
             const auto& [then, now] = copy;
             if (then.size() != now.size()) continue;
@@ -86,6 +124,7 @@ private:
     }
 
     void compare_branch(const EarlierBranch& then, BranchCoverage& now) {
+        compared_ += covered_in(then);
         if (now.covered()) return;
         // A rebuild may turn a test around, and then one outcome of two is all that can be compared.
         const bool turned =
@@ -99,6 +138,7 @@ private:
     const Coverage& coverage_;
     disasm::Disassembler disassembler_;
     uint64_t lost_ = 0;
+    uint64_t compared_ = 0;
 };
 
 }  // namespace
@@ -156,14 +196,15 @@ void CoverageBaseline::read_lcov(std::string_view text) {
     }
 }
 
-void CoverageBaseline::compare(Coverage& coverage) const {
+void CoverageBaseline::compare(Coverage& coverage, const CoverageOptions& options) const {
     BaselineComparison comparison(coverage);
-    bool anything_in_common = false;
+    std::set<std::string> in_common;
     const auto compare_with = [&](std::string_view name, const std::vector<CurrentPlace>& places) {
         const auto earlier = files_.find(valid_utf8(name));
         if (earlier == files_.end()) return false;
         comparison.compare(earlier->second, places);
-        return anything_in_common = true;
+        in_common.insert(earlier->first);
+        return true;
     };
     for (FileCoverage& file : coverage.files) {
         std::vector<CurrentPlace> places;
@@ -179,11 +220,25 @@ void CoverageBaseline::compare(Coverage& coverage) const {
             places.push_back({0, valid_utf8(disasm::demangle(function.name)), &function.branches});
         if (!binary.has_lines) compare_with(file_name(binary.path), places);
     }
-    if (!anything_in_common) {
+    if (in_common.empty()) {
         fail("the baseline {} has no file in common with this report; its first is {}. Give both runs the same --root",
              path_, files_.begin()->first);
     }
-    coverage.lost_outcomes = comparison.lost();
+
+    uint64_t covered = 0;
+    uint64_t vanished = 0;
+    CoverageSources sources(options);
+    for (const auto& [name, places] : files_) {
+        covered += covered_in(places);
+        if (in_common.contains(name) || covered_in(places) == 0 || options.binaries_are_chosen) continue;
+        std::error_code ignored;
+        if (!std::filesystem::exists(std::filesystem::path(coverage.root) / name, ignored)) continue;
+        if (sources.find(name) == nullptr) continue;
+        vanished += covered_in(places);
+        coverage.warnings.push_back(fmt::format("{} was covered in the baseline, and is in no binary that ran", name));
+    }
+    coverage.lost_outcomes = comparison.lost() + vanished;
+    coverage.uncompared_outcomes = covered - std::min(covered, comparison.compared() + vanished);
 }
 
 }  // namespace cstrace::report

@@ -28,9 +28,10 @@ public:
     // Throws if the file is neither.
     explicit CoverageBaseline(const std::string& path);
 
-    // Marks the outcomes that were covered then and are not now. Code that has since changed or gone has lost nothing.
+    // Marks the outcomes that were covered then and are not now. Code that has since changed or gone has lost nothing,
+    // but a file that is still there and that no binary holds has lost everything.
     // Throws if the two have no file in common, since the comparison could then never fail.
-    void compare(Coverage& coverage) const;
+    void compare(Coverage& coverage, const CoverageOptions& options) const;
 
 private:
     void read_json(const std::string& text);

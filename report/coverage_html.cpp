@@ -5,6 +5,7 @@
 #include <map>
 #include <utility>
 
+#include "base/json.h"
 #include "base/text.h"
 #include "disasm/instructions.h"
 #include "report/coverage_formats.h"

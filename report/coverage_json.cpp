@@ -2,6 +2,7 @@
 // well.
 #include <utility>
 
+#include "base/json.h"
 #include "report/coverage_formats.h"
 #include "report/coverage_words.h"
 #include "report/spelling.h"
@@ -26,7 +27,10 @@ public:
         out_.print(R"(  "complete": {}, "filtered": {}, "emulated": {}, "root": {})", coverage_.complete(),
                    coverage_.filtered, coverage_.emulated, json_string(coverage_.root));
         out_.print(",\n  \"totals\": {}", totals_json(coverage_.totals));
-        if (coverage_.lost_outcomes) out_.print(",\n  \"lost_since_baseline\": {}", *coverage_.lost_outcomes);
+        if (coverage_.lost_outcomes) {
+            out_.print(",\n  \"lost_since_baseline\": {}, \"not_compared\": {}", *coverage_.lost_outcomes,
+                       coverage_.uncompared_outcomes);
+        }
         list("  ", "gaps", coverage_.gaps, [&](const auto& gap) {
             out_.print(R"("cause": "{}", "count": {}, "detail": {})", name_of(gap.first.cause), gap.second,
                        json_string(gap.first.detail));

@@ -63,7 +63,7 @@ void write_markdown_branches(const std::vector<MissingBranches>& all, Output& ou
 void write_coverage_markdown(const Coverage& coverage, const CoverageLayout& layout, Output& out) {
     out.print("## Coverage: {}\n\n", coverage_summary(coverage.totals));
     for (const std::string& doubt : coverage_doubts(coverage)) out.print("> **Warning:** {}\n\n", doubt);
-    if (coverage.lost_outcomes == 0U) out.write("Every branch that the baseline covered is still covered.\n\n");
+    if (coverage.lost_outcomes == 0U) out.print("{}\n\n", nothing_lost(coverage));
     if (const std::vector<MissingBranches> lost = missing_branches(coverage, true); !lost.empty()) {
         out.write("### Covered in the baseline, and not now\n\n");
         write_markdown_branches(lost, out);

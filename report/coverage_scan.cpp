@@ -1,6 +1,7 @@
 #include "report/coverage_scan.h"
 
 #include <algorithm>
+#include <array>
 #include <tuple>
 #include <unordered_map>
 
@@ -35,6 +36,13 @@ bool is_initialiser_check(const disasm::Symbol& function, uint64_t address) {
     constexpr uint64_t end_of_tests = 48;
     return function.name == "_Z41__static_initialization_and_destruction_0ii" &&
            address - function.address < end_of_tests;
+}
+
+// Cold parts, the construction of globals, and thunks.
+bool is_compilers_own(std::string_view symbol) {
+    constexpr std::array prefixes{"_GLOBAL__", "_Z41__static_init", "__cxx_global", "__tcf_", "_ZT", "OUTLINED_"};
+    return symbol.ends_with(".cold") ||
+           std::ranges::any_of(prefixes, [&](const char* prefix) { return symbol.starts_with(prefix); });
 }
 
 // A decoder that takes a branch in an IT block for an unconditional one still tells how often it was taken.
@@ -83,7 +91,7 @@ public:
         read_rows(table);
         if (std::ranges::none_of(rows_, &Row::file)) return;
         read_copies(table);
-        if (copies_.empty()) take_copies_from_symbols();
+        take_copies_from_symbols();
         count_lines();
         count_functions();
         count_branches();
@@ -142,10 +150,12 @@ private:
         return entry->second = sources_.find(path);
     }
 
-    void add_copy(disasm::FunctionCopy function, SourceTally* file) {
+    // A copy takes the rows in its ranges, so one that comes after what was inlined into it says `keeps_inlined`.
+    void add_copy(disasm::FunctionCopy function, SourceTally* file, bool keeps_inlined = false) {
         Copy copy{.file = file};
         for (const disasm::AddressRange& range : function.ranges) {
             for (auto row = first_row_from(range.start); row != rows_.end() && row->address < range.end; ++row) {
+                if (row->copy != no_copy && keeps_inlined) continue;
                 if (row->copy < copies_.size()) copy.outer = row->copy;
                 row->copy = copies_.size();
             }
@@ -168,13 +178,14 @@ private:
         }
     }
 
-    // For a unit with lines and nothing else: assembly, clang's -gline-tables-only, or -gsplit-dwarf.
+    // For code with lines and no declaration: assembly, GCC's lambdas, a function that it merged with its twin, and
+    // everything under -gsplit-dwarf or Clang's -gline-tables-only.
     void take_copies_from_symbols() {
         for (const Row& row : rows_) {
             if (row.file == nullptr || row.borrowed || row.copy != no_copy) continue;
             const disasm::Symbol* symbol = image_.symbol_at(row.address);
-            if (symbol == nullptr || symbol->address != row.address || symbol->name.ends_with(".cold")) continue;
-            add_copy({"", {"", row.line}, row.address, {{row.address, row.address + symbol->size}}}, row.file);
+            if (symbol == nullptr || symbol->address != row.address || is_compilers_own(symbol->name)) continue;
+            add_copy({"", {"", row.line}, row.address, {{row.address, row.address + symbol->size}}}, row.file, true);
         }
     }
 

@@ -43,17 +43,6 @@ bool glob_matches(const std::string& glob, const std::string& path, const std::s
     return false;
 }
 
-std::vector<std::string> source_lines(std::string_view text) {
-    std::vector<std::string> lines;
-    while (!text.empty()) {
-        std::string_view line = text.substr(0, text.find('\n'));
-        text.remove_prefix(std::min(line.size() + 1, text.size()));
-        if (line.ends_with('\r')) line.remove_suffix(1);
-        lines.emplace_back(line);
-    }
-    return lines;
-}
-
 enum class Exclusion : uint8_t { none, branches, everything };
 
 // Indexed by line number. gcovr's spelling of the markers works too.
@@ -182,7 +171,7 @@ std::vector<FileCoverage> CoverageSources::finish(std::vector<std::string>& warn
         if (tally.lines.empty()) continue;
         FileCoverage file{path, tally.name};
         if (const std::optional<std::string> text = read_file(path)) {
-            file.text = source_lines(*text);
+            file.text = lines_of(*text);
             if (tally.lines.rbegin()->first > file.text.size()) {
                 warnings.push_back(fmt::format("{} has changed since it was compiled: it has no line {}", file.name,
                                                tally.lines.rbegin()->first));

@@ -9,10 +9,6 @@
 namespace cstrace::report {
 namespace {
 
-size_t columns_in(std::string_view text) {
-    return std::ranges::count_if(text, [](char byte) { return (byte & 0xc0) != 0x80; });
-}
-
 std::string padded_to(std::string_view text, size_t width) {
     return std::string(text).append(width - std::min(width, columns_in(text)), ' ');
 }
@@ -133,7 +129,7 @@ void write_coverage_text(const Coverage& coverage, const CoverageLayout& layout,
 
     const Style style(out.wants_colour());
     if (!coverage.complete() || coverage.emulated || coverage.lost_outcomes == 0U) out.write("\n");
-    if (coverage.lost_outcomes == 0U) out.write("Every branch that the baseline covered is still covered.\n");
+    if (coverage.lost_outcomes == 0U) out.print("{}\n", nothing_lost(coverage));
     for (const std::string& doubt : coverage_doubts(coverage)) out.print("{}\n", style.problem(doubt));
     if (coverage.emulated) out.print("{}\n", style.faint(emulation_notice));
 }

@@ -73,6 +73,13 @@ std::vector<std::string> coverage_doubts(const Coverage& coverage) {
     return doubts;
 }
 
+std::string nothing_lost(const Coverage& coverage) {
+    if (coverage.uncompared_outcomes == 0) return "Every branch that the baseline covered is still covered.";
+    return fmt::format(
+        "Nothing that can be compared with the baseline is lost. It covered {} in code that has changed or gone.",
+        counted(coverage.uncompared_outcomes, "branch outcome"));
+}
+
 std::string coverage_summary(const CoverageTotals& totals) {
     std::vector<std::string> parts;
     for (const auto& [name, ratio] :

@@ -14,6 +14,8 @@ std::string valid_utf8(std::string_view text);
 
 // Why something that was not seen may still have run, as sentences. Empty if the coverage is complete.
 std::vector<std::string> coverage_doubts(const Coverage& coverage);
+// For when a baseline has been compared, and has lost no outcome.
+std::string nothing_lost(const Coverage& coverage);
 constexpr std::string_view emulation_notice = "Recorded under an emulator, not on hardware.";
 
 // "lines 92.3% (24/26), functions 100% (3/3), branches 75.0% (9/12)"

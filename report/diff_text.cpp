@@ -165,7 +165,7 @@ std::vector<FunctionInBoth> pair_functions(const std::array<decode::Profile, 2>&
             uint64_t unnamed = binary.instructions;
             for (const decode::FunctionCount& function : binary.functions) {
                 add(function.address, function);
-                unnamed -= function.instructions;
+                unnamed -= std::min(unnamed, function.instructions);
             }
             add(std::nullopt, {.name = "[no symbol]", .instructions = unnamed});
         }

@@ -1,5 +1,6 @@
 #include "report/event_json.h"
 
+#include "base/json.h"
 #include "report/block_cache.h"
 #include "report/spelling.h"
 #include "report/strands.h"

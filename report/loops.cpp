@@ -2,13 +2,14 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 namespace cstrace::report {
 namespace {
 
 struct BackEdges {
     uint64_t count = 0;
-    bool tested_at_end = false;
+    std::vector<size_t> sources;
 };
 
 std::map<size_t, BackEdges> back_edges_by_head(const std::vector<FlowNode>& nodes) {
@@ -31,20 +32,41 @@ std::map<size_t, BackEdges> back_edges_by_head(const std::vector<FlowNode>& node
             if (visits[next.node] == Visit::not_yet) path.emplace_back(next.node, 0);
             if (visits[next.node] != Visit::on_path) continue;
             heads[next.node].count += next.count;
-            heads[next.node].tested_at_end |= nodes[node].conditional;
+            heads[next.node].sources.push_back(node);
         }
     }
     return heads;
 }
 
+// Whether a branch that closes the loop can also leave it. One that ends an `if` in the body cannot.
+bool is_tested_at_end(const std::vector<FlowNode>& nodes, const std::vector<std::vector<size_t>>& predecessors,
+                      size_t head, const BackEdges& back) {
+    std::set<size_t> body{head};
+    for (std::vector<size_t> pending = back.sources; !pending.empty();) {
+        const size_t node = pending.back();
+        pending.pop_back();
+        if (body.insert(node).second)
+            pending.insert(pending.end(), predecessors[node].begin(), predecessors[node].end());
+    }
+    const auto stays = [&](const FlowNode::Successor& next) { return next.node != head && body.contains(next.node); };
+    return std::ranges::any_of(back.sources, [&](size_t source) {
+        return nodes[source].conditional && std::ranges::none_of(nodes[source].successors, stays);
+    });
+}
+
 }  // namespace
 
 std::vector<Loop> find_loops(const std::vector<FlowNode>& nodes) {
+    std::vector<std::vector<size_t>> predecessors(nodes.size());
+    for (size_t node = 0; node < nodes.size(); ++node) {
+        for (const FlowNode::Successor& next : nodes[node].successors) predecessors[next.node].push_back(node);
+    }
     std::vector<Loop> loops;
     for (const auto& [head, back] : back_edges_by_head(nodes)) {
         const uint64_t runs = nodes[head].count;
         // The head of a loop that tests at its start runs once more than the body does.
-        loops.push_back({head, runs - std::min(runs, back.count), back.tested_at_end ? runs : back.count});
+        const uint64_t trips = is_tested_at_end(nodes, predecessors, head, back) ? runs : back.count;
+        loops.push_back({head, runs - std::min(runs, back.count), trips});
     }
     return loops;
 }

@@ -38,15 +38,12 @@ std::string without_arguments(std::string_view name, bool keep_brackets) {
     return rest;
 }
 
-std::string_view without_clone_suffix(std::string_view name) {
-    if (const size_t clone = name.find(" [clone "); clone != std::string_view::npos) return name.substr(0, clone);
-    return name.find('(') == std::string_view::npos ? name.substr(0, name.find('.')) : name;
-}
-
 // "ns::Class::method"
 std::string bare_name(std::string_view demangled) {
     std::string name = without_arguments(without_clone_suffix(demangled), false);
-    if (name.ends_with(" const")) name.resize(name.size() - 6);
+    for (const std::string_view qualifier : {" &&", " &", " volatile", " const"}) {
+        if (name.ends_with(qualifier)) name.resize(name.size() - qualifier.size());
+    }
     if (const size_t tag = name.find("[abi:"); tag != std::string::npos) name.resize(tag);
     // A function template's name starts with its return type.
     const size_t space = name.rfind(' ', std::min(name.find("operator"), name.find('(')));
@@ -54,6 +51,11 @@ std::string bare_name(std::string_view demangled) {
 }
 
 }  // namespace
+
+std::string_view without_clone_suffix(std::string_view name) {
+    if (const size_t clone = name.find(" [clone "); clone != std::string_view::npos) return name.substr(0, clone);
+    return name.find('(') == std::string_view::npos ? name.substr(0, name.find('.')) : name;
+}
 
 std::string brief_name(std::string_view demangled) {
     constexpr size_t comfortable = 48;

@@ -11,6 +11,8 @@
 
 namespace cstrace::report {
 
+// Of a demangled name: without ".cold", ".isra.0" or " [clone .part.0]".
+std::string_view without_clone_suffix(std::string_view name);
 // Elides the template arguments and parameters of a long C++ name: "std::map<...>::find(...)".
 std::string brief_name(std::string_view demangled);
 // "main", "main+0x1c", or empty where no symbol covers the address.

@@ -159,6 +159,11 @@ const decode::BinaryProfile& binary_to_optimise(const decode::Profile& profile) 
                            binary.build_id.empty() ? "none" : binary.build_id,
                            counted(binary.instructions, "instruction"));
     }
+    for (const auto& [gap, count] : profile.gaps) {
+        if (programs.empty() && gap.is_of_code() && gap.detail.starts_with('/')) {
+            fail("the profile would be empty without {}: {}", gap.detail, gap.explanation);
+        }
+    }
     if (profile.binaries.empty()) fail("the profile would be empty, since no code ran in it");
     if (programs.size() != 1) {
         fail(

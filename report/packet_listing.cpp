@@ -4,6 +4,7 @@
 
 #include <utility>
 
+#include "base/json.h"
 #include "base/text.h"
 #include "report/names.h"
 #include "report/spelling.h"

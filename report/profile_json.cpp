@@ -204,10 +204,6 @@ decode::Profile read_profile_fields(const StoredObject& stored) {
 
 }  // namespace
 
-std::string json_string(std::string_view text) {
-    return Json(text).dump(-1, ' ', false, Json::error_handler_t::replace);
-}
-
 void write_profile_json(const decode::Profile& profile, Output& out, const CallGraph* calls) {
     constexpr std::string_view indent = "  ";
     out.print("{{\n  \"format\": \"{}\", \"version\": {},\n  \"instructions\": {},\n", profile_format, profile_version,

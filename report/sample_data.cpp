@@ -55,7 +55,8 @@ void write_samples_folded(const decode::SampleProfile& profile, Output& out) {
     for (const decode::SampledStack& stack : profile.stacks) {
         std::string line = events.size() > 1 ? sampled_frame_name(events[stack.event]) + ';' : "";
         line += stack.process.empty() ? std::to_string(stack.pid) : sampled_frame_name(stack.process);
-        for (auto frame = stack.frames.rbegin(); frame != stack.frames.rend(); ++frame) {
+        for (size_t depth = stack.frames.size(); depth-- > 0;) {
+            const auto* frame = &stack.frames[depth];
             line += ';';
             if (const disasm::Symbol* symbol = symbol_of(*frame)) {
                 const auto [known, is_new] = names.try_emplace(symbol);

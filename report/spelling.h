@@ -2,7 +2,6 @@
 #pragma once
 
 #include <array>
-#include <string>
 #include <string_view>
 
 #include "disasm/branch.h"
@@ -16,8 +15,5 @@ constexpr std::array<std::string_view, 7> flow_names{"none",    "jump", "call", 
 
 constexpr std::string_view name_of(disasm::Isa isa) { return isa_names[static_cast<size_t>(isa)]; }
 constexpr std::string_view name_of(disasm::Flow flow) { return flow_names[static_cast<size_t>(flow)]; }
-
-// With its quotes, for reports that are too long to build as a JSON value.
-std::string json_string(std::string_view text);
 
 }  // namespace cstrace::report

@@ -63,7 +63,8 @@ public:
             if (const std::optional<size_t> sink = sink_for(cpu)) queues[*sink].push_back(cpu);
         }
         for (auto& [sink, queue] : queues) {
-            std::ranges::stable_partition(queue, [&](int cpu) { return request_.preferred.contains(cpu); });
+            std::stable_partition(queue.begin(), queue.end(),
+                                  [&](int cpu) { return request_.preferred.contains(cpu); });
         }
         // Sinks take turns, so that where trace IDs run out each still has its share.
         for (size_t turn = 0; turn < topology_.cpus.size(); ++turn) {

@@ -28,7 +28,7 @@ public:
             });
             if (carries_trace(i) && !feeds_another) roots.push_back(i);
         }
-        std::ranges::stable_partition(roots, [&](size_t i) { return topology_.devices[i].usable_sink; });
+        std::stable_partition(roots.begin(), roots.end(), [&](size_t i) { return topology_.devices[i].usable_sink; });
         for (const std::vector<size_t>& group : grouped(roots)) print_group(group, "", "");
         return text_;
     }

@@ -93,7 +93,7 @@ struct Topology {
     // The online CPUs whose trace can get to a device.
     CpuSet reaching(size_t device) const;
     // Why an online CPU cannot be traced, with the fix; empty if it can.
-    std::string obstacle(int cpu) const;
+    std::string obstacle(int number) const;
 };
 
 // "source", "linksink"

@@ -2,15 +2,12 @@
 
 #include <algorithm>
 
+#include "tracefile/sink_bytes.h"
+
 namespace cstrace::tracefile {
 namespace {
 
 uint64_t end_of(const Chunk& chunk) { return chunk.offset + chunk.data.size(); }
-
-// Recorders pad with zeros, and the TRBE driver skips to an aligned address with Ignore packets.
-bool is_padding(Bytes bytes) {
-    return std::ranges::all_of(bytes, [](uint8_t byte) { return byte == 0 || byte == 0x70; });
-}
 
 }  // namespace
 

@@ -14,7 +14,7 @@ constexpr uint64_t unknown_timestamp_source = ~uint64_t{0};
 
 std::vector<uint64_t> parameters_of(const TraceUnit& unit) {
     const Registers& r = unit.registers;
-    if (unit.protocol == Protocol::etmv3 || unit.protocol == Protocol::ptm) {
+    if (!is_etmv4_family(unit.protocol)) {
         return {r.config, unit.trace_id, r.ccer, r.idr1};
     }
     std::vector<uint64_t> words{r.config, unit.trace_id, r.idr0, r.idr1, r.idr2, r.idr8, unit.auth_status};

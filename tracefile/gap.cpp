@@ -14,7 +14,7 @@ struct CauseText {
 constexpr std::array<CauseText, 14> cause_texts{{
     {"wrapped", "Record with --lossless, a larger --buffer, or a --filter."},
     {"overflow", "The trace bus could not keep up: trace fewer CPUs, or leave out --timestamps and --cycles."},
-    {"not-recorded", "See the recorder's messages; `cstrace doctor` checks each CPU's path to a sink."},
+    {"not-recorded", "On hardware, --lossless leaves no time untraced, and `cstrace doctor` checks each CPU's path."},
     {"driver-race", "Record with --lossless, which keeps CPUs from starting and stopping a shared sink together."},
     {"lost-records", "The recorder fell behind: record again with --lossless or on a quieter machine."},
     {"incomplete-file", "Copy the file again, or record again and let the recorder finish."},
@@ -22,7 +22,8 @@ constexpr std::array<CauseText, 14> cause_texts{{
     {"unknown-source", "Describe that trace ID in the snapshot, or record with a newer recorder."},
     {"bad-packet", "The trace is damaged, or the trace unit's registers are described wrongly."},
     {"unsupported", "Build cstrace against a newer OpenCSD, or record without that feature."},
-    {"missing-code", "Give the files that ran with --symfs or --vmlinux, or use `cstrace archive` on the board."},
+    {"missing-code",
+     "If the code has a file, give it with --symfs or --vmlinux, or use `cstrace archive` on the board."},
     {"wrong-code", "Decode against the very build that ran: use --symfs, or `cstrace archive` on the board."},
     {"ambiguous-mapping", "Record with --lossless or --emulate, or keep libraries loaded while tracing."},
     {"unknown-thread", "Record with thread IDs, outside any PID namespace."},

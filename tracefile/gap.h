@@ -41,6 +41,7 @@ struct Gap {
     // Anything more that the user needs, such as a build ID or where we looked.
     std::string explanation;
 
+    bool is_of_code() const { return cause == GapCause::missing_code || cause == GapCause::wrong_code; }
     auto operator<=>(const Gap&) const = default;
 };
 

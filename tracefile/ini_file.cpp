@@ -33,7 +33,8 @@ struct IniParse {
         const size_t open = line.find('(');
         const size_t close = line.find(')', open);
         if (open < line.find('=') && close != std::string::npos) line.erase(open, close - open + 1);
-        line.resize(std::min({line.find(" #"), line.find("\t#"), line.size()}));
+        const size_t quoted = line.find('"') < line.find('#') ? line.find('"', line.find('"') + 1) + 1 : 0;
+        line.resize(std::min({line.find(" #", quoted), line.find("\t#", quoted), line.size()}));
         const size_t fits = line.copy(buffer, size - 2);
         buffer[fits] = '\0';
         parse.overflow = line.substr(fits);

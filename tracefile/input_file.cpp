@@ -37,6 +37,7 @@ std::shared_ptr<const MappedFile> map_input(const std::string& path) {
     struct stat status {};
     if (!input || ::fstat(input.get(), &status) != 0) fail_errno("cannot read {}", name);
     if (S_ISCHR(status.st_mode)) fail("{} is a terminal or a device: pipe a trace into it, or name a file", name);
+    note_input(input);
     if (S_ISREG(status.st_mode)) return std::make_shared<MappedFile>(input, name);
     return std::make_shared<MappedFile>(spool(input, name), name);
 }

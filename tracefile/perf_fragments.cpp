@@ -5,19 +5,11 @@
 
 #include "tracefile/aux_rings.h"
 #include "tracefile/page_releaser.h"
+#include "tracefile/sink_bytes.h"
 #include "tracefile/sink_replay.h"
 
 namespace cstrace::tracefile {
 namespace {
-
-constexpr size_t frame_size = 16;
-
-// The driver writes four frame syncs over the start of what it copies from a sink that has wrapped.
-bool starts_with_barrier(Bytes data) {
-    constexpr uint64_t two_syncs = 0x7fffffff7fffffff;
-    return data.size() >= frame_size && load<uint64_t>(data.data()) == two_syncs &&
-           load<uint64_t>(data.data() + 8) == two_syncs;
-}
 
 Gap race_gap(Finding::Race race, const std::string& sink) {
     return {GapCause::driver_race, sink,

@@ -46,10 +46,9 @@ Session session_of(const PerfFile& file, const Timeline& timeline, bool cpu_wide
 
 // Thread IDs are in CONTEXTIDR_EL2, which is traced as the VMID, only under a kernel at EL2.
 std::optional<int> kernel_level_of(const TraceUnit& unit) {
-    constexpr uint32_t context_id = 1 << 6, vmid = 1 << 7 | 1 << 15;
-    if (unit.protocol == Protocol::etmv3 || unit.protocol == Protocol::ptm) return 1;
-    if ((unit.registers.config & vmid) != 0) return 2;
-    if ((unit.registers.config & context_id) != 0) return 1;
+    if (!is_etmv4_family(unit.protocol)) return 1;
+    if ((unit.registers.config & (config::vmid | config::vmid_is_context_id)) != 0) return 2;
+    if ((unit.registers.config & config::context_id) != 0) return 1;
     return std::nullopt;
 }
 

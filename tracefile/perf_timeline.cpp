@@ -6,14 +6,13 @@
 #include <unordered_map>
 
 #include "base/error.h"
+#include "base/mapping_names.h"
 #include "base/text.h"
 #include "tracefile/input_limits.h"
 #include "tracefile/perf_features.h"
 
 namespace cstrace::tracefile {
 namespace {
-
-constexpr std::string_view kernel_mapping_name = "[kernel.kallsyms]";
 
 // simpleperf leaves the symbol's address out, and maps all of memory when it may not know the kernel's address.
 void normalise_kernel_mapping(Mapping& mapping) {

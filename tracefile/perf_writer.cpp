@@ -9,6 +9,7 @@
 #include <tuple>
 
 #include "base/error.h"
+#include "base/mapping_names.h"
 #include "base/text.h"
 #include "tracefile/auxtrace_info.h"
 #include "tracefile/perf_format.h"
@@ -52,11 +53,10 @@ ByteWriter framed(uint32_t type, uint16_t misc, const ByteWriter& body) {
 }
 
 ByteWriter build_id_entry(const BuildId& file) {
-    constexpr std::string_view kernel = "[kernel.kallsyms]";
     const BuildIdField id(file.id);
     ByteWriter body;
     body.put(int32_t{-1}, id.bytes, uint32_t{id.size});
-    body.c_string(file.path.starts_with(kernel) ? kernel : file.path).align();
+    body.c_string(file.path.starts_with(kernel_mapping_name) ? kernel_mapping_name : file.path).align();
     return framed(0, perf::misc_build_id_has_size | (file.kernel ? PERF_RECORD_MISC_KERNEL : PERF_RECORD_MISC_USER),
                   body);
 }
@@ -87,6 +87,7 @@ struct PerfWriter::State {
     std::set<int> cpus_with_real_id;
     std::vector<uint64_t> auxtrace_offsets;
     std::set<std::tuple<std::string, std::string, bool>> build_ids;
+    std::set<std::string> unidentified_files;
     uint64_t trace_bytes = 0;
     uint64_t info_offset = 0;
     uint64_t round_start = 0;
@@ -230,6 +231,7 @@ void PerfWriter::write_trace(const AuxPosition& position, Bytes first, Bytes sec
 
 void PerfWriter::write(const Mapping& mapping, const Stamp& stamp) {
     if (!mapping.build_id.empty()) state_->build_ids.emplace(mapping.path, mapping.build_id, mapping.kernel);
+    if (mapping.build_id.empty() && !mapping.kernel) state_->unidentified_files.insert(mapping.path);
     const Stamp own{mapping.kernel ? -1 : mapping.pid, mapping.tid, stamp.time, stamp.cpu};
     ByteWriter body;
     body.put(own.pid, own.tid, mapping.start, mapping.size, mapping.file_offset);
@@ -327,6 +329,7 @@ void PerfWriter::finish(const RecordingEnd& end) {
     state.overwrite_header();
 }
 
+const std::set<std::string>& PerfWriter::unidentified_files() const { return state_->unidentified_files; }
 uint64_t PerfWriter::trace_bytes() const { return state_->trace_bytes; }
 
 uint64_t PerfWriter::file_bytes() const { return state_->file.size(); }

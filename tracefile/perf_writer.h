@@ -7,6 +7,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <utility>
 #include <vector>
@@ -58,6 +59,7 @@ struct RecordingEnd {
     std::vector<BuildId> build_ids;  // those of write(Mapping) are added to these
     std::vector<Gap> losses;         // only those that the records do not show; TRUNCATED, for one, does
     std::string why_empty;           // used if the file turns out to hold no trace
+    std::map<std::string, std::string> code_hashes;  // by path, of files that have no build ID
 };
 
 // Fills the trailer of a record that the recorder makes up. Records of one time keep their order in the file.
@@ -110,6 +112,8 @@ public:
     // Completes the file, starting it first if need be.
     void finish(const RecordingEnd& end = {});
 
+    // The paths of the mappings that were written with no build ID.
+    const std::set<std::string>& unidentified_files() const;
     uint64_t trace_bytes() const;
     uint64_t file_bytes() const;
 

@@ -53,6 +53,7 @@ void apply_note_entry(std::string_view name, const std::vector<std::string_view>
     if (name == "fact") origin.facts.emplace_back(text(0), text(1));
     if (name == "sink") note.sinks[number(0)] = text(1);
     if (name == "code" && values.size() >= 2) trace.embedded_code[text(0)] = as_bytes(values[1]);
+    if (name == "code-hash") trace.code_hashes[text(0)] = text(1);
     if (name == "why-empty") trace.why_empty = text(0);
     if (name == "loss") {
         trace.losses.push_back({parse_gap_cause(text(0)).value_or(GapCause::not_recorded), text(1), text(2)});
@@ -82,6 +83,7 @@ ByteWriter opening_note(const RecordingStart& recording) {
 ByteWriter closing_note(const RecordingEnd& end) {
     NoteWriter note;
     for (const Gap& loss : end.losses) note.add("loss", {name_of(loss.cause), loss.detail, loss.explanation});
+    for (const auto& [path, hash] : end.code_hashes) note.add("code-hash", {path, hash});
     if (!end.why_empty.empty()) note.add("why-empty", {end.why_empty});
     return note.finish();
 }

@@ -109,7 +109,7 @@ SinkMap::SinkMap(const Timeline& timeline, const AuxtraceInfo& info, uint32_t re
             if (!by_name.contains(name)) by_name[name] = add_sink({name, name != unnamed_sink}, trace);
             by_cpu_[unit.cpu] = by_name[name];
         }
-        const bool is_armv7 = unit.protocol == Protocol::etmv3 || unit.protocol == Protocol::ptm;
+        const bool is_armv7 = !is_etmv4_family(unit.protocol);
         trace.sources.push_back({.buffer = name,
                                  .trace_id = reported ? hardware->second.trace_id() : unit.trace_id,
                                  .cpu = unit.cpu,

@@ -39,6 +39,11 @@ std::vector<Dump> read_dumps(const std::string& directory, const IniFile& file) 
             return entry == nullptr || entry->value.empty() ? std::nullopt : std::optional(file.number(*entry));
         };
         file.required(section, "address");
+        for (const IniFile::Entry& entry : section.entries) {
+            if (section.text(entry.key) == entry.value) continue;
+            fail("{}:{}: [{}] has a second {}; give each dump a section of its own", file.path, entry.line,
+                 section.name, entry.key);
+        }
         dumps.push_back({.path = snapshot_path(directory, file.required(section, "file")),
                          .address = number("address").value_or(0),
                          .offset = number("offset"),
@@ -51,6 +56,10 @@ std::vector<Dump> read_dumps(const std::string& directory, const IniFile& file) 
 SnapshotSource read_source(const IniFile& file, const IniFile::Section& device) {
     SnapshotSource source{file.required(device, "name"), file.required(device, "type")};
     const IniFile::Section registers = file.section("regs");
+    for (const IniFile::Entry& entry : registers.entries) {
+        if (registers.text(entry.key) != entry.value)
+            fail("{}:{}: {} has two values", file.path, entry.line, entry.key);
+    }
     const std::optional<Protocol> protocol = parse_protocol(source.type);
     if (!protocol) {
         for (const char* control : {"stmtcsr", "itmtcr", "itm_tcr"}) {

@@ -152,7 +152,10 @@ private:
                 {GapCause::unknown_source, buffer.name,
                  fmt::format("No source is assigned to it under [source_buffers] in {}.", metadata_.path)});
         }
-        if (route.sources.empty()) return;
+        if (route.sources.empty()) {
+            trace_.why_empty = fmt::format("{} has no source of instruction trace, so it is not read.", buffer.name);
+            return;
+        }
         if (buffer.framing == Framing::none && buffer.sources.size() > 1) {
             fail("{}: {} has the format source_data, which holds one source, but {} are assigned to it", metadata_.path,
                  buffer.name, buffer.sources.size());

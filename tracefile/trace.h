@@ -16,7 +16,15 @@
 namespace cstrace::tracefile {
 
 enum class Protocol : uint8_t { etmv3, ptm, etmv4, ete };
+constexpr bool is_etmv4_family(Protocol protocol) { return protocol == Protocol::etmv4 || protocol == Protocol::ete; }
+
 enum class Core : uint8_t { v7a, v7r, v7m, v8a, v8r, v8m, v8_1m };  // v8a stands for every later A profile too
+
+// The bits of TRCCONFIGR.
+namespace config {
+constexpr uint32_t cycle_counts = 1U << 4, context_id = 1U << 6, vmid = 1U << 7, timestamps = 1U << 11,
+                   return_stack = 1U << 12, q_elements = 3U << 13, vmid_is_context_id = 1U << 15;
+}
 
 // ETMv3 and PTM keep ETMCR in `config` and ETMIDR in `idr1`.
 struct Registers {
@@ -43,8 +51,7 @@ struct Source {
 enum class Framing : uint8_t {
     none,    // the bytes of one source
     memory,  // 16-byte frames, as in a sink
-    port,    // frames with full and half sync words between them, as on a trace port
-    dstream  // as `port`, in 512-byte blocks that each end in 8 bytes of the probe's own
+    dstream  // frames with sync words between them, in 512-byte blocks that each end in 8 bytes of the probe's own
 };
 
 // The sources whose bytes a fragment can hold. Trace IDs are unique within one route.
@@ -154,6 +161,8 @@ struct Trace {
     std::vector<std::string> notes;  // worth telling the user, but no gap
     std::string why_empty;           // the likely cause, if there are no trace bytes
     std::optional<Clock> clock;      // only if every source's timestamps can be converted
+
+    std::map<std::string, std::string> code_hashes;  // by path, of files that have no build ID
 
     // Code that came with the trace.
     std::string code_directory;                  // searched like --symfs, and before it

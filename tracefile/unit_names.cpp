@@ -25,7 +25,7 @@ std::span<const RegisterField> fields_of(Protocol protocol) {
                                                          {"TRCIDR1", &Registers::idr1},
                                                          {"TRCIDR8", &Registers::idr8},
                                                          {"TRCDEVARCH", &Registers::devarch}}};
-    if (protocol == Protocol::etmv3 || protocol == Protocol::ptm) return armv7;
+    if (!is_etmv4_family(protocol)) return armv7;
     return armv8;
 }
 
@@ -58,7 +58,7 @@ Core parse_core(std::string_view name, Protocol protocol) {
     if (const auto r = model_number(text, "cortex-r")) return *r >= 52 ? Core::v8r : Core::v7r;
     if (const auto a = model_number(text, "cortex-a")) return *a <= 17 ? Core::v7a : Core::v8a;
     const std::optional<uint64_t> version = model_number(text, "armv");
-    const bool old = version ? *version <= 7 : protocol == Protocol::etmv3 || protocol == Protocol::ptm;
+    const bool old = version ? *version <= 7 : !is_etmv4_family(protocol);
     if (version && text.find("-m") != std::string::npos) {
         return old ? Core::v7m : text.starts_with("armv8.1") ? Core::v8_1m : Core::v8m;
     }

@@ -4,6 +4,7 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <climits>
@@ -99,10 +100,17 @@ std::optional<bool> is_taken(uint32_t word) {
     return ((value & mask) != 0) == if_set;
 }
 
-std::optional<Interruption> SignalFrames::on_handler() {
+bool leads_to(uint32_t word, uint64_t address) {
+    constexpr uint64_t without_signature = (uint64_t{1} << 48) - 1;
+    const int number = std::min<int>(word >> 5 & 31, link_register);  // RETAA names no register
+    return !has_registers() || (read_register(number) & without_signature) == address;
+}
+
+std::optional<Interruption> SignalFrames::on_handler(bool cannot_have_branched) {
     if (!has_registers()) return {};
     Registers now{};
     for (const int number : {0, frame_pointer, link_register, stack_pointer}) now[number] = read_register(number);
+    if (cannot_have_branched) open_.erase(now[stack_pointer]);
     std::optional<Interruption> first;
     // Signals that arrive together are stacked, each interrupting the handler of the one before at its entry.
     while (const std::optional<Registers> saved = saved_registers(now)) {

@@ -20,6 +20,8 @@ std::string read_path(uint64_t address);
 
 // Whether the conditional branch `word` is taken, given this thread's registers.
 std::optional<bool> is_taken(uint32_t word);
+// Whether the register of the indirect branch `word` holds `address`.
+bool leads_to(uint32_t word, uint64_t address);
 
 bool has_registers();
 bool can_retranslate();
@@ -34,8 +36,9 @@ struct Interruption {
 // Finds where signals interrupted one thread, from the frames that QEMU pushes for their handlers.
 class SignalFrames {
 public:
-    // At a handler's first instruction. Nothing if the program itself went there.
-    std::optional<Interruption> on_handler();
+    // At a handler's first instruction. Nothing if the program itself went there. A handler that never returned leaves
+    // its frame open, and the next may be just the same, so the caller says when the program `cannot_have_branched`.
+    std::optional<Interruption> on_handler(bool cannot_have_branched);
     void on_sigreturn();
 
 private:

@@ -20,6 +20,14 @@ etm::Exception exception_for(int signal, bool in_block) {
     }
 }
 
+bool can_lead_to(const Block& block, uint64_t address) {
+    switch (block.exit) {
+    case Block::Exit::direct: return address == block.if_taken || address == block.if_not_taken;
+    case Block::Exit::indirect: return guest::leads_to(block.last_word, address);
+    default: return address == block.end;
+    }
+}
+
 }  // namespace
 
 const Block Tracer::no_block{.last_progress = Progress::word(Progress::At::nothing, Block::nowhere)};
@@ -62,7 +70,8 @@ void Tracer::leave_unusually(uint64_t progress, const Block& next) {
     const Block& last = *block_;
     const bool finished = progress == last.last_progress;
     const uint64_t stop = Progress::address(progress);
-    const std::optional<guest::Interruption> signal = next.is_handler ? frames_.on_handler() : std::nullopt;
+    const std::optional<guest::Interruption> signal =
+        next.is_handler ? frames_.on_handler(!finished || !can_lead_to(last, next.start)) : std::nullopt;
     const bool may_be_signal = next.is_handler && !guest::has_registers() && last.exit == Block::Exit::indirect;
 
     // QEMU starts some atomic accesses again, with other threads held.

@@ -48,6 +48,10 @@ TEST(Engines, FollowALoopACallAndAReturn) {
                               "1000-1008E 1000-1008E 1000-1008N 1008-100cE 1014-101cE >100c 100c-1014 (system call)"));
 }
 
+TEST(Engines, AdmitAtomsThatComeBeforeTheyCanBePlaced) {
+    expect_path(loop, sync_and_info + at(0x1000) + taken + from_start + taken, "[unsynchronised] 1000-1008E");
+}
+
 TEST(Engines, StopBeforeAnInterruptedInstruction) {
     EXPECT_EQ(0U, expect_path(loop, from_start + interrupt + at(0x1004) + trace_on + with_context(0x1004) + not_taken,
                               "1000-1004 (IRQ) 1004-1008N"));

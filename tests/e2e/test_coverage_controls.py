@@ -171,6 +171,56 @@ def test_a_baseline_follows_lines_that_have_moved(tmp_path):
     assert 'no file in common' in cstrace('coverage', trace, '--baseline', tmp_path / 'base.json', status=2).stderr
 
 
+def test_a_baseline_follows_a_line_that_gains_a_twin(tmp_path):
+    def covered(text, *options, **more):
+        (tmp_path / 'app.c').write_text(text)
+        return cstrace('coverage', record(cross_compile(tmp_path / 'app', tmp_path / 'app.c')), *options, cwd=tmp_path,
+                       **more).stdout
+
+    function = 'int {}(int x) {{\n  if (x)\n    return 1;\n  return 2; }}\n'.format
+    gate = ['--baseline', 'base.json', '--fail-on-regression']
+    covered(function('f') + 'int main(void) { return f(0) + f(1) - 3; }', '-o', 'base.json')
+    covered(function('g') + function('f') + 'int main(void) { return g(0) + g(1) - 3; }', *gate, status=1)
+    edited = covered(function('f').replace('(x)', '(x > 0)') + 'int main(void) { return f(0) - 2; }', *gate)
+    assert '2 branch outcomes in code that has changed or gone' in edited
+
+
+def test_a_test_program_that_is_dropped_is_a_regression(apples, tree, tmp_path):
+    options = ['--source-map', f'/ci/build={tree.parent}']
+    cstrace('coverage', apples, tree, *options, '-o', tmp_path / 'base.json')
+    options += ['--baseline', tmp_path / 'base.json', '--fail-on-regression']
+    assert 'core.c was covered in the baseline' in cstrace('coverage', apples, *options, status=1).stderr
+    cstrace('coverage', apples, *options, '--exclude', 'core.c')
+
+
+def test_no_gate_passes_while_a_binary_is_missing(apples, tmp_path):
+    gone = cross_compile(tmp_path / 'gone', ROOT / 'samples/demo.c')
+    trace = record(gone)
+    gone.unlink()
+    assert f'leave out {gone}' in cstrace('coverage', apples, trace, '--fail-under-line', 1, status=1).stderr
+    cstrace('coverage', apples, trace, '--fail-under-line', 1, '--binary', 'paths')
+
+
+def test_what_may_mislead_gets_a_warning(apples, tmp_path):
+    bare = cross_compile(tmp_path / 'bare', '-g0', ROOT / 'samples/demo.c')
+    assert f'{bare} is left out' in cstrace('coverage', apples, record(bare)).stderr
+    source = shutil.copy(PATHS, tmp_path / 'paths.c')
+    trace = record(cross_compile(tmp_path / 'app', source), 'a')
+    assert 'newer' not in cstrace('coverage', trace).stderr
+    source.write_text('\n' + source.read_text())
+    assert 'paths.c is newer than the binary' in cstrace('coverage', trace).stderr
+
+
+def test_each_instance_of_a_lambda_counts(tmp_path):
+    (tmp_path / 'app.cpp').write_text('volatile int sink;\nint main(int argc, char**) {\n'
+                                      '  auto generic = [](auto x) {\n    sink = x;\n  };\n'
+                                      '  auto unused = [] {\n    sink = 0;\n  };\n'
+                                      '  generic(1), generic(2L), generic(true);\n  if (argc > 1) unused();\n}\n')
+    report = coverage(record(cross_compile(tmp_path / 'app', tmp_path / 'app.cpp', compiler='aarch64-linux-gnu-g++')))
+    assert lines_of(report, 'app.cpp')[4]['count'] == 3
+    assert report['totals']['functions'] == {'covered': 4, 'total': 5}
+
+
 def test_the_sample_passes_its_gates(tmp_path):
     folder = shutil.copytree(ROOT / 'samples/coverage', tmp_path / 'sample')
     path = f'{CSTRACE.parent}:{os.environ["PATH"]}'

@@ -8,7 +8,7 @@ import subprocess
 import pytest
 
 from qemu_truth import ANONYMOUS, PROGRAMS, differences, place_of, record_and_count
-from support import CSTRACE, calls, cross_compile, cstrace, gap_causes, profile, tool
+from support import CSTRACE, calls, cross_compile, cstrace, gap_causes, profile, run, tool
 
 
 @pytest.fixture(scope='module')
@@ -106,6 +106,30 @@ def test_trace_of_a_crash_reaches_the_fault(program, scenario, status, culprit):
     report, missing = traced(program, scenario, status=status)
     assert missing == ({place_of(program, culprit): 1} if culprit else {})
     assert report['complete']
+
+
+def test_the_same_fault_again_is_no_branch_to_its_handler(program):
+    binary, = (one for one in exact(program, 'same_fault')['binaries'] if one['path'] == str(program))
+    handler, = (one for one in binary['functions'] if one['name'] == 'recover')
+    assert handler['calls'] == 10
+    assert [edge for edge in binary['edges'] if edge['to'] == handler['address']] == []
+
+
+def test_an_exit_status_is_not_taken_for_a_crash_of_another_thread(program):
+    report, missing = traced(program, 'status_of_a_crash', status=139)
+    assert gap_causes(report) == {'not-recorded'}
+
+
+def test_a_program_that_is_asked_to_end_has_time_to(program):
+    cstrace('record', '--emulate', '--duration', '2', '--', program, 'slow_to_end')
+    assert calls(profile('--require-complete'))['leaf'] == 1_000_000
+
+
+def test_a_closed_standard_error_and_a_limit_on_file_size_are_survived(program):
+    run('sh', '-c', '"$0" record --emulate -- "$1" raises 2>&-', CSTRACE, program)
+    assert profile()['complete']
+    done = run('sh', '-c', 'ulimit -f 500; "$0" record --emulate -- "$1" threads', CSTRACE, program, status=125)
+    assert 'File too large' in done.stderr and 'incomplete-file' in gap_causes(profile())
 
 
 def test_crash_in_a_second_thread(program):
@@ -214,6 +238,8 @@ def test_refusals_name_the_cause_and_keep_an_earlier_recording(program, tmp_path
     assert 'is a script' in refusal('--', executable('script', b'#!/bin/sh\n'))
     assert 'is an x86-64 program' in refusal('--', executable('x86', elf[:18] + b'\x3e' + elf[19:]))
     assert 'cut' in refusal('--', executable('cut', elf[:100]))
+    assert 'cut' in refusal('--', executable('cut', elf[:4000]))
+    assert 'is the program' in refusal('-o', program, '--', program)
     assert 'not on PATH' in refusal('--', 'no-such-program')
     assert 'does not hold /lib/ld-linux-aarch64.so.1' in refusal('--sysroot', tmp_path, '--', program)
     assert '--sysroot' in refusal('--', executable('musl', elf.replace(b'/lib/ld-linux-', b'/lib/ld-other-')))

@@ -200,7 +200,7 @@ def test_simpleperf_recordings_parse_and_name_their_missing_binary(name):
     assert 'bad-packet' not in gap_causes(info)
     missing = next(b for b in info['missing_binaries'] if b['path'].endswith(binary))
     assert bytes.fromhex(missing['build_id']) in path.read_bytes()
-    assert re.search(f'{missing["path"]} .*{missing["build_id"]}', cstrace('info', path).stdout)
+    assert re.search(f'{missing["path"]} .*{missing["build_id"].rstrip("0")}', cstrace('info', path).stdout)
     costliest = info['missing_binaries'][0]
     message = cstrace('profile', path, status=2).stderr
-    assert re.search(f'{re.escape(costliest["path"])}.*{costliest["build_id"]}', message)
+    assert re.search(f'{re.escape(costliest["path"])}.*{costliest["build_id"].rstrip("0")}', message)

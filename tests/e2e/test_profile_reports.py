@@ -97,3 +97,9 @@ def test_a_damaged_or_newer_profile_is_refused(stored, old, new, message):
     stored.write_text(stored.read_text().replace(old, new))
     error = cstrace('profile', stored, status=2).stderr
     assert message in error and str(stored) in error
+
+
+@pytest.mark.parametrize('level', ['-O0', '-Os'])
+def test_an_if_that_ends_a_loops_body_is_not_its_test(level):
+    text = cstrace('profile', recording(program('counted.c', level, '-static'), 'y'), '--annotate', 'ends_in_if').stdout
+    assert re.findall(r'loop: (\d+) trips', text) == ['7']

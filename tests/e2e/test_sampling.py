@@ -172,7 +172,7 @@ def test_a_short_workload_is_told_why_it_has_no_samples(programs):
 
 @pytest.mark.parametrize('arguments, message', [
     (['-e', 'page-fault'], 'did you mean page-faults?'),
-    (['-e', 'cpu-clock:u'], 'a period must follow the colon'),
+    (['-e', 'cpu-clock:u'], 'may follow the colon'),
     (['-e', 'context-switches'], 'add --kernel'),
     (['-e', 'cpu-clock', '--lossless'], '--lossless is for tracing'),
     (['-g'], 'add -e'),

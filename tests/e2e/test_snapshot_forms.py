@@ -167,3 +167,20 @@ def test_a_bare_dump_from_silicon_gives_every_trace_id():
 def test_mistakes_in_describing_a_bare_dump(tmp_path, frames, options, message):
     (tmp_path / 'dump').write_bytes(frames)
     assert message in cstrace('profile', tmp_path / 'dump', '--raw', *options, status=2).stderr
+
+
+def test_a_dump_that_is_elsewhere_is_found_under_symfs(snapshot, program):
+    folder = snapshot(('code/calls', '"gone #1/calls"'))
+    assert 'gone #1/calls' in cstrace('profile', folder, status=2).stderr
+    assert_exact(profile(folder, '--symfs', program.parent))
+
+
+@pytest.mark.parametrize('line, message', [('address=0x400000', 'second address'), ('TRCIDR2=0x488', 'two values')])
+def test_a_key_with_two_values_is_refused(snapshot, line, message):
+    assert message in cstrace('profile', snapshot((line, f'{line}\n{line}0')), status=2).stderr
+
+
+@pytest.mark.parametrize('trace_id', [0, 0x70])
+def test_trace_under_a_reserved_id_is_no_padding(snapshot, frames, trace_id):
+    stray = bytes([trace_id << 1 | 1]) + b'\xf6' * 14 + b'\0'
+    assert gap_causes(profile(snapshot(trace=frames + stray))) == {'unknown-source'}

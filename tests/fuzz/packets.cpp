@@ -7,7 +7,7 @@ int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     using namespace cstrace;
     using namespace cstrace::tracefile;
     if (size == 0) return 0;
-    const auto framing = static_cast<Framing>(data[0] & 3);
+    const auto framing = static_cast<Framing>((data[0] & 3) % 3);
     const Protocol protocol = (data[0] & 4) != 0 ? Protocol::ete : Protocol::etmv4;
     Trace trace{.routes = {{framing, {0}}}, .fragments = {{.data = {data + 1, size - 1}}}, .memories = {{}}};
     for (const uint8_t id : {0x10, 0x12}) {

@@ -48,7 +48,7 @@ def archive_seeds() -> Iterator[bytes]:
 
 def packets_seeds() -> Iterator[bytes]:
     yield b'\0' + bytes(11) + b'\x80\x01\x01\x00\x04\x85' + bytes(8) + b'\x30\xf7'
-    for choice, pattern in ((1, 'juno*/cstrace.bin'), (3, '*/DSTREAM_0.bin'), (4, '*/session1.bin')):
+    for choice, pattern in ((1, 'juno*/cstrace.bin'), (2, '*/DSTREAM_0.bin'), (4, '*/session1.bin')):
         for path in CORPUS.glob('snapshots/' + pattern):
             trace = path.read_bytes()
             yield from (bytes([choice]) + trace[at:at + 2032] for at in range(0, min(len(trace), 16384), 2048))

@@ -27,6 +27,14 @@ TRACED void work(int rounds) {
     }
 }
 
+TRACED void ends_in_if(void) {
+    int trip = 0;
+    while (trip < inner_trips) {
+        trip++;
+        if (trip & 1) sink = trip;
+    }
+}
+
 TRACED void decide(char first, char second) {
     if (first == 'y') {  // the runs part here
         extra();
@@ -37,6 +45,7 @@ TRACED void decide(char first, char second) {
 
 int main(int argc, char** argv) {
     work(1000);
+    if (argc == 2) ends_in_if();
     if (argc > 2) {
         decide(argv[1][0], argv[2][0]);
     }

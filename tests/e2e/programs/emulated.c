@@ -1,5 +1,5 @@
 // Does the things that are hard for the emulated recorder to follow. The first argument says which.
-#define _GNU_SOURCE  // NOLINT(bugprone-reserved-identifier)
+#define _GNU_SOURCE
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <pthread.h>
@@ -141,6 +141,14 @@ static void faults(void) {
     }
 }
 
+// No register differs from one time to the next, so neither do the signal frames.
+static void same_fault(void) {
+    handle(SIGSEGV, recover);
+    sigsetjmp(recovery, 1);
+    if (++sink > 10) return;
+    __asm__ volatile("mov x0, #0\n mov x1, #0\n mov x2, #0\n mov x3, #0\n blr x0" ::: "x0", "x1", "x2", "x3", "x30");
+}
+
 static void* crash_after_work(void* unused) {
     repeat(leaf, 1000);
     bad_store();
@@ -161,6 +169,18 @@ static void spin(void) {
     puts("spinning");
     fflush(stdout);
     for (;;) repeat(leaf, 3);
+}
+
+static void status_of_a_crash(void) {
+    spawn(spin_until_signalled, 1);
+    usleep(20000);
+    exit(128 + SIGSEGV);
+}
+
+static void slow_to_end(void) {
+    handle(SIGTERM, on_signal);
+    while (signals == 0) usleep(1000);
+    repeat(leaf, 1000000);
 }
 
 static void outlive_recorder(void) {
@@ -262,6 +282,9 @@ int main(int argc, char** argv) {
     SCENARIO(timers);
     SCENARIO(timeouts);
     SCENARIO(faults);
+    SCENARIO(same_fault);
+    SCENARIO(status_of_a_crash);
+    SCENARIO(slow_to_end);
     SCENARIO(crash);
     SCENARIO(crash_in_thread);
     SCENARIO(crash_in_child);
