@@ -41,6 +41,7 @@ public:
         const tracefile::Trace& trace = input.trace();
         decode::Outcome outcome;
         input.count_whatever_decodes(outcome);
+        require_selected_binaries(input.binaries_reached(), trace_options_, outcome.gaps);
 
         std::vector<const decode::Binary*> binaries;
         if (trace.memories.empty()) binaries = input.decoder().binaries_reached();

@@ -53,8 +53,11 @@ public:
         if (packets_) {
             write_packets(input, out);
         } else {
-            write_path(
-                input.trace(), [&](decode::PathSink& sink) { gaps = input.walk(sink).gaps; }, out);
+            const report::Walk walk = [&](decode::PathSink& sink) {
+                gaps = input.walk(sink).gaps;
+                if (sink.wants_more()) require_selected_binaries(input.binaries_reached(), trace_options_, gaps);
+            };
+            write_path(input.trace(), walk, out);
         }
         out.commit();
         return report_gaps(gaps, trace_options_);

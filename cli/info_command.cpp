@@ -23,6 +23,7 @@ public:
         TraceInput input(path_, trace_options_, decode::Engine::block);
         decode::Outcome outcome;
         const decode::Profile profile = input.count_whatever_decodes(outcome);
+        require_selected_binaries(input.binaries_reached(), trace_options_, outcome.gaps);
         report::TraceInfo info = report::gather_info(input.trace(), input.decoder(), profile, outcome);
         const auto left_out = [this](const auto& binary) { return !trace_options_.selects(binary.path); };
         std::erase_if(info.found, left_out);

@@ -79,10 +79,13 @@ private:
 
     tracefile::GapCounts write_stacks(Output& out) {
         tracefile::GapCounts gaps;
+        std::set<std::string> binaries;
         for (const std::string& path : or_default_trace(paths_)) {
             TraceInput input(path, trace_options_, decode::Engine::block);
             for (const auto& [gap, count] : add_call_trees(input)) gaps[gap] += count;
+            binaries.merge(input.binaries_reached());
         }
+        require_selected_binaries(binaries, trace_options_, gaps);
         report::write_folded(strands_, functions_, out);
         return gaps;
     }

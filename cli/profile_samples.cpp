@@ -39,6 +39,11 @@ int profile_samples(const tracefile::Samples& samples, const SampleReportChoice&
     std::erase_if(profile.stacks,
                   [&](const auto& stack) { return !options.selects(stack.frames.front().binary->path); });
     if (profile.stacks.empty()) fail("no sample fell in {}", join(options.binaries, " or "));
+    for (const std::string& wanted : options.binaries) {
+        const TraceOptions only{.binaries = {wanted}};
+        const auto fell_there = [&](const auto& stack) { return only.selects(stack.frames.front().binary->path); };
+        if (std::ranges::none_of(profile.stacks, fell_there)) report_warning("no sample fell in " + wanted);
+    }
 
     if (!choice.annotate.empty()) {
         report::write_samples_annotated(profile, choice.annotate, options.symfs, out);

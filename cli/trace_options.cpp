@@ -62,6 +62,12 @@ std::string describe_gaps(const tracefile::GapCounts& gaps) {
     return text;
 }
 
+bool names_binary(const std::string& typed, const std::string& path) {
+    std::error_code ignored;
+    return typed == path || typed == file_name(path) ||
+           (typed.find('/') != std::string::npos && std::filesystem::weakly_canonical(typed, ignored) == path);
+}
+
 void find_images(decode::Profile& profile, const TraceOptions& options) {
     disasm::CodeFinder finder(options.search_paths());
     for (decode::BinaryProfile& binary : profile.binaries) {
@@ -104,12 +110,8 @@ disasm::SearchPaths TraceOptions::search_paths() const {
 }
 
 bool TraceOptions::selects(const std::string& binary_path) const {
-    return binaries.empty() || std::ranges::any_of(binaries, [&](const std::string& wanted) {
-               std::error_code ignored;
-               return wanted == binary_path || wanted == file_name(binary_path) ||
-                      (wanted.find('/') != std::string::npos &&
-                       std::filesystem::weakly_canonical(wanted, ignored) == binary_path);
-           });
+    return binaries.empty() ||
+           std::ranges::any_of(binaries, [&](const std::string& wanted) { return names_binary(wanted, binary_path); });
 }
 
 TraceInput::TraceInput(const std::string& path, const TraceOptions& options, decode::Engine default_engine)
@@ -156,17 +158,29 @@ decode::Profile TraceInput::count_whatever_decodes(decode::Outcome& outcome) {
     return profile;
 }
 
-void keep_selected_binaries(decode::Profile& profile, const TraceOptions& options) {
+std::set<std::string> TraceInput::binaries_reached() const {
+    std::set<std::string> paths;
+    for (const decode::Binary* binary : decoder_->binaries_reached()) paths.insert(binary->path);
+    return paths;
+}
+
+void require_selected_binaries(const std::set<std::string>& paths, const TraceOptions& options,
+                               const tracefile::GapCounts& gaps) {
     std::vector<std::string> names;
-    for (const decode::BinaryProfile& binary : profile.binaries) names.emplace_back(file_name(binary.path));
+    names.reserve(paths.size());
+    for (const std::string& path : paths) names.emplace_back(file_name(path));
     for (const std::string& wanted : options.binaries) {
-        const TraceOptions only{.binaries = {wanted}};
-        if (std::ranges::any_of(profile.binaries, [&](const auto& binary) { return only.selects(binary.path); }))
-            continue;
+        if (std::ranges::any_of(paths, [&](const std::string& path) { return names_binary(wanted, path); })) continue;
         const std::string hint = suggestion(wanted, names);
         fail("no code of {} was decoded{}{}", wanted, hint.empty() ? "; these ran: " + join(names, ", ") : hint,
-             describe_gaps(profile.gaps));
+             describe_gaps(gaps));
     }
+}
+
+void keep_selected_binaries(decode::Profile& profile, const TraceOptions& options) {
+    std::set<std::string> paths;
+    for (const decode::BinaryProfile& binary : profile.binaries) paths.insert(binary.path);
+    require_selected_binaries(paths, options, profile.gaps);
     std::erase_if(profile.binaries, [&](const auto& binary) { return !options.selects(binary.path); });
 }
 

@@ -4,6 +4,7 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -52,6 +53,8 @@ public:
 
     const tracefile::Trace& trace() const { return trace_; }
     decode::Decoder& decoder() { return *decoder_; }
+    // The paths of those that the decodes so far have run into, found or not.
+    std::set<std::string> binaries_reached() const;
 
     // As the decoder's own, but these throw if nothing could be decoded.
     decode::Outcome walk(decode::PathSink& sink);
@@ -67,7 +70,11 @@ private:
     std::unique_ptr<decode::Decoder> decoder_;
 };
 
-// Drops the binaries that --binary leaves out. Throws if it names one that did not run.
+// Throws if a --binary names none of `paths`. The gaps may be why.
+void require_selected_binaries(const std::set<std::string>& paths, const TraceOptions& options,
+                               const tracefile::GapCounts& gaps);
+
+// The same for a profile, whose other binaries it drops.
 void keep_selected_binaries(decode::Profile& profile, const TraceOptions& options);
 
 // Adds up traces and stored profiles (perf.data if there are none), and keeps the binaries that --binary selects.

@@ -126,7 +126,7 @@ def test_packets_need_no_binary():
     (['--function', 'comon'], 'did you mean common?'),
     (['--function', 'work', '--function', 'rar', '--calls'], 'did you mean rare?'),
     (['--tid', '1'], '(counted): '),
-    (['--binary', 'other'], '/counted'),
+    (['--binary', 'other'], 'these ran: counted'),
     (['--instructions', '999999999..'], 'select none of the instructions'),
     (['--instructions', '5..2'], 'is no range'),
     (['--calls', '--disasm'], 'do not go with'),
@@ -134,6 +134,15 @@ def test_packets_need_no_binary():
 ])
 def test_a_request_that_shows_nothing_says_why(trace, options, message):
     assert message in cstrace('decode', trace, *options, status=2).stderr
+
+
+@pytest.mark.parametrize('command', ['decode', 'decode --calls', 'profile', 'profile --format folded', 'coverage',
+                                     'info', 'archive'])
+def test_a_mistyped_binary_is_not_hidden_by_a_right_one(trace, command, tmp_path):
+    done = cstrace(*command.split(), trace, '--binary', 'counted', '--binary', 'countd', '-o', tmp_path / 'out',
+                   status=2)
+    assert 'did you mean counted?' in done.stderr
+    assert not (tmp_path / 'out').exists()
 
 
 def test_it_stops_quietly_when_its_reader_does(trace):
