@@ -5,6 +5,7 @@
 
 #include <cstdlib>
 #include <filesystem>
+#include <utility>
 
 #include "base/error.h"
 #include "base/files.h"
@@ -64,9 +65,11 @@ Output::~Output() {
     if (!temporary_path_.empty()) ::unlink(temporary_path_.c_str());
 }
 
-void Output::flush() {
+void Output::flush(std::string_view more) {
+    if (more.size() < flush_size) buffer_.append(std::exchange(more, {}));
     write_all(fd_, as_bytes(buffer_), path_);
     buffer_.clear();
+    write_all(fd_, as_bytes(more), path_);
 }
 
 void Output::commit() {

@@ -22,9 +22,12 @@ public:
     Output& operator=(const Output&) = delete;
     ~Output();
 
+    // Text of this size is written without a copy.
+    static constexpr size_t flush_size = 32 << 10;
+
     void write(std::string_view text) {
+        if (buffer_.size() + text.size() >= flush_size && fd_ >= 0) return flush(text);
         buffer_.append(text);
-        if (buffer_.size() >= flush_size && fd_ >= 0) flush();
     }
     template <typename... Args>
     void print(fmt::format_string<Args...> format, Args&&... args) {
@@ -37,8 +40,7 @@ public:
     const std::string& text() const { return buffer_; }
 
 private:
-    static constexpr size_t flush_size = 64 << 10;
-    void flush();
+    void flush(std::string_view more = {});
     void open_replacement(mode_t permissions);
     void refuse_an_input() const;
 

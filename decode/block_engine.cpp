@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "decode/address_forms.h"
+
 namespace cstrace::decode {
 namespace {
 
@@ -44,7 +46,11 @@ BlockEngine::BlockEngine(Reporter& reporter, const PacketReader& reader)
 bool BlockEngine::run(size_t end) {
     while (reader_.offset() < end) {
         reporter_.set_muted(reader_.offset() < reports_from_);
-        if (memo_ != nullptr) race();
+        if (memo_ != nullptr) {
+            race();
+        } else if (reader_.offset() >= reports_from_) {
+            stride(end);
+        }
         packet_start_ = reader_.offset();
         if (packet_start_ < end && !step(reader_.next(), packet_start_)) return false;
     }
@@ -66,6 +72,64 @@ void BlockEngine::race() {
     node_ = place.node;
     branched_from_ = place.awaits_address ? place.node : nullptr;
     position_ = place.awaits_address ? Position::awaited : Position::known;
+}
+
+// Nearly all packets are atoms or plain addresses. This takes a batch of them as step() would, with its state in
+// registers, and leaves the first packet that needs more care.
+void BlockEngine::stride(size_t end) {
+    if (graph_ == nullptr || (position_ != Position::known && position_ != Position::awaited)) return;
+    std::array<Run, 256> runs;
+    Run* done = runs.data();
+    const uint8_t* at = reader_.trace().data() + reader_.offset();
+    const uint8_t* const stop = reader_.trace().data() + end;
+    Graph& graph = *graph_;
+    AddressHistory history = reader_.history();
+    Node* node = position_ == Position::known ? node_ : branched_from_;
+    if (node == nullptr) return;
+    bool awaits = position_ == Position::awaited;
+    uint64_t instructions = 0;
+
+    while (done <= &runs[runs.size() - most_atoms]) {
+        const uint8_t* header = at;
+        Node* next = node;
+        if (!is_atom_header(*at)) {
+            const AddressForm& form = address_form_of(at);
+            header += form.size;
+            if (header >= stop || !is_atom_header(*header)) break;
+            next = &graph.at(form.read(at, history));
+            if (!awaits && next != node) break;
+        } else if (awaits || header >= stop) {
+            break;
+        }
+        const uint64_t start = next->start();
+        Run* run = done;
+        uint64_t walked = 0;
+        bool indirect = false;
+        Atoms atoms = atoms_of(*header);
+        for (; atoms.count != 0 && !indirect; --atoms.count, atoms.bits >>= 1) {
+            const bool taken = (atoms.bits & 1) != 0;
+            if (!next->allows(taken)) break;
+            *run++ = {&next->block, nullptr, (taken & next->block.last.is_branch()) != 0};
+            walked += next->block.instructions;
+            indirect = next->block.last.indirect;
+            if (!indirect) next = &graph.after(*next, taken);
+        }
+        if (atoms.count != 0) break;
+        if (awaits) done->branched_from = &node->block;
+        if (header != at) history.push(start);
+        done = run;
+        instructions += walked;
+        node = next;
+        awaits = indirect;
+        at = header + 1;
+    }
+    if (done == runs.data()) return;
+    node_ = node;
+    branched_from_ = awaits ? node : nullptr;
+    position_ = awaits ? Position::awaited : Position::known;
+    reader_.history() = history;
+    reader_.move_to(at - reader_.trace().data());
+    reporter_.runs({runs.data(), done}, instructions);
 }
 
 bool BlockEngine::step(const ParsedPacket& packet, size_t offset) {

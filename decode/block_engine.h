@@ -36,6 +36,7 @@ private:
     void run_node(bool taken);
     void arrive();
     void race();
+    void stride(size_t end);
 
     Reporter& reporter_;
     PacketReader reader_;

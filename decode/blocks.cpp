@@ -68,6 +68,7 @@ Node& Graph::discover(uint64_t address) {
     }
     block.instructions = block.size / 4;
     find_target(block, space_);
+    if (block.last.flow != Flow::none) node.allowed = {can_fall_through(block), true};
     return node;
 }
 

@@ -22,21 +22,20 @@ inline bool can_fall_through(const Block& block) {
 
 // The A64 instructions from one address up to the next that takes an atom.
 struct Node {
+    std::array<Node*, 2> next{};  // by atom; see Graph::after()
+    std::array<bool, 2> allowed{};
     Block block;                   // no instructions if the code is missing, and Flow::none if the code ends first
     const Gap* absence = nullptr;  // why, in both cases
     Graph* graph = nullptr;
-    std::array<Node*, 2> next{};  // by atom; see Graph::after()
-    uint32_t steps = 0;           // StepMemo's link to its table
-    uint32_t jumps = 0;           // and to its targets
+    uint32_t steps = 0;  // StepMemo's link to its table
+    uint32_t jumps = 0;  // and to its targets
 
     uint64_t start() const { return block.start.runtime_address(); }
     uint64_t end() const { return start() + block.size; }
     bool is_missing() const { return block.instructions == 0; }
 
     // False if the trace cannot be of this code, or if the node takes no atom at all.
-    bool allows(bool taken) const {
-        return block.last.flow != disasm::Flow::none && (taken || can_fall_through(block));
-    }
+    bool allows(bool taken) const { return allowed[taken ? 1 : 0]; }
 };
 
 // The blocks of one address space, linked as the trace passes through them.
@@ -46,7 +45,7 @@ public:
         : space_(space), waits_take_atoms_(waits_take_atoms), owner_(owner) {}
 
     Node& at(uint64_t address) {
-        Node*& node = nodes_[{address, true}];
+        Node*& node = nodes_[{address | 1}];  // no packet can set that bit
         return node != nullptr ? *node : *(node = &discover(address));
     }
     // For a node that allows the atom and is no indirect branch.
@@ -59,20 +58,12 @@ public:
     }
 
 private:
-    struct Address {
-        uint64_t value = 0;
-        bool present = false;
-
-        uint64_t hash() const { return value; }
-        bool operator==(const Address&) const = default;
-    };
-
     Node& discover(uint64_t address);
 
     const AddressSpace& space_;
     bool waits_take_atoms_;
     Blocks& owner_;
-    FlatMap<Address, Node*> nodes_;
+    FlatMap<WordKey, Node*> nodes_;
 };
 
 // A run of instructions as OpenCSD or an exception delimits it.

@@ -7,6 +7,14 @@
 
 namespace cstrace::decode {
 
+// A key of one word, which must not be 0.
+struct WordKey {
+    uint64_t value = 0;
+
+    uint64_t hash() const { return value; }
+    bool operator==(const WordKey&) const = default;
+};
+
 // A hash map for hot paths, several times as fast as std::unordered_map: one array, no erasing, and values move as it
 // grows. `Key` has == and hash(), and a default-constructed one marks an empty slot.
 template <typename Key, typename Value>

@@ -39,6 +39,8 @@ void disguise_new_branches(std::span<uint8_t> code) {
             word = 0xd65f03c0;  // RET
         } else if (disasm::a64::is_compare_and_branch(word)) {
             word = 0x54000000 | (disasm::a64::relative(word, 5, 9, 0) / 4 & 0x7ffff) << 5;  // B.EQ
+        } else [[likely]] {
+            continue;
         }
         std::memcpy(code.data() + at, &word, sizeof word);
     }

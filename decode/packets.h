@@ -22,7 +22,9 @@ struct Atoms {
     uint32_t count = 0;
 };
 
-constexpr Atoms atoms_of(uint8_t header) {
+constexpr size_t most_atoms = 24;
+
+constexpr Atoms parse_atoms(uint8_t header) {
     if (header >= 0xf8) return {header & 7U, 3};
     if (header >= 0xf6) return {header & 1U, 1};
     if (header == 0xf5) return {0b11110, 5};
@@ -31,6 +33,15 @@ constexpr Atoms atoms_of(uint8_t header) {
     if (low <= 23) return {std::array{0b00000U, 0b01010U, 0b10101U}[low - 21], 5};
     if (low <= 27) return {header & 3U, 2};
     return {std::array{0b1110U, 0b0000U, 0b1010U, 0b0101U}[low - 28], 4};
+}
+
+inline Atoms atoms_of(uint8_t header) {
+    static constexpr auto table = [] {
+        std::array<Atoms, 64> all;
+        for (size_t i = 0; i < all.size(); ++i) all[i] = parse_atoms(0xc0 + i);
+        return all;
+    }();
+    return table[header % table.size()];
 }
 
 // The last three addresses, against which address packets are compressed.

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <span>
 #include <string>
 
 #include "disasm/branch.h"
@@ -56,6 +57,13 @@ struct Block {
     bool has_fixed_target() const { return last.is_branch() && !last.indirect && isa == disasm::Isa::a64; }
 };
 
+// What on_run() and the on_target() before it would tell.
+struct Run {
+    const Block* block;
+    const Block* branched_from;  // null unless `block` is the target of an indirect branch
+    bool taken;
+};
+
 struct Context {
     size_t source = 0;               // index into Trace::sources
     const Thread* thread = nullptr;  // never null in an event
@@ -83,6 +91,13 @@ public:
     virtual void on_run(const Block& /*block*/, bool /*taken*/) {}
     // Where the last run's taken branch went, if it has no fixed target. Absent if the trace does not tell.
     virtual void on_target(const Block& /*from*/, const Location& /*to*/) {}
+    // Many of those two at once. A consumer that is hot enough can do better than to take them apart.
+    virtual void on_runs(std::span<const Run> runs) {
+        for (const Run& run : runs) {
+            if (run.branched_from != nullptr) on_target(*run.branched_from, run.block->start);
+            on_run(*run.block, run.taken);
+        }
+    }
     virtual void on_exception(const Exception& /*exception*/) {}
     // Tracing stopped and starts again with nothing lost: a filter, an excluded exception level or a new fragment.
     virtual void on_restart() {}

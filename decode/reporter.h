@@ -73,6 +73,12 @@ public:
         workspace_.funnel.instructions += block.instructions;
         workspace_.sink.on_run(block, taken);
     }
+    void runs(std::span<const Run> runs, uint64_t instructions) {
+        last_run_ = runs.back().block;
+        if (!begin_event()) return;
+        workspace_.funnel.instructions += instructions;
+        workspace_.sink.on_runs(runs);
+    }
     // For runs that were counted in bulk.
     void add_instructions(uint64_t count) {
         workspace_.funnel.instructions += count;

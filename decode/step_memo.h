@@ -2,7 +2,7 @@
 //
 // An atom packet is one of 64 bytes, so what it does from a given node is worked out once and kept in that node's table
 // of 64 steps. Following it again costs one load and one increment. The walk is replayed, once for each step that was
-// used, when the counts are wanted. Indirect branches are kept likewise, by node and target.
+// used, when the counts are wanted. An indirect branch is kept together with the atoms that follow its target.
 #pragma once
 
 #include <cstdint>
@@ -42,17 +42,20 @@ private:
         uint16_t count;
     };
 
+    // With its atoms in the key, one look-up does for two packets.
     struct Jump {
         uint64_t target = 0;
         Link from = 0;
+        uint32_t atoms = 0;  // their header
 
-        uint64_t hash() const { return target + (uint64_t{from} << 24); }
+        uint64_t hash() const { return target + (uint64_t{atoms} << 16) + (uint64_t{from} << 24); }
         bool operator==(const Jump&) const = default;
     };
 
     struct Landing {
         Link next = 0;
-        uint32_t count = 0;
+        uint32_t instructions = 0;
+        uint64_t count = 0;
     };
 
     struct Unmap {
@@ -62,10 +65,10 @@ private:
     Link table_of(Node& node);
     Link await_after(Node& branch);
     Node& node_of(Link link) const;
+    Step walk(Node* node, uint8_t header);
     bool learn_step(Link table, uint8_t header);
     Landing& learn_jump(Jump jump);
-    void count_jump(Jump jump, uint64_t count);
-    void replay(uint32_t step, uint64_t count);
+    void replay(Node* node, uint8_t header, uint64_t count);
 
     Counter& counter_;
     std::unique_ptr<Step, Unmap> steps_;

@@ -48,8 +48,12 @@ private:
         charged_ = clock;
     }
     void settle() {
-        calls_.tree.add(recent_);
-        recent_.clear();
+        if (calls_.tree.size() == 1) {
+            calls_.tree = std::move(recent_);
+        } else {
+            calls_.tree.add(recent_);
+        }
+        recent_ = {};
         node_ = recent_.root();
     }
 
@@ -70,26 +74,17 @@ uint64_t sum_below(const CallTree& tree, uint32_t node, std::vector<uint64_t>& t
 
 }  // namespace
 
-uint32_t CallTree::child(uint32_t parent, uint32_t function, Entry entry) {
-    uint32_t* link = &nodes_[parent].first_child;
-    while (*link != none && (nodes_[*link].function != function || nodes_[*link].entry != entry)) {
-        link = &nodes_[*link].next_sibling;
-    }
-    uint32_t id = *link;
-    if (id == none) {
-        id = nodes_.size();
-        nodes_.push_back({.function = function, .parent = parent, .entry = entry});
-    } else {
-        *link = nodes_[id].next_sibling;
-    }
-    nodes_[id].next_sibling = std::exchange(nodes_[parent].first_child, id);
-    return id;
+uint32_t CallTree::add_child(uint32_t parent, uint32_t function, Entry entry) {
+    const uint32_t id = nodes_.size();
+    const uint32_t sibling = std::exchange(nodes_[parent].first_child, id);
+    nodes_.push_back({.function = function, .parent = parent, .next_sibling = sibling, .entry = entry});
+    return ids_[key_of(parent, function, entry)] = id;
 }
 
 std::vector<uint32_t> CallTree::children(uint32_t parent) const {
     std::vector<uint32_t> ids;
     for (uint32_t id = nodes_[parent].first_child; id != none; id = nodes_[id].next_sibling) ids.push_back(id);
-    std::ranges::sort(ids);
+    std::ranges::reverse(ids);
     return ids;
 }
 
@@ -99,7 +94,7 @@ uint32_t CallTree::add_outermost(uint32_t function) {
     nodes_[old_root].function = function;
     nodes_[old_root].parent = root_;
     nodes_[old_root].entry = Entry::underway;
-    return old_root;
+    return ids_[key_of(root_, function, Entry::underway)] = old_root;
 }
 
 void CallTree::add(const CallTree& other, std::span<const uint32_t> same_as) {
@@ -136,11 +131,6 @@ std::vector<uint64_t> CallTree::inclusive() const {
     std::vector<uint64_t> totals(nodes_.size());
     sum_below(*this, root_, totals);
     return totals;
-}
-
-void CallTree::clear() {
-    nodes_.assign(1, {});
-    root_ = 0;
 }
 
 std::vector<StrandCalls> build_call_trees(const tracefile::Trace& trace, const Walk& walk, Selection selection,

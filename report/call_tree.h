@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "decode/flat_map.h"
 #include "report/call_stack.h"
 #include "report/narrowing.h"
 
@@ -18,7 +19,7 @@ public:
     struct Node {
         uint32_t function = 0;
         uint32_t parent = none;
-        uint32_t first_child = none;  // the most recently called comes first
+        uint32_t first_child = none;  // the newest
         uint32_t next_sibling = none;
         uint64_t calls = 0;
         uint64_t self = 0;  // instructions
@@ -31,7 +32,10 @@ public:
     const Node& operator[](uint32_t id) const { return nodes_[id]; }
 
     // Adds the node if it is new.
-    uint32_t child(uint32_t parent, uint32_t function, Entry entry);
+    uint32_t child(uint32_t parent, uint32_t function, Entry entry) {
+        const auto& [key, id] = ids_.find(key_of(parent, function, entry));
+        return key.value != 0 ? id : add_child(parent, function, entry);
+    }
     // In the order of their first calls.
     std::vector<uint32_t> children(uint32_t parent) const;
     // Makes `function` the caller of everything so far, and returns its node.
@@ -43,12 +47,16 @@ public:
     CallTree rooted_at(const std::vector<bool>& chosen) const;
     // For each node, the instructions in it and below it.
     std::vector<uint64_t> inclusive() const;
-    void clear();
 
 private:
+    static decode::WordKey key_of(uint32_t parent, uint32_t function, Entry entry) {
+        return {uint64_t{parent} << 32 | function << 3 | (static_cast<uint32_t>(entry) + 1)};
+    }
+    uint32_t add_child(uint32_t parent, uint32_t function, Entry entry);
     void add_below(const CallTree& other, uint32_t from, uint32_t to, std::span<const uint32_t> same_as);
 
     std::vector<Node> nodes_ = std::vector<Node>(1);
+    decode::FlatMap<decode::WordKey, uint32_t> ids_;
     uint32_t root_ = 0;
 };
 

@@ -37,6 +37,8 @@ public:
         }
     }
 
+    void on_runs(std::span<const decode::Run> runs) override { PathSink::on_runs(runs); }
+
     std::vector<decode::Location> sites;
 
 private:

@@ -23,24 +23,28 @@ FunctionTable::FunctionTable() : functions_{{fmt::format("[deeper than {} calls]
 
 CodePlace FunctionTable::place_of(const decode::Location& location) {
     const decode::Binary& binary = *location.binary;
+    constexpr uint64_t used = 1;  // no instruction's address is odd
     auto& ids = ids_[binary.build_id.empty() ? binary.path : binary.build_id];
-    const auto id_at = [&](uint64_t address, auto make_name, Role role) {
-        const auto [entry, is_new] = ids.try_emplace(address, functions_.size());
-        if (is_new) functions_.push_back({make_name(), binary.path, binary.build_id, address, role});
-        return entry->second;
+    const auto id_at = [&](uint64_t address, auto make_name, const disasm::Symbol* symbol) {
+        uint32_t& id = ids[{address | used}];
+        if (id != too_deep) return id;
+        id = functions_.size();
+        const Role role = symbol != nullptr ? role_of(symbol->name) : Role::unnamed;
+        functions_.push_back({make_name(), binary.path, binary.build_id, address, role});
+        return id;
     };
 
     if (const disasm::Symbol* symbol = binary.image->symbol_at(location.address)) {
         const auto demangled = [&] { return disasm::demangle(symbol->name); };
-        const uint32_t id = id_at(symbol->address, demangled, role_of(symbol->name));
+        const uint32_t id = id_at(symbol->address, demangled, symbol);
         return {location.runtime_address(), id, id, functions_[id].role, location.address == symbol->address};
     }
     constexpr uint64_t anywhere = ~uint64_t{0};
     const std::string_view file = file_name(binary.path);
     const auto by_file = [&] { return file.starts_with('[') ? std::string(file) : fmt::format("[{}]", file); };
     const auto by_address = [&] { return fmt::format("{}+{:#x}", file, location.address); };
-    return {location.runtime_address(), id_at(anywhere, by_file, Role::unnamed),
-            id_at(location.address, by_address, Role::unnamed), Role::unnamed};
+    return {location.runtime_address(), id_at(anywhere, by_file, nullptr), id_at(location.address, by_address, nullptr),
+            Role::unnamed};
 }
 
 std::vector<bool> FunctionTable::find(const std::vector<std::string>& typed) const {

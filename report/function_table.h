@@ -3,9 +3,9 @@
 #include <cstdint>
 #include <map>
 #include <string>
-#include <unordered_map>
 #include <vector>
 
+#include "decode/flat_map.h"
 #include "decode/path.h"
 
 namespace cstrace::report {
@@ -61,7 +61,8 @@ public:
 
 private:
     std::vector<Function> functions_;
-    std::map<std::string, std::unordered_map<uint64_t, uint32_t>> ids_;  // by build ID or else path, then by address
+    // By build ID or else path, then by address.
+    std::map<std::string, decode::FlatMap<decode::WordKey, uint32_t>> ids_;
 };
 
 }  // namespace cstrace::report

@@ -2,9 +2,9 @@
 
 #include <array>
 #include <cstring>
-#include <unordered_map>
 
 #include "base/text.h"
+#include "decode/flat_map.h"
 #include "report/block_cache.h"
 #include "report/code_text.h"
 #include "report/names.h"
@@ -173,7 +173,7 @@ public:
 
     void on_target(const decode::Block& /*from*/, const decode::Location& to) override {
         if (!awaits_target_) return;
-        auto& [binary, text] = targets_[to.runtime_address()];
+        auto& [binary, text] = targets_[{to.runtime_address() | 1}];
         if (text.empty() || binary != to.binary) text = formatter_.target(to);
         binary = to.binary;
         page_ += text;
@@ -220,7 +220,7 @@ public:
     }
 
 private:
-    static constexpr size_t page_size = 16 << 10;
+    static constexpr size_t page_size = Output::flush_size;
 
     void write_page() {
         out_.write(page_);
@@ -274,7 +274,7 @@ private:
     Style style_;
     BlockFormatter formatter_;
     BlockCache<BlockLines> blocks_;
-    std::unordered_map<uint64_t, std::pair<const decode::Binary*, std::string>> targets_;
+    decode::FlatMap<decode::WordKey, std::pair<const decode::Binary*, std::string>> targets_;
     Strands<uint64_t> strands_;
     uint64_t* executed_ = nullptr;
     Margin margin_;

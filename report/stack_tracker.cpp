@@ -1,5 +1,8 @@
 #include "report/stack_tracker.h"
 
+#include <array>
+#include <utility>
+
 namespace cstrace::report {
 
 void StackTracker::on_context(const decode::Context& context) {
@@ -13,18 +16,23 @@ void StackTracker::on_context(const decode::Context& context) {
 }
 
 void StackTracker::on_run(const decode::Block& block, bool taken) {
+    StackTracker::on_runs(std::array{decode::Run{&block, nullptr, taken}});
+}
+
+// A branch's target matters only where no run follows it, so those here are passed over.
+void StackTracker::on_runs(std::span<const decode::Run> runs) {
     CallStack& stack = strand_->stack;
-    if (strand_->shown != shown_) [[unlikely]] {
-        strand_->shown = shown_;
-        stack.listener().on_shown(shown_, stack.clock());
+    if (std::exchange(strand_->shown, shown_) != shown_) stack.listener().on_shown(shown_, stack.clock());
+    for (const decode::Run& run : runs) {
+        const decode::Block& block = *run.block;
+        const Stretch& first =
+            stretches_.get(block, [this, &block] { return stretch_of(block.start, block.instructions, block.isa); });
+        stack.advance(first.place, first.instructions);
+        for (uint32_t next = first.next; next != 0; next = later_stretches_[next - 1].next) {
+            stack.advance(later_stretches_[next - 1].place, later_stretches_[next - 1].instructions);
+        }
+        stack.end_run(block, run.taken);
     }
-    const Stretch& first =
-        stretches_.get(block, [&] { return stretch_of(block.start, block.instructions, block.isa); });
-    stack.advance(first.place, first.instructions);
-    for (uint32_t next = first.next; next != 0; next = later_stretches_[next - 1].next) {
-        stack.advance(later_stretches_[next - 1].place, later_stretches_[next - 1].instructions);
-    }
-    stack.end_run(block, taken);
 }
 
 void StackTracker::on_target(const decode::Block& /*from*/, const decode::Location& to) {

@@ -21,6 +21,7 @@ public:
 
     void on_context(const decode::Context& context) override;
     void on_run(const decode::Block& block, bool taken) override;
+    void on_runs(std::span<const decode::Run> runs) override;
     void on_target(const decode::Block& from, const decode::Location& to) override;
     void on_exception(const decode::Exception& exception) override;
     void on_restart() override;
