@@ -34,7 +34,7 @@ BlockEngine::BlockEngine(Reporter& reporter, Seam start, StepMemo* memo)
     // A cycle count goes to the run before it, which the memo does not tell.
     if ((reporter.source().registers.config & tracefile::config::cycle_counts) == 0) memo_ = memo;
     reports_from_ = start.offset;
-    syncs_ = {start.sync, start.sync};
+    restart_ = last_sync_ = start.sync;
     sync_ = Sync::awaited;
 }
 
@@ -59,8 +59,12 @@ bool BlockEngine::run(size_t end) {
 
 Seam BlockEngine::stopping_point() const {
     const size_t offset = std::max(packet_start_, reports_from_);
-    const bool last_sync_will_do = find_seam(reporter_.source(), reader_.trace().first(offset), syncs_[1]).has_value();
-    return {syncs_[last_sync_will_do ? 1 : 0], offset};
+    return {restart_for(offset), offset};
+}
+
+// The latest sync from which another decoder would be in step by `offset`.
+size_t BlockEngine::restart_for(size_t offset) const {
+    return find_seam(reporter_.source(), reader_.trace().first(offset), last_sync_) ? last_sync_ : restart_;
 }
 
 void BlockEngine::race() {
@@ -136,7 +140,8 @@ bool BlockEngine::step(const ParsedPacket& packet, size_t offset) {
     if (packet.thumb) return false;
     switch (packet.kind) {
     case PacketKind::sync:
-        syncs_ = {syncs_[1], offset};
+        restart_ = restart_for(offset);
+        last_sync_ = offset;
         if (sync_ == Sync::awaited) sync_ = Sync::seen;
         return true;
     case PacketKind::trace_info:
@@ -165,6 +170,7 @@ bool BlockEngine::step(const ParsedPacket& packet, size_t offset) {
 }
 
 bool BlockEngine::take_atoms(Atoms atoms) {
+    if (is_last_word(reader_.history().recent(0))) return false;
     if (graph_ == nullptr || position_ == Position::unknown || position_ == Position::lost) return true;
     if (position_ == Position::awaited || !fits(node_, atoms)) return false;
     arrive();

@@ -26,6 +26,7 @@ public:
     Seam stopping_point() const;
 
 private:
+    size_t restart_for(size_t offset) const;
     bool step(const ParsedPacket& packet, size_t offset);
     bool take_atoms(Atoms atoms);
     bool take_position(const ParsedPacket& packet, size_t offset);
@@ -43,7 +44,8 @@ private:
     StepMemo* memo_ = nullptr;
     size_t reports_from_ = 0;
     size_t packet_start_ = 0;
-    std::array<size_t, 2> syncs_{};  // the one before the last, and the last
+    size_t last_sync_ = 0;
+    size_t restart_ = 0;  // an earlier sync, for when the last has no seam
     enum class Sync : uint8_t { awaited, seen, complete } sync_ = Sync::complete;  // complete with a trace info
     bool waits_take_atoms_;
 

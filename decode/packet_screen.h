@@ -1,7 +1,9 @@
-// Tells the damaged ETMv4 and ETE packets on which OpenCSD would crash, spin, or lag behind the trace for good.
+// Tells the damaged ETMv4 and ETE packets on which OpenCSD would crash, spin, or lose its place.
 #pragma once
 
 #include <opencsd/c_api/opencsd_c_api.h>
+
+#include "decode/packets.h"
 
 namespace cstrace::decode {
 
@@ -13,6 +15,8 @@ public:
         const int type = packet.type;
         if (awaits_address_ && !may_follow_exception(type)) return false;
         if (type != ETM4_PKT_I_CTXT && type != ETM4_PKT_I_IGNORE) awaits_address_ = type == ETM4_PKT_I_EXCEPT;
+        if (type == ETM4_PKT_I_TRACE_INFO) return speculates_ || packet.curr_spec_depth == 0;
+        if (type >= ETM4_PKT_I_ATOM_F6 && type <= ETM4_PKT_I_ATOM_F3) return !is_last_word(packet.v_addr.val);
         if (type < ETM4_PKT_I_COMMIT || type >= ETM4_PKT_I_COND_I_F2) return true;
         constexpr uint32_t deepest_speculation = 1 << 16;
         return speculates_ && (type == ETM4_PKT_I_COMMIT || packet.cancel_elements <= deepest_speculation);

@@ -16,6 +16,9 @@ constexpr size_t read_ahead = 64;
 constexpr bool is_atom_header(uint8_t header) { return header >= 0xc0; }
 constexpr uint8_t exception_header = 0x06;
 
+// No instruction runs there. OpenCSD's cache would wrap around, and make one up.
+constexpr bool is_last_word(uint64_t address) { return address >= ~uint64_t{3}; }
+
 // The outcomes of up to 24 branches, the oldest in bit 0. A set bit is a taken branch.
 struct Atoms {
     uint32_t bits = 0;

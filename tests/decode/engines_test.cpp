@@ -136,6 +136,25 @@ TEST(Engines, TakeSpeculationFromAUnitWithNoneForDamage) {
                 "1000-1008E [bad-packet] 1000-1008E 1000-1008N");
 }
 
+TEST(Engines, TakeASpeculationDepthFromAUnitWithNoneForDamage) {
+    const Packets info_with_depth_1{0x01, 0x05, 0x00, 0x01};
+    expect_path(loop, from_start + taken + info_with_depth_1 + system_call + at(0x1004) + from_start + taken,
+                "1000-1008E [bad-packet] 1000-1008E");
+}
+
+TEST(Engines, RunNothingAtTheTopOfMemoryButShowACrashThere) {
+    const Packets to_the_top = Packets{0x9d} + Packets(8, 0xff), fault{0x06, 0x17}, same_address{0x90};
+    expect_path({op::br}, from_start + taken + to_the_top + taken, "1000-1004E [bad-packet]");
+    expect_path({op::br}, from_start + taken + to_the_top + fault + same_address,
+                "1000-1004E >fffffffffffffffc (instruction fault)");
+}
+
+TEST(Engines, HandOverAfterSyncsThatRestateNothing) {
+    const Packets bare_sync(sync_and_info.begin(), sync_and_info.begin() + 12);
+    expect_path(loop, from_start + bare_sync + bare_sync + taken + at(0x1014) + taken,
+                "1000-1008E [wrong-code] 1014-101cE");
+}
+
 TEST(Engines, ReportABadOrCutLastPacketButNotPadding) {
     expect_path(loop, from_start + taken + reserved, "1000-1008E [bad-packet]");
     expect_path(loop, from_start + taken + Packets{0x9a, 0x01}, "1000-1008E [bad-packet]");

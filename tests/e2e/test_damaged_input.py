@@ -11,6 +11,6 @@ def test_damaged_copies_end_cleanly():
 
 
 def test_trace_that_crashes_opencsd_1_3_3_ends_with_a_message(tmp_path):
-    (tmp_path / 'dump').write_bytes(bytes(12) + bytes.fromhex('80 01 06 44 01 06 fb fd'))
-    done = cstrace('profile', '--raw', '--unframed', '--protocol', 'ete', tmp_path / 'dump', status=2)
+    (tmp_path / 'dump').write_bytes(bytes(11) + bytes.fromhex('80 01 01 00 95 01 30 f7 34'))  # mispredicts no atom
+    done = cstrace('profile', '--raw', '--unframed', '--reg', 'TRCIDR8=4', tmp_path / 'dump', status=2)
     assert 'OpenCSD crashed' in done.stderr or 'could be decoded' in done.stderr  # a newer one finds no code
