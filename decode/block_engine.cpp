@@ -214,7 +214,7 @@ bool BlockEngine::take_exception(const ParsedPacket& packet, size_t offset) {
         arrive();
     } else if (node_->is_missing()) {
         arrive();
-        reporter_.missing(*node_->absence);
+        reporter_.missing_up_to_exception(*node_->absence);
         position_ = Position::lost;
     } else {
         const bool can_include_last = node_->block.last.flow == disasm::Flow::none;

@@ -126,9 +126,7 @@ void OpenCsdEngine::on_element(size_t offset, const ocsd_generic_trace_elem& ele
         if (has_context) on_exception(element);
         break;
     case OCSD_GEN_TRC_ELEM_ADDR_NACC:
-        if (!has_context) break;
-        arrive(element.st_addr);
-        reporter_.missing(*reporter_.space()->at(element.st_addr).absence);
+        if (has_context) on_missing_code(offset, element.st_addr);
         break;
     case OCSD_GEN_TRC_ELEM_I_RANGE_NOPATH:
         forget_position();
@@ -165,13 +163,23 @@ void OpenCsdEngine::on_context(size_t offset, const ocsd_generic_trace_elem& ele
     reporter_.set_context(core, offset);
 }
 
+bool OpenCsdEngine::is_exception_at(size_t offset) const {
+    return checks_packets_ && offset < trace_.size() && trace_[offset] == exception_header;
+}
+
+void OpenCsdEngine::on_missing_code(size_t offset, uint64_t address) {
+    arrive(address);
+    const Gap& absence = *reporter_.space()->at(address).absence;
+    is_exception_at(offset) ? reporter_.missing_up_to_exception(absence) : reporter_.missing(absence);
+}
+
 void OpenCsdEngine::on_range(size_t offset, const ocsd_generic_trace_elem& element) {
     const bool executed = element.last_instr_exec != 0;
     const disasm::Branch last = last_instruction_of(element);
     Span span{reporter_.space(), element.st_addr, element.en_addr, isa_of(element.isa)};
     span.condition_failed = !executed && source_.protocol == tracefile::Protocol::etmv3 && !last.is_branch();
     // Before an exception, OpenCSD walks to the return address through whatever is in the way.
-    const bool cut_short = checks_packets_ && offset < trace_.size() && trace_[offset] == exception_header;
+    const bool cut_short = is_exception_at(offset);
     arrive(span.start);
     while (span.start < span.end) {  // more than once only if the range runs from one dump into the next
         const SpanBlock& found = reporter_.blocks().of(span, last);

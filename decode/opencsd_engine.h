@@ -23,6 +23,8 @@ private:
     size_t read_code(uint64_t address, std::span<uint8_t> into) override;
 
     void on_context(size_t offset, const ocsd_generic_trace_elem& element);
+    bool is_exception_at(size_t offset) const;
+    void on_missing_code(size_t offset, uint64_t address);
     void on_range(size_t offset, const ocsd_generic_trace_elem& element);
     void on_exception(const ocsd_generic_trace_elem& element);
     void on_lost_sync(size_t offset, unsync_info_t reason);

@@ -90,6 +90,7 @@ void Reporter::restart() {
 }
 
 void Reporter::exception(uint16_t number, std::optional<uint64_t> preferred_return) {
+    lost_in_ = nullptr;
     if (!begin_event()) return;
     Exception event{number, exception_name(source(), number), preferred_return.has_value()};
     if (preferred_return) event.preferred_return = space_->at(*preferred_return).location;

@@ -52,6 +52,7 @@ public:
     void forget_context() {
         space_ = nullptr;
         last_run_ = nullptr;
+        lost_in_ = nullptr;
     }
     // Null until there is a context.
     const AddressSpace* space() const { return space_; }
@@ -69,12 +70,14 @@ public:
 
     void run(const Block& block, bool taken) {
         last_run_ = &block;
+        lost_in_ = nullptr;
         if (!begin_event()) return;
         workspace_.funnel.instructions += block.instructions;
         workspace_.sink.on_run(block, taken);
     }
     void runs(std::span<const Run> runs, uint64_t instructions) {
         last_run_ = runs.back().block;
+        lost_in_ = nullptr;
         if (!begin_event()) return;
         workspace_.funnel.instructions += instructions;
         workspace_.sink.on_runs(runs);
@@ -89,7 +92,12 @@ public:
     }
     void missing(const Gap& lasting) {
         last_run_ = nullptr;
+        lost_in_ = &lasting;
         if (begin_event()) workspace_.add_lasting_gap(lasting);
+    }
+    // This only prolongs a gap that is open. Versions of OpenCSD differ in whether they tell of it then.
+    void missing_up_to_exception(const Gap& lasting) {
+        if (lost_in_ != &lasting) missing(lasting);
     }
     void exception(uint16_t number, std::optional<uint64_t> preferred_return);
     void restart();
@@ -109,6 +117,7 @@ private:
     Context context_;
     const AddressSpace* space_ = nullptr;
     const Block* last_run_ = nullptr;
+    const Gap* lost_in_ = nullptr;  // if missing code ran last
     bool muted_ = false;
     bool visible_ = false;
     bool has_news_ = false;

@@ -73,6 +73,11 @@ TEST(Engines, ReportMissingCodeAndResumeAtTheNextAddress) {
                               "1000-1004E >8000 [missing-code] 1000-1004E"));
 }
 
+TEST(Engines, CountMissingCodeOnceWhenAnExceptionEndsIt) {
+    expect_path({op::blr}, from_start + taken + to_0x8000 + taken + interrupt + Packets{0x95, 0x10},
+                "1000-1004E >8000 [missing-code] (IRQ)");
+}
+
 TEST(Engines, KnowBranchesNewerThanOpenCsd) {
     EXPECT_EQ(0U,
               expect_path({op::cbeq(2), op::nop, op::retaasppc, op::retaa},
