@@ -43,9 +43,14 @@ int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     static const std::string code = fuzz::write_scratch_file("code", ByteWriter().put(program).bytes());
     if (size == 0) return 0;
     const Protocol protocol = (data[0] & 1) != 0 ? Protocol::ete : Protocol::etmv4;
+    // A real unit repeats its IDs after each sync. Where damage leaves them out, the engines differ in which old ones
+    // they keep, so this unit has none.
+    constexpr uint32_t id_sizes = 0x7fe0;
+    Registers registers = usual_registers(protocol);
+    registers.idr2 &= ~id_sizes;
     ByteWriter stream;
     stream.put(opening).append({data + 1, size - 1});
-    const Trace trace{.sources = {{.protocol = protocol, .registers = usual_registers(protocol), .memory = 0}},
+    const Trace trace{.sources = {{.protocol = protocol, .registers = registers, .memory = 0}},
                       .routes = {{Framing::none, {0}}},
                       .fragments = {{.data = stream.bytes()}},
                       .memories = {{{.path = code}}}};
