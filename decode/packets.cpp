@@ -213,8 +213,11 @@ ParsedPacket PacketReader::with_context(ParsedPacket packet) {
     core_.exception_level = info & 3;
     core_.aarch64 = (info & 0x10) != 0;
     core_.secure = (info & 0x28) == 0;  // neither non-secure nor root
-    if ((info & 0x40) != 0 && vmid_size_ != 0) core_.vmid = little_endian(vmid_size_);
-    if ((info & 0x80) != 0 && context_id_size_ != 0) core_.context_id = little_endian(context_id_size_);
+    const bool has_vmid = (info & 0x40) != 0;
+    const bool has_context_id = (info & 0x80) != 0;
+    if ((has_vmid && vmid_size_ == 0) || (has_context_id && context_id_size_ == 0)) return {};
+    if (has_vmid) core_.vmid = little_endian(vmid_size_);
+    if (has_context_id) core_.context_id = little_endian(context_id_size_);
     packet.has_context = true;
     return packet;
 }

@@ -154,6 +154,13 @@ TEST(Engines, RunNothingAtTheTopOfMemoryButShowACrashThere) {
                 "1000-1004E >fffffffffffffffc (instruction fault)");
 }
 
+TEST(Engines, AgreeOnAnIdThatTheUnitCannotTrace) {
+    BareTrace bare(loop);
+    bare.trace.sources[0].registers.idr2 = 0x8;
+    const Packets context_with_id{0x81, 0xb0};
+    expect_path(bare, from_start + taken + context_with_id, "1000-1008E [bad-packet]");
+}
+
 TEST(Engines, HandOverAfterSyncsThatRestateNothing) {
     const Packets bare_sync(sync_and_info.begin(), sync_and_info.begin() + 12);
     expect_path(loop, from_start + bare_sync + bare_sync + taken + at(0x1014) + taken,
