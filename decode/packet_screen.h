@@ -3,6 +3,8 @@
 
 #include <opencsd/c_api/opencsd_c_api.h>
 
+#include <utility>
+
 #include "decode/packets.h"
 
 namespace cstrace::decode {
@@ -15,13 +17,14 @@ public:
         const int type = packet.type;
         if (awaits_address_ && !may_follow_exception(type)) return false;
         if (type != ETM4_PKT_I_CTXT && type != ETM4_PKT_I_IGNORE) awaits_address_ = type == ETM4_PKT_I_EXCEPT;
+        const bool was_at_top = std::exchange(at_top_, is_last_word(packet.v_addr.val));
         if (type == ETM4_PKT_I_TRACE_INFO) return speculates_ || packet.curr_spec_depth == 0;
-        if (type >= ETM4_PKT_I_ATOM_F6 && type <= ETM4_PKT_I_ATOM_F3) return !is_last_word(packet.v_addr.val);
+        if (type >= ETE_PKT_I_SRC_ADDR_MATCH && type <= ETM4_PKT_I_ATOM_F3) return !was_at_top && !at_top_;
         if (type < ETM4_PKT_I_COMMIT || type >= ETM4_PKT_I_COND_I_F2) return true;
         constexpr uint32_t deepest_speculation = 1 << 16;
         return speculates_ && (type == ETM4_PKT_I_COMMIT || packet.cancel_elements <= deepest_speculation);
     }
-    void reset() { awaits_address_ = false; }
+    void reset() { awaits_address_ = at_top_ = false; }
 
 private:
     static bool may_follow_exception(int type) {
@@ -32,6 +35,7 @@ private:
 
     bool speculates_;
     bool awaits_address_ = false;
+    bool at_top_ = false;
 };
 
 }  // namespace cstrace::decode

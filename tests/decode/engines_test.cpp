@@ -152,6 +152,9 @@ TEST(Engines, RunNothingAtTheTopOfMemoryButShowACrashThere) {
     expect_path({op::br}, from_start + taken + to_the_top + taken, "1000-1004E [bad-packet]");
     expect_path({op::br}, from_start + taken + to_the_top + fault + same_address,
                 "1000-1004E >fffffffffffffffc (instruction fault)");
+    BareTrace ete({op::br});
+    ete.make_ete();
+    expect_path(ete, from_start + Packets{0xb8} + Packets(8, 0xff), "[bad-packet]");
 }
 
 TEST(Engines, AgreeOnAnIdThatTheUnitCannotTrace) {
