@@ -25,15 +25,6 @@ CpuSet with_trace_units(const Machine& machine) {
     return online_where(machine, [](const topology::Cpu& cpu) { return cpu.source.has_value(); });
 }
 
-std::string load_modules(const topology::Topology& topology) {
-    std::set<std::string> modules;
-    for (const topology::UnboundDevice& device : topology.unbound) modules.insert(device.module);
-    const bool vendor = modules.erase("") != 0;
-    if (modules.empty()) return "Load the vendor's driver for it.";
-    return fmt::format("Run `modprobe -a {}`{}. If that does not help, see `dmesg | grep -i coresight`.",
-                       join({modules.begin(), modules.end()}, " "), vendor ? ", and load the vendor's driver" : "");
-}
-
 Check check_drivers(const Machine& machine) {
     const std::vector<topology::UnboundDevice>& unbound = machine.topology.unbound;
     if (unbound.empty()) {
@@ -43,7 +34,8 @@ Check check_drivers(const Machine& machine) {
     return {"driver", with_trace_units(machine).empty() ? Verdict::failure : Verdict::warning,
             fmt::format("the firmware describes {} that no driver has taken, such as {}",
                         counted(unbound.size(), "CoreSight device"), unbound.front().name),
-            load_modules(machine.topology)};
+            fmt::format("First {}. If that does not help, see `dmesg | grep -i coresight`.",
+                        machine.topology.how_to_bind())};
 }
 
 Check check_described(const Machine& machine) {

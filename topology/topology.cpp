@@ -22,22 +22,26 @@ std::vector<size_t> downstream(const Topology& topology, size_t start) {
 }
 
 std::string missing_drivers(const Topology& topology) {
-    std::set<std::string> modules;
     std::vector<std::string> names;
     for (const UnboundDevice& device : topology.unbound) {
-        if (!device.module.empty()) modules.insert(device.module);
         if (names.size() < 3) names.push_back(device.name);
     }
     if (names.empty()) return "";
     const size_t more = topology.unbound.size() - names.size();
-    const std::string fix = modules.empty()
-                                ? "load the vendor's driver"
-                                : fmt::format("run `modprobe -a {}`", join({modules.begin(), modules.end()}, " "));
     return fmt::format("no driver has taken {}{}: {}", join(names, ", "),
-                       more == 0 ? "" : fmt::format(" and {} more", more), fix);
+                       more == 0 ? "" : fmt::format(" and {} more", more), topology.how_to_bind());
 }
 
 }  // namespace
+
+std::string Topology::how_to_bind() const {
+    std::set<std::string> modules;
+    for (const UnboundDevice& device : unbound) modules.insert(device.module);
+    const bool vendor = modules.erase("") != 0;
+    if (modules.empty()) return "load the vendor's driver";
+    return fmt::format("run `modprobe -a {}`{}", join({modules.begin(), modules.end()}, " "),
+                       vendor ? ", and load the vendor's driver" : "");
+}
 
 std::optional<int> Pmu::kernel_el() const {
     const auto alias = format.find("contextid");

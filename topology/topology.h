@@ -92,6 +92,8 @@ struct Topology {
     CpuSet online() const;
     // The online CPUs whose trace can get to a device.
     CpuSet reaching(size_t device) const;
+    // The fix for the unbound devices.
+    std::string how_to_bind() const;
     // Why an online CPU cannot be traced, with the fix; empty if it can.
     std::string obstacle(int number) const;
 };

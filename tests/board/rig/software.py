@@ -12,8 +12,10 @@ from .machine import CORESIGHT_DRIVERS
 
 HERE = Path(__file__).resolve().parents[1]
 ROOT = HERE.parents[1]
-# Whichever release the meta-package stands for. Debian 12's default kernel, 6.1, is built without the TMC driver.
-KERNEL = r'?and(?name(^linux-image-6\.12\.),?reverse-depends(?exact-name(linux-image-6.12-arm64)))'
+# Debian 13. Debian 12's kernel, 6.1, is built without the TMC driver, and its 6.12 is only in the security archive.
+SUITE = 'trixie'
+# Whichever release the meta-package stands for.
+KERNEL = r'?and(?name(^linux-image-6\.12\.),?reverse-depends(?exact-name(linux-image-arm64)))'
 SHARED_FOLDER_DRIVERS = ('virtio_pci', '9pnet_virtio', '9p')
 
 
@@ -29,17 +31,17 @@ def model() -> Path:
 
 
 def kernel() -> Path:
-    return next(unpacked([KERNEL]).glob('boot/vmlinuz-*'))
+    return next(unpacked([KERNEL], SUITE).glob('boot/vmlinuz-*'))
 
 
 def userland() -> Path:
-    """The guest's /usr. It comes from Debian 13, whose perf is as new as the kernel."""
-    return unpacked(['busybox-static', 'libstdc++6', 'linux-perf', 'strace'], 'trixie', dependencies=True) / 'usr'
+    """The guest's /usr."""
+    return unpacked(['busybox-static', 'libstdc++6', 'linux-perf', 'strace'], SUITE, dependencies=True) / 'usr'
 
 
 def modules() -> Path:
     """A folder of the drivers that the guest may load, and those that they depend on."""
-    tree = unpacked([KERNEL])
+    tree = unpacked([KERNEL], SUITE)
     wanted = [*SHARED_FOLDER_DRIVERS, *CORESIGHT_DRIVERS]
 
     def fill(folder: Path) -> None:
