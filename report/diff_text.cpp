@@ -37,7 +37,9 @@ public:
         }
     }
 
-    void on_runs(std::span<const decode::Run> runs) override { PathSink::on_runs(runs); }
+    void on_runs(std::span<const decode::Run> runs) override {
+        for (const decode::Run& run : runs) on_run(*run.block, run.taken);
+    }
 
     std::vector<decode::Location> sites;
 
