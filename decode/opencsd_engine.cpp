@@ -206,7 +206,8 @@ void OpenCsdEngine::check_atom(size_t offset, const Block& block, bool taken) {
     if (!checks_packets_ || !taken || !block.last.indirect || !is_atom_header(trace_[offset])) return;
     if (runs_of_packet_ == atoms_of(trace_[offset]).count) {
         if (offset + 1 == trace_.size() || !is_atom_header(trace_[offset + 1])) return;
-        reporter_.set_muted(offset + 1 < reports_from_);  // the fault is the next packet's
+        blamed_ = offset + 1;  // the fault is the next packet's
+        reporter_.set_muted(blamed_ < reports_from_);
     }
     reporter_.impossible_path(*block.start.binary);
     forget_position();

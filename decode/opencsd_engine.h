@@ -15,8 +15,11 @@ public:
 
     // `end` is just after a packet that stands for instructions, or is the end of the piece.
     void run(size_t end);
-    // Whether the last byte was decoded as atoms. It may not be, if a damaged packet swallowed the sync before it.
-    bool is_in_step() const { return last_element_ + 1 == offset_ && reporter_.space() != nullptr; }
+    // Whether the last byte was decoded as atoms, and nothing after it has been reported. A damaged packet may have
+    // swallowed the sync before it.
+    bool is_in_step() const {
+        return last_element_ + 1 == offset_ && blamed_ != offset_ && reporter_.space() != nullptr;
+    }
 
 private:
     void on_element(size_t offset, const ocsd_generic_trace_elem& element) override;
@@ -50,6 +53,7 @@ private:
     bool previous_cut_short_ = false;
     size_t last_element_ = 0;  // the offsets of their packets
     size_t last_atoms_ = 0;
+    size_t blamed_ = 0;
     uint32_t runs_of_packet_ = 0;
     size_t read_since_element_ = 0;
 };

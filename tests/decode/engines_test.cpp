@@ -196,6 +196,7 @@ TEST(WrongCode, ShowsInAnAddressThatNothingExplains) {
 TEST(WrongCode, ShowsInAtomsWhereAnAddressIsDue) {
     expect_path({op::ret}, from_start + Packets{0xdb}, "1000-1004E [wrong-code]");
     expect_path({op::ret}, from_start + taken + taken, "1000-1004E [wrong-code]");
+    expect_path({op::ret}, from_start + reserved + from_start + taken + taken, "[bad-packet] 1000-1004E [wrong-code]");
 }
 
 TEST(WrongCode, ShowsInASystemCallFromAnotherInstruction) {
