@@ -11,10 +11,19 @@ uint64_t end_of(const Chunk& chunk) { return chunk.offset + chunk.data.size(); }
 
 }  // namespace
 
-AuxRings::AuxRings(const std::vector<Chunk>& chunks) {
+AuxRings::AuxRings(const Timeline& timeline) {
+    const std::vector<Chunk>& chunks = timeline.chunks;
     per_thread_ = !chunks.empty() && chunks.front().cpu < 0;
     for (const Chunk& chunk : chunks) rings_[per_thread_ ? chunk.tid : chunk.cpu].chunks.push_back(chunk);
     for (auto& [key, ring] : rings_) std::ranges::stable_sort(ring.chunks, {}, &Chunk::offset);
+
+    // A ring fills in the order of the file. That of time can differ, as the emulator's threads share one ring.
+    std::vector<int32_t> keys(timeline.announcements.size());
+    for (const Step& step : timeline.steps) {
+        if (step.kind == Step::Kind::aux) keys[step.index] = ring_of(step);
+    }
+    claims_.reserve(keys.size());
+    for (size_t i = 0; i < keys.size(); ++i) claims_.push_back(claim(keys[i], timeline.announcements[i]));
 }
 
 int32_t AuxRings::ring_of(const Step& aux) const {

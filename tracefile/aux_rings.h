@@ -16,13 +16,13 @@ public:
         bool lacks_end = false;
     };
 
-    explicit AuxRings(const std::vector<Chunk>& chunks);
+    explicit AuxRings(const Timeline& timeline);
 
     bool per_thread() const { return per_thread_; }
     // The CPU, or in a per-thread recording the thread, whose ring that AUX record speaks of.
     int32_t ring_of(const Step& aux) const;
-    // Call in time order. No byte is given out twice, so a damaged file cannot multiply the work of decoding.
-    Claim claim(int32_t ring, const Announcement& aux);
+    // No byte is given out twice, so a damaged file cannot multiply the work of decoding.
+    const Claim& claim_of(const Step& aux) const { return claims_[aux.index]; }
     // What no AUX record has claimed, other than padding.
     std::vector<Chunk> unclaimed() const;
 
@@ -32,8 +32,11 @@ private:
         std::vector<std::pair<uint64_t, uint64_t>> claimed;  // ascending
     };
 
+    Claim claim(int32_t ring, const Announcement& aux);
+
     bool per_thread_ = false;
     std::map<int32_t, Ring> rings_;
+    std::vector<Claim> claims_;  // as Timeline::announcements
 };
 
 }  // namespace cstrace::tracefile

@@ -27,7 +27,7 @@ public:
           sinks_(sinks),
           session_(session),
           trace_(trace),
-          rings_(timeline.chunks),
+          rings_(timeline),
           pages_(file),
           previous_(sinks.size()) {}
 
@@ -89,7 +89,7 @@ private:
         const size_t sink_index = sinks_.index_of(step.cpu);
         const SinkMap::Sink& sink = sinks_[sink_index];
         const int32_t ring = rings_.ring_of(step);
-        const AuxRings::Claim claim = rings_.claim(ring, aux);
+        const AuxRings::Claim& claim = rings_.claim_of(step);
 
         Fragment fragment{.data = claim.data, .route = sink.route, .end = timeline_.side_band.size()};
         if (!sink.raw && (claim.lacks_start || claim.lacks_end)) keep_whole_frames(fragment.data, claim);

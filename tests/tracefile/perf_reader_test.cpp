@@ -141,6 +141,23 @@ TEST(Fragments, AreTheSameHoweverTheRecorderDrainedTheRing) {
     }));
 }
 
+// The emulator's threads share one ring, and are stored as they are drained, which need not be as they ran.
+TEST(Fragments, AreWholeAndInTimeOrderHoweverTheyWereStored) {
+    RecordingStart start = four_cpus();
+    start.emulated = true;
+    Recording recording(start);
+    uint64_t offset = 0;
+    for (const uint8_t time : {2, 3, 1}) {
+        const std::string trace(16, static_cast<char>('0' + time));
+        recording.writer.write_aux(offset, trace.size(), 0, {100, 100 + time, time, 0});
+        recording.writer.write_trace({.cpu = 0, .offset = offset}, as_bytes(trace));
+        offset += trace.size();
+    }
+    const Trace trace = recording.read();
+    EXPECT_THAT(losses_of(trace), IsEmpty());
+    EXPECT_THAT(contents_of(trace), ElementsAre(std::string(16, '1'), std::string(16, '2'), std::string(16, '3')));
+}
+
 TEST(Routes, KeepEqualTraceIdsOfTwoSinksApart) {
     Recording recording;
     for (const int cpu : {0, 3}) {
