@@ -170,6 +170,19 @@ TEST(Engines, HandOverAfterSyncsThatRestateNothing) {
                 "1000-1008E [wrong-code] 1014-101cE");
 }
 
+TEST(Engines, DoNotHandBackWhereThePathMovedBeforeItsContextWasRestated) {
+    const Packets address{0x9d, 0x00, 0x08, 0, 0, 0, 0, 0, 0}, context{0x81, 0x30}, taken_at_0x1004{0xb4, 0x01};
+    const Packets wrong = from_start + taken + at(0x100c) + system_call + at(0x1014);
+    const std::string start = "1000-1008E [wrong-code] 100c-1014 (system call) ";
+    expect_path(loop, wrong + sync_and_info + address + not_taken + context + taken + taken + at(0x100c),
+                start + "1000-1008N 1008-100cE 1014-101cE");
+    BareTrace ete({op::nop, op::b_ne(2), op::nop, op::nop, op::svc, op::b(-5)});
+    ete.make_ete();
+    const Packets wrong_in_ete = from_start + not_taken + at(0x1014) + taken;
+    expect_path(ete, wrong_in_ete + sync_and_info + address + taken_at_0x1004 + context + taken + taken,
+                "1000-1008N [wrong-code] 1014-1018E 1000-1008E 100c-1018E 1000-1008E");
+}
+
 TEST(Engines, ReportABadOrCutLastPacketButNotPadding) {
     expect_path(loop, from_start + taken + reserved, "1000-1008E [bad-packet]");
     expect_path(loop, from_start + taken + Packets{0x9a, 0x01}, "1000-1008E [bad-packet]");
