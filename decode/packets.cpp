@@ -233,9 +233,7 @@ std::optional<Seam> find_seam(const tracefile::Source& source, Bytes trace, size
             packet = reader.next();
             if (packet.kind == PacketKind::atoms && address && context) return Seam{sync, reader.offset()};
             // With no context there is no code to follow, so an address is out of date once the path moves on.
-            const bool moves = packet.kind == PacketKind::atoms || packet.kind == PacketKind::source_address ||
-                               packet.kind == PacketKind::exception;
-            if (moves && !context) address = false;
+            if (packet.moves_on() && !context) address = false;
             address |= packet.kind == PacketKind::position && packet.has_address;
             context |= packet.has_context;
             usable = !packet.breaks_off() && packet.kind != PacketKind::end && packet.kind != PacketKind::sync;
