@@ -24,7 +24,7 @@ endif()
 include(cmake/dependencies.cmake)
 include(cmake/layers.cmake)
 
-foreach(folder base topology tracefile disasm decode capture report cli bench)
+foreach(folder base etm topology tracefile disasm decode capture analysis report cli bench)
   add_subdirectory(${folder})
 endforeach()
 

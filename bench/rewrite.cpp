@@ -9,15 +9,15 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "capture/emulator_file.h"
-#include "capture/etm/encoder.h"
-#include "capture/etm/formatter.h"
+#include "capture/emulator/file.h"
+#include "etm/encoder.h"
+#include "etm/formatter.h"
 #include "tracefile/open_trace.h"
 
 namespace cstrace::bench {
 namespace {
 
-namespace etm = capture::etm;
+namespace etm = etm;
 using Buffer = std::vector<uint8_t>;
 
 // A file with all of the input's side-band first, which suits programs that never replace a mapping.

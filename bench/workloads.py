@@ -27,7 +27,7 @@ PROGRAMS = {
     'threads': ('bench/threads.c', 16),
 }
 # A change to any of these makes the cached traces stale.
-INPUTS = ('capture/etm/*.h', 'capture/qemu/*.cpp', 'capture/qemu/*.h', 'capture/emulator*', 'bench/*.c', 'bench/*.cpp',
+INPUTS = ('etm/*.h', 'capture/emulator/**/*.cpp', 'capture/emulator/**/*.h', 'bench/*.c', 'bench/*.cpp',
           'bench/workloads.py', *(source for source, _ in PROGRAMS.values()))
 
 

@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "capture/kernel_event.h"
-#include "capture/machine.h"
+#include "capture/host.h"
+#include "capture/perf/kernel_event.h"
 
 namespace cstrace::capture {
 

@@ -4,11 +4,11 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "capture/emulator.h"
-#include "capture/sampling.h"
-#include "capture/side_band.h"
-#include "capture/trace_recorder.h"
-#include "capture/workload.h"
+#include "capture/coresight/recorder.h"
+#include "capture/emulator/recorder.h"
+#include "capture/perf/side_band.h"
+#include "capture/pmu/sampling.h"
+#include "capture/process/workload.h"
 #include "tracefile/open_trace.h"
 
 namespace cstrace::capture {

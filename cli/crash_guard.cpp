@@ -6,7 +6,7 @@
 #include <string_view>
 
 #include "cli/command.h"
-#include "decode/crash.h"
+#include "decode/opencsd/crash.h"
 
 namespace cstrace::cli {
 namespace {

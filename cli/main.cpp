@@ -3,7 +3,7 @@
 
 #include <csignal>
 
-#include "cli/commands.h"
+#include "cli/commands/commands.h"
 
 namespace {
 

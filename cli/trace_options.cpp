@@ -9,7 +9,7 @@
 #include "base/text.h"
 #include "cli/crash_guard.h"
 #include "cli/messages.h"
-#include "report/profile_json.h"
+#include "report/profile/json.h"
 
 namespace cstrace::cli {
 namespace {

@@ -4,14 +4,17 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL Clang)
   add_compile_options(-Wno-deprecated-declarations)  # Clang 19 objects to libstdc++ 12's own stable_sort
 endif()
 
-# cstrace_layer(NAME [USES layer...] [LIBRARIES library...])
+# cstrace_layer(NAME [USES layer...] [LIBRARIES library...] [EXCEPT path...])
 #
-# Makes the library cstrace_NAME from the sources in the current folder. Its headers are reached through a directory
-# that holds nothing else, so that including a layer which is not in USES fails to compile.
+# Makes the library cstrace_NAME from the sources in and below the current folder, but for those under EXCEPT. Its
+# headers are reached through a directory that holds nothing else, so that including a layer which is not in USES fails
+# to compile.
 function(cstrace_layer name)
-  cmake_parse_arguments(ARG "" "" "USES;LIBRARIES" ${ARGN})
-  file(GLOB sources CONFIGURE_DEPENDS *.cpp)
-  list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
+  cmake_parse_arguments(ARG "" "" "USES;LIBRARIES;EXCEPT" ${ARGN})
+  file(GLOB_RECURSE sources RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CONFIGURE_DEPENDS *.cpp)
+  foreach(path ${ARG_EXCEPT})
+    list(FILTER sources EXCLUDE REGEX "^${path}")
+  endforeach()
   if(NOT sources)
     set(sources ${PROJECT_BINARY_DIR}/empty.cpp)
     file(CONFIGURE OUTPUT ${sources} CONTENT "")

@@ -3,10 +3,10 @@
 #include <algorithm>
 
 #include "base/text.h"
-#include "decode/ordered_walk.h"
-#include "decode/packet_listing.h"
-#include "decode/parallel_count.h"
-#include "decode/verify.h"
+#include "decode/driver/ordered_walk.h"
+#include "decode/driver/parallel_count.h"
+#include "decode/driver/verify.h"
+#include "decode/opencsd/packet_listing.h"
 
 namespace cstrace::decode {
 

@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "base/error.h"
-#include "decode/funnel.h"
-#include "decode/path.h"
+#include "decode/byte_account.h"
+#include "decode/events.h"
 #include "decode/profile.h"
 #include "disasm/code_finder.h"
 #include "tracefile/trace.h"

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <map>
 
-#include "decode/totals.h"
+#include "decode/count/totals.h"
 
 namespace cstrace::decode {
 namespace {

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "decode/path.h"
+#include "decode/events.h"
 
 namespace cstrace::decode {
 

@@ -3,8 +3,8 @@
 #include "base/mapping_names.h"
 #include "base/text.h"
 #include "decode/decoder.h"
-#include "decode/processes.h"
-#include "disasm/kallsyms.h"
+#include "decode/memory/processes.h"
+#include "disasm/kernel/kallsyms.h"
 
 namespace cstrace::decode {
 namespace {

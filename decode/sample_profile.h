@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "decode/code_library.h"
+#include "decode/memory/code_library.h"
 #include "tracefile/samples.h"
 
 namespace cstrace::decode {

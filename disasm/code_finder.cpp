@@ -9,8 +9,8 @@
 #include "base/error.h"
 #include "base/mapping_names.h"
 #include "base/text.h"
-#include "disasm/elf_image.h"
-#include "disasm/kcore.h"
+#include "disasm/elf/elf_image.h"
+#include "disasm/kernel/kcore.h"
 
 namespace cstrace::disasm {
 namespace {

@@ -3,7 +3,7 @@
 #include <map>
 
 #include "base/error.h"
-#include "disasm/elf_image.h"
+#include "disasm/elf/elf_image.h"
 
 namespace cstrace::disasm {
 namespace {

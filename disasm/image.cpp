@@ -7,7 +7,7 @@
 
 #include "base/error.h"
 #include "base/files.h"
-#include "disasm/elf_image.h"
+#include "disasm/elf/elf_image.h"
 
 namespace cstrace::disasm {
 namespace {

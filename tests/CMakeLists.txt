@@ -8,7 +8,7 @@ endif()
 
 add_custom_target(unit_tests)
 # One program of unit tests for each source folder that has any.
-foreach(layer base topology tracefile disasm decode capture report)
+foreach(layer base etm topology tracefile disasm decode capture analysis report)
   file(GLOB sources CONFIGURE_DEPENDS ${layer}/*.cpp)
   if(sources)
     add_executable(${layer}_tests ${sources})
@@ -21,7 +21,6 @@ foreach(layer base topology tracefile disasm decode capture report)
     set_tests_properties(${layer} PROPERTIES LABELS unit ENVIRONMENT RC_PARAMS=seed=1)
   endif()
 endforeach()
-target_include_directories(decode_tests PRIVATE ${PROJECT_BINARY_DIR}/include/capture)  # for the encoder
 
 find_program(PYTEST NAMES pytest-3 pytest REQUIRED)
 function(cstrace_pytest name path label)

@@ -1,1 +1,1 @@
-cstrace_layer(tracefile USES base LIBRARIES PkgConfig::zstd PkgConfig::inih PkgConfig::libarchive)
+cstrace_layer(tracefile USES etm LIBRARIES PkgConfig::zstd PkgConfig::inih PkgConfig::libarchive)

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "base/error.h"
-#include "tracefile/temporary_folder.h"
+#include "base/temporary_folder.h"
 
 namespace cstrace::tracefile {
 namespace {

@@ -3,13 +3,13 @@
 #include <filesystem>
 
 #include "base/error.h"
+#include "base/temporary_folder.h"
 #include "base/text.h"
-#include "tracefile/archive.h"
+#include "tracefile/archive/archive.h"
 #include "tracefile/input_file.h"
-#include "tracefile/perf_file.h"
-#include "tracefile/perf_reader.h"
-#include "tracefile/snapshot_reader.h"
-#include "tracefile/temporary_folder.h"
+#include "tracefile/perf/file.h"
+#include "tracefile/perf/reader.h"
+#include "tracefile/snapshot/reader.h"
 
 namespace cstrace::tracefile {
 namespace {

@@ -11,9 +11,9 @@
 #include "base/error.h"
 #include "base/mapping_names.h"
 #include "base/text.h"
-#include "tracefile/auxtrace_info.h"
-#include "tracefile/perf_format.h"
-#include "tracefile/recorder_note.h"
+#include "tracefile/perf/auxtrace_info.h"
+#include "tracefile/perf/format.h"
+#include "tracefile/perf/recorder_note.h"
 #include "tracefile/recording_file.h"
 
 namespace cstrace::tracefile {

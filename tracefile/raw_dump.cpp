@@ -1,10 +1,10 @@
 #include <array>
 
 #include "base/error.h"
+#include "base/page_releaser.h"
 #include "base/text.h"
 #include "tracefile/input_file.h"
 #include "tracefile/open_trace.h"
-#include "tracefile/page_releaser.h"
 #include "tracefile/unit_names.h"
 
 namespace cstrace::tracefile {

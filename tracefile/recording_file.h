@@ -3,8 +3,8 @@
 #include <cstdint>
 #include <string>
 
+#include "base/byte_writer.h"
 #include "base/descriptor.h"
-#include "tracefile/byte_writer.h"
 
 namespace cstrace::tracefile {
 

@@ -2,9 +2,9 @@
 
 #include <zstd.h>
 
+#include "base/byte_writer.h"
 #include "base/error.h"
 #include "base/text.h"
-#include "tracefile/byte_writer.h"
 #include "tracefile/input_limits.h"
 
 namespace cstrace::tracefile {

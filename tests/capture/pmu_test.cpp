@@ -3,7 +3,7 @@
 #include <filesystem>
 #include <fstream>
 
-#include "capture/pmu_checks.h"
+#include "capture/pmu/checks.h"
 
 namespace cstrace::capture {
 namespace {

@@ -9,12 +9,12 @@
 #include <vector>
 
 #include "base/output.h"
-#include "capture/etm/encoder.h"
 #include "decode/decoder.h"
+#include "etm/encoder.h"
 
 namespace cstrace::decode {
 
-namespace etm = capture::etm;
+namespace etm = etm;
 
 // Offsets are in instructions.
 namespace op {

@@ -1,4 +1,4 @@
-#include "decode/processes.h"
+#include "decode/memory/processes.h"
 
 #include <gtest/gtest.h>
 

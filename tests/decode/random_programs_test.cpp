@@ -5,7 +5,7 @@
 #include <random>
 
 #include "bare_trace.h"
-#include "capture/etm/formatter.h"
+#include "etm/formatter.h"
 
 namespace cstrace::decode {
 namespace {

@@ -1,4 +1,4 @@
-#include "disasm/line_table.h"
+#include "disasm/dwarf/line_table.h"
 
 #include <dwarf.h>
 #include <gtest/gtest.h>

@@ -1,5 +1,5 @@
 // The input is an archive, or a tar file that is made into one so that mutations get past both checksums.
-#include "tracefile/archive.h"
+#include "tracefile/archive/archive.h"
 
 #include <algorithm>
 #include <filesystem>

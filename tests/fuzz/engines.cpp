@@ -1,9 +1,9 @@
 // The first byte chooses the protocol, and the rest is trace that starts in `program`. Both engines must agree on it.
 #include <array>
 
+#include "base/byte_writer.h"
 #include "decode/decoder.h"
 #include "support.h"
-#include "tracefile/byte_writer.h"
 #include "tracefile/unit_names.h"
 
 namespace {

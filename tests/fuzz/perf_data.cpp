@@ -1,8 +1,8 @@
 // The input is a perf.data. Its side-band is also built into address spaces.
 #include "decode/decoder.h"
 #include "support.h"
-#include "tracefile/perf_file.h"
-#include "tracefile/perf_reader.h"
+#include "tracefile/perf/file.h"
+#include "tracefile/perf/reader.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     using namespace cstrace;

@@ -3,7 +3,7 @@
 
 #include "base/error.h"
 #include "support.h"
-#include "tracefile/snapshot_reader.h"
+#include "tracefile/snapshot/reader.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     using namespace cstrace;

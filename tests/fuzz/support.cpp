@@ -7,7 +7,7 @@
 #include <cstdlib>
 #include <set>
 
-#include "tracefile/temporary_folder.h"
+#include "base/temporary_folder.h"
 
 namespace cstrace::fuzz {
 
@@ -18,7 +18,7 @@ void require(bool condition, std::string_view what) {
 }
 
 const std::string& scratch_folder() {
-    static const tracefile::TemporaryFolder folder;
+    static const TemporaryFolder folder;
     return folder.path();
 }
 

@@ -1,8 +1,8 @@
 #include <rapidcheck.h>
 
 #include "recording.h"
-#include "tracefile/perf_format.h"
-#include "tracefile/sink_map.h"
+#include "tracefile/perf/format.h"
+#include "tracefile/perf/sink_map.h"
 
 namespace cstrace::tracefile {
 namespace {

@@ -7,9 +7,9 @@
 #include "base/error.h"
 #include "base/output.h"
 #include "recording.h"
-#include "tracefile/auxtrace_info.h"
-#include "tracefile/perf_file.h"
-#include "tracefile/perf_format.h"
+#include "tracefile/perf/auxtrace_info.h"
+#include "tracefile/perf/file.h"
+#include "tracefile/perf/format.h"
 
 namespace cstrace::tracefile {
 namespace {

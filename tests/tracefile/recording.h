@@ -6,10 +6,10 @@
 #include <string>
 #include <vector>
 
-#include "tracefile/byte_writer.h"
+#include "base/byte_writer.h"
+#include "base/temporary_folder.h"
 #include "tracefile/open_trace.h"
 #include "tracefile/perf_writer.h"
-#include "tracefile/temporary_folder.h"
 
 namespace cstrace::tracefile {
 

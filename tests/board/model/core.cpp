@@ -6,7 +6,7 @@
 namespace cstrace::board {
 namespace {
 
-using capture::etm::Exception;
+using etm::Exception;
 using Ending = Block::Ending;
 
 constexpr size_t longest_entry_code = 256;  // in blocks
@@ -71,7 +71,7 @@ void Core::enter(const Block& block) {
     const bool after_branch = !now_.tracing || now_.block_finished;
     if (now_.tracing && now_.block_finished) resolve_branch(block.start);
     if (after_branch && (now_.tracing || wanted(block.start))) {
-        const bool synchronise = now_.since_sync >= capture::etm::sync_period;
+        const bool synchronise = now_.since_sync >= etm::sync_period;
         if (synchronise) {
             etm_->encoder().async();
             etm_->encoder().trace_info();

@@ -56,7 +56,7 @@ private:
     void enter(const Block& block);
     void resolve_branch(uint64_t destination);
     void take_exception(uint64_t elr);
-    capture::etm::Exception exception_type(uint64_t vector, uint64_t elr) const;
+    etm::Exception exception_type(uint64_t vector, uint64_t elr) const;
     void emit_context(uint64_t address);
     void emit_timestamp();
 
@@ -73,7 +73,7 @@ private:
         const Block* block = nullptr;  // the last one traced
         bool block_finished = false;   // where it went is not known yet
         uint32_t traced_thread = 0;
-        size_t since_sync = capture::etm::sync_period;
+        size_t since_sync = etm::sync_period;
         uint64_t return_address = 0;
         uint8_t return_level = 0;
         // The blocks between a vector and the store of ELR wait here, since the exception packet comes first.

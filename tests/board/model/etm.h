@@ -4,8 +4,8 @@
 #include <utility>
 #include <vector>
 
-#include "capture/etm/encoder.h"
 #include "component.h"
+#include "etm/encoder.h"
 
 namespace cstrace::board {
 
@@ -18,11 +18,11 @@ public:
 
     // By exception level and include ranges. Start/stop filters are not modelled.
     bool wants(unsigned exception_level, uint64_t address) const;
-    bool wants_timestamps() const { return (config_ & capture::etm::config_timestamps) != 0; }
+    bool wants_timestamps() const { return (config_ & etm::config_timestamps) != 0; }
     // With only the IDs that are traced.
-    capture::etm::Context context(uint8_t exception_level, uint32_t contextidr_el1, uint32_t contextidr_el2) const;
+    etm::Context context(uint8_t exception_level, uint32_t contextidr_el1, uint32_t contextidr_el2) const;
 
-    capture::etm::Encoder<>& encoder() { return encoder_; }
+    etm::Encoder<>& encoder() { return encoder_; }
     // Sends on the packets that the encoder has finished, and returns their size.
     size_t drain();
 
@@ -36,7 +36,7 @@ private:
     void written(unsigned offset) override;
     void enable();
 
-    capture::etm::Encoder<> encoder_;
+    etm::Encoder<> encoder_;
     bool enabled_ = false;
     unsigned sessions_ = 0;
     uint32_t config_ = 0;

@@ -8,7 +8,7 @@
 #include <optional>
 
 #include "board.h"
-#include "capture/qemu/plugin_api.h"
+#include "capture/emulator/plugin/plugin_api.h"
 #include "disasm/branch.h"
 
 #pragma GCC visibility push(default)

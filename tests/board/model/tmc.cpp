@@ -53,7 +53,7 @@ void Tmc::enable() {
         own_memory_.resize(size);
         buffer_ = own_memory_;
     }
-    formatter_ = capture::etm::Formatter();
+    formatter_ = etm::Formatter();
     read_ = write_ = unread_ = stored_ = 0;
     wrapped_ = looked_at_ = false;
     running_ = true;
@@ -78,7 +78,7 @@ void Tmc::flush() {
 }
 
 void Tmc::store_frames() {
-    using capture::etm::frame_size;
+    using etm::frame_size;
     for (size_t at = 0; at < frames_.size() && buffer_.size() >= frame_size; at += frame_size) {
         std::memcpy(&buffer_[write_], &frames_[at], frame_size);
         stored_ += frame_size;

@@ -4,8 +4,8 @@
 #include <utility>
 #include <vector>
 
-#include "capture/etm/formatter.h"
 #include "component.h"
+#include "etm/formatter.h"
 #include "ram.h"
 
 namespace cstrace::board {
@@ -28,7 +28,7 @@ private:
 
     const Ram* system_memory_;
     std::vector<uint8_t> own_memory_;
-    capture::etm::Formatter formatter_;
+    etm::Formatter formatter_;
     std::vector<uint8_t> frames_;
 
     std::span<uint8_t> buffer_;

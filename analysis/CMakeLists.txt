@@ -1,0 +1,1 @@
+cstrace_layer(analysis USES decode)

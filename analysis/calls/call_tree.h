@@ -1,0 +1,77 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "analysis/calls/call_stack.h"
+#include "analysis/path/selection.h"
+#include "base/flat_map.h"
+
+namespace cstrace::analysis {
+
+// Every distinct call stack, with what ran in it.
+class CallTree {
+public:
+    static constexpr uint32_t none = ~uint32_t{0};
+
+    struct Node {
+        uint32_t function = 0;
+        uint32_t parent = none;
+        uint32_t first_child = none;  // the newest
+        uint32_t next_sibling = none;
+        uint64_t calls = 0;
+        uint64_t self = 0;  // instructions
+        Entry entry = Entry::call;
+    };
+
+    uint32_t root() const { return root_; }  // stands for no function
+    size_t size() const { return nodes_.size(); }
+    Node& operator[](uint32_t id) { return nodes_[id]; }
+    const Node& operator[](uint32_t id) const { return nodes_[id]; }
+
+    // Adds the node if it is new.
+    uint32_t child(uint32_t parent, uint32_t function, Entry entry) {
+        const auto& [key, id] = ids_.find(key_of(parent, function, entry));
+        return key.value != 0 ? id : add_child(parent, function, entry);
+    }
+    // In the order of their first calls.
+    std::vector<uint32_t> children(uint32_t parent) const;
+    // Makes `function` the caller of everything so far, and returns its node.
+    uint32_t add_outermost(uint32_t function);
+    // Adds the counts of `other`. `same_as`, if not empty, gives for each function the one to count it as, however
+    // it was entered.
+    void add(const CallTree& other, std::span<const uint32_t> same_as = {});
+    // The outermost calls of the chosen functions, with everything below them.
+    CallTree rooted_at(const std::vector<bool>& chosen) const;
+    // For each node, the instructions in it and below it.
+    std::vector<uint64_t> inclusive() const;
+
+private:
+    static WordKey key_of(uint32_t parent, uint32_t function, Entry entry) {
+        return {uint64_t{parent} << 32 | function << 3 | (static_cast<uint32_t>(entry) + 1)};
+    }
+    uint32_t add_child(uint32_t parent, uint32_t function, Entry entry);
+    void add_below(const CallTree& other, uint32_t from, uint32_t to, std::span<const uint32_t> same_as);
+
+    std::vector<Node> nodes_ = std::vector<Node>(1);
+    FlatMap<WordKey, uint32_t> ids_;
+    uint32_t root_ = 0;
+};
+
+struct StrandCalls {
+    std::string name;
+    std::string comm;
+    CallTree tree;
+};
+
+// The tree of each strand, in order of creation. Only selected instructions count, but their stacks are whole.
+// Selected functions become the roots.
+std::vector<StrandCalls> build_call_trees(const tracefile::Trace& trace, const Walk& walk, Selection selection,
+                                          FunctionTable& functions);
+
+// What to tell the user if any stack was deeper than the limit; otherwise empty.
+std::string depth_warning(const std::vector<StrandCalls>& strands);
+
+}  // namespace cstrace::analysis

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "base/flat_map.h"
+#include "decode/events.h"
+
+namespace cstrace::analysis {
+
+// Calls deeper than this are counted together, as FunctionTable::too_deep.
+constexpr size_t max_call_depth = 1024;
+
+// What a function's name tells of its effect on the stack.
+enum class Role : uint8_t {
+    plain,
+    unnamed,   // no symbol covers it
+    start,     // where a program starts
+    stub,      // in the PLT
+    resolver,  // binds a stub on its first use
+    cold,      // the rarely run part of another function
+    set_jump,  // marks its caller as a place to jump back to
+    resume,    // carries on unwinding, past its caller
+};
+
+struct Function {
+    std::string name;  // demangled
+    std::string binary;
+    std::string build_id;
+    uint64_t address = 0;
+    Role role = Role::plain;
+};
+
+// An address, as the call stack sees it.
+struct CodePlace {
+    uint64_t runtime_address = 0;
+    uint32_t region = 0;    // the function it lies in. All of a binary's code with no symbol is one region.
+    uint32_t function = 0;  // what a call to here is called: the region, or "libc.so.6+0x27780"
+    Role role = Role::plain;
+    bool is_entry = false;
+
+    bool may_be_entry() const { return is_entry || role == Role::unnamed; }
+};
+
+// Numbers the functions of any number of traces. It keeps no pointers into them.
+class FunctionTable {
+public:
+    static constexpr uint32_t too_deep = 0;
+
+    FunctionTable();
+
+    // The location's binary must have an image.
+    CodePlace place_of(const decode::Location& location);
+    const Function& operator[](uint32_t id) const { return functions_[id]; }
+    size_t size() const { return functions_.size(); }
+
+    // For each function, whether any of `typed` names it. Throws if one of them names none.
+    std::vector<bool> find(const std::vector<std::string>& typed) const;
+
+private:
+    std::vector<Function> functions_;
+    // By build ID or else path, then by address.
+    std::map<std::string, FlatMap<WordKey, uint32_t>> ids_;
+};
+
+}  // namespace cstrace::analysis

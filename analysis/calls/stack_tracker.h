@@ -1,0 +1,63 @@
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "analysis/calls/call_stack.h"
+#include "analysis/path/block_cache.h"
+#include "analysis/path/selection.h"
+#include "analysis/path/thread_key.h"
+
+namespace cstrace::analysis {
+
+// Keeps a call stack for each strand of one walk.
+class StackTracker : public NarrowedSink {
+public:
+    // Asked once for each strand.
+    using MakeListener = std::function<StackListener&(const decode::Context&)>;
+
+    StackTracker(FunctionTable& functions, MakeListener make_listener)
+        : functions_(functions), make_listener_(std::move(make_listener)) {}
+
+    void on_context(const decode::Context& context) override;
+    void on_run(const decode::Block& block, bool taken) override;
+    void on_runs(std::span<const decode::Run> runs) override;
+    void on_target(const decode::Block& from, const decode::Location& to) override;
+    void on_exception(const decode::Exception& exception) override;
+    void on_restart() override;
+    void on_timestamp(uint64_t ticks) override;
+    void on_gap(const decode::Gap& gap) override;
+    void on_shown(bool shown) override { shown_ = shown; }
+
+    // Leaves the frames that are still open at the end of the walk.
+    void finish();
+
+protected:
+    const CallStack& current() const { return strand_->stack; }
+    bool shown() const { return shown_; }
+
+private:
+    struct Strand {
+        CallStack stack;
+        bool shown = true;
+    };
+    // The part of a block that lies in one function. Hand-written code can fall through into the next.
+    struct Stretch {
+        CodePlace place;
+        uint32_t instructions = 0;
+        uint32_t next = 0;  // index into `later_stretches_`, plus 1
+    };
+
+    Stretch stretch_of(const decode::Location& start, uint32_t instructions, disasm::Isa isa);
+
+    FunctionTable& functions_;
+    MakeListener make_listener_;
+    Strands<Strand> strands_;
+    Strand* strand_ = nullptr;
+    bool shown_ = true;
+    std::optional<decode::Gap> early_gap_;  // one that came before any context
+    BlockCache<Stretch> stretches_;
+    std::vector<Stretch> later_stretches_;
+};
+
+}  // namespace cstrace::analysis

@@ -1,0 +1,47 @@
+// The path in a form that two runs can share: the same whatever the load addresses, and wherever interrupts came.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+
+#include "analysis/path/selection.h"
+#include "analysis/path/thread_key.h"
+
+namespace cstrace::analysis {
+
+// Consecutive instructions, from where a branch led up to the next one.
+struct Step {
+    enum class End : uint8_t {
+        not_taken,
+        taken,
+        diverted,  // with no branch, as by a signal
+        finished,  // the strand's trace ends
+    };
+
+    uint64_t first_key = 0;  // equal for the same instruction of the same build
+    uint64_t last_key = 0;
+    End end = End::finished;
+    uint64_t number = 0;  // of its last instruction
+    decode::Location first;
+    decode::Location last;
+
+    bool matches(const Step& other) const {
+        return first_key == other.first_key && last_key == other.last_key && end == other.end;
+    }
+};
+
+// Takes the steps of one strand.
+class StepSink {
+public:
+    virtual ~StepSink() = default;
+    virtual void on_step(const Step& step) = 0;
+    // Comes before the step that it concerns.
+    virtual void on_gap(const decode::Gap& /*gap*/) {}
+};
+
+// Leaves out the handlers of interrupts and faults, and binaries that `binary` refuses. `sink_for` is asked once for
+// each strand.
+void walk_steps(const Walk& walk, const BinaryFilter& binary,
+                const std::function<StepSink&(const decode::Context&)>& sink_for);
+
+}  // namespace cstrace::analysis

@@ -1,0 +1,70 @@
+#include "analysis/input/archive_contents.h"
+
+#include <filesystem>
+
+#include "base/error.h"
+#include "base/mapping_names.h"
+#include "base/text.h"
+
+namespace cstrace::analysis {
+namespace {
+
+std::string name_by_build_id(const std::string& id, std::string_view suffix) {
+    return fmt::format(".build-id/{}/{}{}", id.substr(0, 2), id.substr(2), suffix);
+}
+
+std::string name_by_path(const decode::Binary& binary) {
+    constexpr std::string_view deleted = " (deleted)";
+    if (binary.path == kernel_mapping_name) return "vmlinux";
+    std::string_view path = binary.path;
+    if (path.ends_with(deleted)) path.remove_suffix(deleted.size());
+    if (path.starts_with('[') && path != "[vdso]") return fmt::format("{}.ko", path.substr(1, path.find(']') - 1));
+    const std::string relative = std::filesystem::path(path).relative_path();
+    return tracefile::is_confined_name(relative) ? relative : std::string(file_name(path));
+}
+
+std::string build_id_of_file(const std::string& path) {
+    try {
+        return disasm::Image::open_elf(path)->build_id();
+    } catch (const Error&) {
+        return {};  // a dwz common file need not be for any machine
+    }
+}
+
+void add_debug_files(const disasm::Image& image, const std::string& binary_name, tracefile::ArchivedCode& code) {
+    for (const std::string& path : image.debug_files()) {
+        const std::string id = build_id_of_file(path);
+        if (id.size() >= 4) {
+            code.emplace(name_by_build_id(id, ".debug"), path);
+        } else if (image.build_id().empty()) {
+            code.emplace(std::filesystem::path(binary_name).replace_filename(".debug") / file_name(path), path);
+        } else {
+            code.emplace(file_name(path), path);
+        }
+    }
+}
+
+}  // namespace
+
+tracefile::ArchivedCode choose_archived_code(const tracefile::Trace& trace,
+                                             std::span<const decode::Binary* const> binaries,
+                                             const disasm::SearchPaths& paths) {
+    tracefile::ArchivedCode code;
+    // A binary's own image may be the kernel's saved text, which is packed with the trace. This finds the file.
+    disasm::CodeFinder finder(paths);
+    for (const decode::Binary* binary : binaries) {
+        const auto image = finder.find(binary->path, binary->build_id).image;
+        if (!image || trace.embedded_code.contains(image->file())) continue;
+        const auto embedded = paths.embedded.find(image->file());
+        const tracefile::ArchivedCode::mapped_type content =
+            embedded == paths.embedded.end() ? tracefile::ArchivedCode::mapped_type(image->file()) : embedded->second;
+        std::string name = name_by_path(*binary);
+        // Two builds can have run under one path.
+        if (code.contains(name) && image->build_id().size() >= 4) name = name_by_build_id(image->build_id(), "/elf");
+        code.emplace(name, content);
+        add_debug_files(*image, name, code);
+    }
+    return code;
+}
+
+}  // namespace cstrace::analysis

@@ -1,0 +1,123 @@
+#include "analysis/names.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/text.h"
+
+namespace cstrace::analysis {
+namespace {
+
+// The length of the start of `text` that holds brackets which open and close nothing.
+size_t false_brackets(std::string_view text) {
+    constexpr std::string_view anonymous = "(anonymous namespace)", keyword = "operator";
+    if (text.starts_with(anonymous)) return anonymous.size();
+    if (!text.starts_with(keyword)) return 0;
+    if (text.substr(keyword.size()).starts_with("()")) return keyword.size() + 2;
+    return std::min(text.find_first_not_of("<>=-", keyword.size()), text.size());
+}
+
+// Replaces what lies in <> and () by "...", or else drops it with its brackets.
+std::string without_arguments(std::string_view name, bool keep_brackets) {
+    std::string rest;
+    int depth = 0;
+    for (size_t i = 0; i < name.size(); ++i) {
+        if (const size_t length = false_brackets(name.substr(i)); length != 0) {
+            if (depth == 0) rest += name.substr(i, length);
+            i += length - 1;
+        } else if (name[i] == '<' || name[i] == '(') {
+            if (depth++ != 0 || !keep_brackets) continue;
+            rest += name[i];
+            if (!name.substr(i).starts_with("()")) rest += "...";
+        } else if (depth > 0 && (name[i] == '>' || name[i] == ')')) {
+            if (--depth == 0 && keep_brackets) rest += name[i];
+        } else if (depth == 0) {
+            rest += name[i];
+        }
+    }
+    return rest;
+}
+
+// "ns::Class::method"
+std::string bare_name(std::string_view demangled) {
+    std::string name = without_arguments(without_clone_suffix(demangled), false);
+    for (const std::string_view qualifier : {" &&", " &", " volatile", " const"}) {
+        if (name.ends_with(qualifier)) name.resize(name.size() - qualifier.size());
+    }
+    if (const size_t tag = name.find("[abi:"); tag != std::string::npos) name.resize(tag);
+    // A function template's name starts with its return type.
+    const size_t space = name.rfind(' ', std::min(name.find("operator"), name.find('(')));
+    return space == std::string::npos ? name : name.substr(space + 1);
+}
+
+}  // namespace
+
+std::string_view without_clone_suffix(std::string_view name) {
+    if (const size_t clone = name.find(" [clone "); clone != std::string_view::npos) return name.substr(0, clone);
+    return name.find('(') == std::string_view::npos ? name.substr(0, name.find('.')) : name;
+}
+
+std::string brief_name(std::string_view demangled) {
+    constexpr size_t comfortable = 48;
+    return printable(demangled.size() <= comfortable ? demangled : without_arguments(demangled, true));
+}
+
+std::string symbol_and_offset(const disasm::Image& image, uint64_t address) {
+    const disasm::Symbol* symbol = image.symbol_at(address);
+    if (symbol == nullptr) return "";
+    const std::string name = brief_name(disasm::demangle(symbol->name));
+    return address == symbol->address ? name : fmt::format("{}+{:#x}", name, address - symbol->address);
+}
+
+std::string place_name(std::string_view path, const disasm::Image* image, uint64_t address) {
+    if (image == nullptr) return fmt::format("{:#x} in {}", address, printable(file_name(path)));
+    const std::string name = symbol_and_offset(*image, address);
+    return name.empty() ? fmt::format("{}+{:#x}", printable(file_name(path)), address) : name;
+}
+
+std::string place_name(const decode::Location& location) {
+    if (location.binary == nullptr) return fmt::format("{:#x}", location.runtime_address());
+    return place_name(location.binary->path, location.binary->image.get(), location.address);
+}
+
+std::string line_name(const disasm::Image* image, uint64_t address) {
+    const std::optional<disasm::SourceLine> line = image != nullptr ? image->line_at(address) : std::nullopt;
+    return line ? fmt::format("{}:{}", printable(file_name(line->file)), line->line) : "";
+}
+
+std::string source_name(const tracefile::Source& source) {
+    if (source.cpu) return fmt::format("CPU {}", *source.cpu);
+    return fmt::format("trace ID {:#x}{}{}", source.trace_id, source.buffer.empty() ? "" : " in ",
+                       printable(source.buffer));
+}
+
+std::string strand_name(const tracefile::Trace& trace, const decode::Context& context) {
+    const decode::Thread& thread = *context.thread;
+    if (thread.tid < 0) return source_name(trace.sources[context.source]);
+    std::string name = fmt::format("thread {}", thread.tid);
+    if (!thread.comm.empty()) name += fmt::format(" ({})", printable(thread.comm));
+    return thread.tid == 0 ? name + " of " + source_name(trace.sources[context.source]) : name;
+}
+
+std::string gap_name(const decode::Gap& gap) {
+    return fmt::format("{}{}{}", tracefile::name_of(gap.cause), gap.detail.empty() ? "" : ": ", printable(gap.detail));
+}
+
+bool names_function(std::string_view typed, std::string_view demangled) {
+    if (typed == demangled || typed == without_clone_suffix(demangled)) return true;
+    if (typed.starts_with("_Z") && disasm::demangle(typed) == demangled) return true;
+    return typed == bare_name(demangled) || typed == brief_name(demangled);
+}
+
+void fail_no_function(std::string_view typed, const std::vector<std::string>& demangled_names) {
+    std::vector<std::string> names;
+    std::ranges::transform(demangled_names, std::back_inserter(names), bare_name);
+    const std::string qualified_ending = fmt::format("::{}", typed);
+    const auto qualified = std::ranges::find_if(names, [&](auto& name) { return name.ends_with(qualified_ending); });
+    const std::string hint =
+        qualified != names.end() ? fmt::format("; did you mean {}?", *qualified) : suggestion(typed, names);
+    fail("no function called {} ran in this trace{}", typed,
+         hint.empty() ? "; `cstrace profile --top 0` lists those that did" : hint);
+}
+
+}  // namespace cstrace::analysis

@@ -1,0 +1,218 @@
+#include "analysis/path/selection.h"
+
+#include <algorithm>
+#include <deque>
+#include <set>
+
+#include "analysis/names.h"
+#include "analysis/path/block_cache.h"
+#include "base/error.h"
+#include "base/text.h"
+
+namespace cstrace::analysis {
+namespace {
+
+uint32_t size_of_first(const decode::Block& block, uint64_t instructions) {
+    if (block.isa != disasm::Isa::t32) return 4 * instructions;
+    const Bytes code = block.start.binary->image->code_at(block.start.address);
+    uint32_t size = 0;
+    for (; instructions > 0 && size + 2 <= code.size(); --instructions) {
+        size += disasm::t32_size(load<uint16_t>(&code[size]));
+    }
+    return size;
+}
+
+// The instructions of `block` from index `begin` up to `end`.
+decode::Block part_of(const decode::Block& block, uint64_t begin, uint64_t end) {
+    decode::Block part = block;
+    part.id = partial_block;
+    part.start.address += size_of_first(block, begin);
+    part.size = size_of_first(block, end) - size_of_first(block, begin);
+    part.instructions = end - begin;
+    if (end < block.instructions) {
+        part.last = {};
+        part.last_size = size_of_first(block, end) - size_of_first(block, end - 1);
+    }
+    return part;
+}
+
+std::set<int32_t> known_tids(const tracefile::Trace& trace) {
+    std::set<int32_t> tids;
+    for (const tracefile::SideBand& record : trace.side_band) {
+        if (const auto* seen = std::get_if<tracefile::ThreadSeen>(&record)) tids.insert(seen->tid);
+        if (const auto* fork = std::get_if<tracefile::Fork>(&record)) tids.insert(fork->tid);
+    }
+    return tids;
+}
+
+class Unheard final : public NarrowedSink {
+    void on_shown(bool /*shown*/) override {}
+};
+
+class Narrower final : public decode::PathSink {
+public:
+    struct Progress {
+        uint64_t executed = 0;
+        uint64_t passed = 0;   // every field but `last`
+        uint64_t to_skip = 0;  // of those that pass
+        bool shown = false;
+    };
+
+    Narrower(const tracefile::Trace& trace, const Selection& selection, NarrowedSink& sink, Strands<Progress> strands)
+        : trace_(trace),
+          selection_(selection),
+          range_(selection.range.value_or(InstructionRange{})),
+          sink_(sink),
+          strands_(std::move(strands)),
+          one_strand_(selection.strand || selection.tid.value_or(0) > 0 || known_tids(trace).size() == 1) {
+        show(!selection.tid && !selection.cpu && starts_shown());
+    }
+
+    void on_context(const decode::Context& context) override {
+        const std::optional<int> cpu = trace_.sources[context.source].cpu;
+        context_passes_ = (!selection_.strand || *selection_.strand == strand_of(context)) &&
+                          (!selection_.tid || std::cmp_equal(*selection_.tid, context.thread->tid)) &&
+                          (!selection_.cpu || (cpu && std::cmp_equal(*selection_.cpu, *cpu)));
+        strand_ = &strands_[strand_of(context)];
+        seen_.emplace(strand_of(context), strand_name(trace_, context));
+        if (cpu) cpus_.insert(fmt::format("CPU {}", *cpu));
+        sink_.on_context(context);
+        show(context_passes_ && (strand_->shown || starts_shown()));
+    }
+
+    void on_run(const decode::Block& block, bool taken) override {
+        const uint64_t before = std::exchange(strand_->executed, strand_->executed + block.instructions);
+        uint64_t begin = 0, end = 0;
+        if (context_passes_ && passes_.get(block, [&] { return code_passes(block.start); })) {
+            begin = std::clamp(range_.first - 1, before, strand_->executed) - before;
+            end = std::clamp(range_.last, before, strand_->executed) - before;
+            strand_->passed += end - begin;
+            const uint64_t skipped = std::min(strand_->to_skip, end - begin);
+            strand_->to_skip -= skipped;
+            begin += skipped;
+        }
+        if (begin == end || end - begin == block.instructions) {
+            send(block, taken, begin != end);
+        } else {
+            if (begin > 0) send(parts_.emplace_back(part_of(block, 0, begin)), false, false);
+            send(parts_.emplace_back(part_of(block, begin, end)), taken && end == block.instructions, true);
+            if (end < block.instructions) {
+                send(parts_.emplace_back(part_of(block, end, block.instructions)), taken, false);
+            }
+        }
+        if (one_strand_ && context_passes_ && strand_->executed > range_.last) finished_ = true;
+    }
+
+    void on_target(const decode::Block& from, const decode::Location& to) override { sink_.on_target(from, to); }
+    void on_exception(const decode::Exception& exception) override { sink_.on_exception(exception); }
+    void on_restart() override { sink_.on_restart(); }
+    void on_timestamp(uint64_t ticks) override { sink_.on_timestamp(ticks); }
+    void on_cycles(uint32_t elapsed, const decode::Block* last_run) override { sink_.on_cycles(elapsed, last_run); }
+    void on_gap(const decode::Gap& gap) override { sink_.on_gap(gap); }
+    bool wants_more() const override { return !finished_ && sink_.wants_more(); }
+
+    const Strands<Progress>& strands() const { return strands_; }
+
+    void check_something_passed() const {
+        if (std::ranges::any_of(strands_, [](const auto& strand) { return strand.second.passed > 0; })) {
+            if (!finished_) check_functions_ran();
+            return;
+        }
+        if (!finished_ && !functions_seen_.empty()) check_functions_ran();
+        std::vector<std::string> contents;
+        for (const auto& [key, name] : seen_) {
+            contents.push_back(fmt::format("{}: {}", name, counted(strands_.at(key).executed, "instruction")));
+        }
+        if (selection_.cpu) contents.insert(contents.end(), cpus_.begin(), cpus_.end());
+        if (selection_.binary) contents.insert(contents.end(), binaries_seen_.begin(), binaries_seen_.end());
+        fail("the options select none of the instructions. The trace holds:\n{}", join(contents, "\n"));
+    }
+
+private:
+    bool starts_shown() const {
+        return selection_.functions.empty() && !selection_.binary && !selection_.range && !selection_.last;
+    }
+
+    bool code_passes(const decode::Location& start) {
+        if (selection_.binary) {
+            binaries_seen_.insert(start.binary->path);
+            if (!selection_.binary(start.binary->path)) return false;
+        }
+        if (selection_.functions.empty()) return true;
+        const disasm::Symbol* symbol = start.binary->image->symbol_at(start.address);
+        if (symbol == nullptr) return false;
+        const std::string& name = *functions_seen_.insert(disasm::demangle(symbol->name)).first;
+        return std::ranges::any_of(selection_.functions, [&](auto& typed) { return names_function(typed, name); });
+    }
+
+    void check_functions_ran() const {
+        for (const std::string& typed : selection_.functions) {
+            if (std::ranges::none_of(functions_seen_, [&](auto& name) { return names_function(typed, name); })) {
+                fail_no_function(typed, {functions_seen_.begin(), functions_seen_.end()});
+            }
+        }
+    }
+
+    void show(bool shown) {
+        if (std::exchange(shown_, shown) != shown) sink_.on_shown(shown);
+    }
+
+    void send(const decode::Block& block, bool taken, bool shown) {
+        strand_->shown = shown;
+        show(shown);
+        sink_.on_run(block, taken);
+    }
+
+    const tracefile::Trace& trace_;
+    const Selection& selection_;
+    InstructionRange range_;
+    NarrowedSink& sink_;
+    Strands<Progress> strands_;
+    bool one_strand_;  // so the walk can stop at the end of the range
+    Progress* strand_ = nullptr;
+    bool context_passes_ = false;
+    bool shown_ = true;
+    bool finished_ = false;
+    BlockCache<bool> passes_;
+    std::deque<decode::Block> parts_;  // sinks may keep pointers to blocks
+
+    Strands<std::string> seen_;
+    std::set<std::string> cpus_, binaries_seen_, functions_seen_;
+};
+
+}  // namespace
+
+InstructionRange parse_instruction_range(std::string_view text) {
+    std::string digits(text);
+    std::erase(digits, ',');  // as the reports print numbers
+    const size_t dots = digits.find("..");
+    const std::string from = digits.substr(0, dots);
+    const std::string to = dots == std::string::npos ? from : digits.substr(dots + 2);
+    const InstructionRange all;
+    const std::optional<uint64_t> first = from.empty() ? all.first : parse_number(from);
+    const std::optional<uint64_t> last = to.empty() ? all.last : parse_number(to);
+    if (!first || !last || *first == 0 || *last < *first) {
+        fail("{} is no range of instructions; write FIRST..LAST, counting from 1, as in 1000..1200", text);
+    }
+    return {*first, *last};
+}
+
+void walk_narrowed(const tracefile::Trace& trace, const Walk& walk, const Selection& selection, NarrowedSink& sink) {
+    if (selection.takes_all()) return walk(sink);
+
+    Strands<Narrower::Progress> start;
+    if (selection.last) {
+        Unheard nobody;
+        Narrower counter(trace, selection, nobody, {});
+        walk(counter);
+        counter.check_something_passed();
+        for (const auto& [key, total] : counter.strands()) {
+            start[key].to_skip = total.passed - std::min(total.passed, *selection.last);
+        }
+    }
+    Narrower narrower(trace, selection, sink, std::move(start));
+    walk(narrower);
+    narrower.check_something_passed();
+}
+
+}  // namespace cstrace::analysis

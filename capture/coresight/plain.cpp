@@ -1,0 +1,71 @@
+// Recording that never holds the workload up. A sink is copied out only when its last user leaves the CPU, so one
+// that stays in use is emptied now and then: otherwise a long run would leave a single sinkful.
+#include <algorithm>
+
+#include "capture/coresight/loops.h"
+
+namespace cstrace::capture {
+namespace {
+
+class PlainLoop {
+public:
+    explicit PlainLoop(TraceRun& run) : run_(run), collector_(run.events, run.setup.plan, run.writer, run.workload) {}
+
+    void record() {
+        run_.control.watch(run_.events.fds());
+        run_.begin();
+        last_delivery_.assign(collector_.sinks().size(), RunControl::Clock::now());
+        while (run_.control.wait(interval)) {
+            collector_.drain();
+            for (size_t i = 0; i < last_delivery_.size(); ++i) relieve(collector_.sinks()[i], last_delivery_[i]);
+            if (collector_.saw_truncation()) run_.events.enable(0);
+        }
+        run_.events.disable(0);
+        collector_.drain();
+        run_.end.build_ids = collector_.build_ids().list();
+        run_.never_started = collector_.never_started();
+    }
+
+private:
+    static constexpr std::chrono::milliseconds interval{100};
+
+    void relieve(TraceCollector::Sink& sink, RunControl::Clock::time_point& last_delivery) {
+        const topology::Device& device = run_.machine.topology.devices[sink.device];
+        const auto now = RunControl::Clock::now();
+        std::vector<int> users = sink.cpus;
+        if (!run_.setup.needs.cpu_wide) std::erase_if(users, [&](int cpu) { return collector_.running_on(cpu) == 0; });
+        if (std::exchange(sink.delivered, 0) != 0 || users.empty()) last_delivery = now;
+        // A shared sink cannot be emptied without a gap, so there is less haste until trace is being lost anyway.
+        const auto patience = users.size() == 1 || sink.wrapped ? interval : 10 * interval;
+        if (device.kind == topology::Kind::trbe || now - last_delivery < patience) return;
+
+        if (users.size() == 1) {
+            collector_.busy_cpus(sink);
+            collector_.flush(users.front());
+            if (collector_.busy_cpus(sink) > 1) {
+                run_.end.losses.push_back({tracefile::GapCause::driver_race, device.name,
+                                           "A CPU started while another was copying the sink out."});
+            }
+            collector_.drain();
+        } else {
+            collector_.stop(sink);
+            collector_.drain();
+            collector_.start(sink);
+            run_.end.losses.push_back({tracefile::GapCause::not_recorded, device.name,
+                                       "Tracing was off while the recorder emptied a sink that CPUs share; --lossless "
+                                       "pauses a workload meanwhile."});
+        }
+        sink.delivered = 0;
+        last_delivery = now;
+    }
+
+    TraceRun& run_;
+    TraceCollector collector_;
+    std::vector<RunControl::Clock::time_point> last_delivery_;  // by sink
+};
+
+}  // namespace
+
+void record_plainly(TraceRun& run) { PlainLoop(run).record(); }
+
+}  // namespace cstrace::capture

@@ -1,0 +1,215 @@
+#include "capture/coresight/recorder.h"
+
+#include "base/text.h"
+#include "capture/coresight/loops.h"
+#include "capture/coresight/preflight.h"
+#include "capture/perf/side_band.h"
+#include "capture/process/scheduling.h"
+
+namespace cstrace::capture {
+namespace {
+
+constexpr int first_cpu_without_fixed_id = 48;
+
+Machine machine_with_trace_units(const std::string& sysfs) {
+    Machine machine = read_machine(sysfs);
+    if (const std::optional<Check> absent = check_for_trace_units(machine)) {
+        fail("{}\nFor a profile with no trace, `cstrace record -e cycles` samples instead.", absent->message());
+    }
+    return machine;
+}
+
+topology::IdScheme likely_ids(const Machine& machine) {
+    return likely_id_scheme(machine.topology.pmu.value_or(topology::Pmu()));
+}
+
+// The conversion from trace timestamps to the time of records, if the kernel offers one.
+std::optional<tracefile::Clock> clock_in(const perf_event_mmap_page& page) {
+    if (!page.cap_user_time_zero) return std::nullopt;
+    tracefile::Clock clock{page.time_shift, page.time_mult, page.time_zero};
+    if (page.cap_user_time_short) std::tie(clock.cycles, clock.mask) = std::pair(page.time_cycles, page.time_mask);
+    return clock;
+}
+
+// The members are in the order in which they must be made, and undone in reverse.
+class TraceRecorder {
+public:
+    explicit TraceRecorder(const RecordRequest& request)
+        : request_(request), machine_(machine_with_trace_units(request.sysfs)) {}
+
+    RecordResult record() {
+        try {
+            prepare();
+            return run();
+        } catch (const Refusal& refusal) {
+            events_.reset();
+            throw Error(explain_trace_refusal(refusal, setup_, machine_));
+        }
+    }
+
+private:
+    void prepare() {
+        setup_.needs = {.kernel = request_.kernel, .cpu_wide = request_.traces_everything(), .pid = request_.pid};
+        if (const Check check = check_permission(machine_, setup_.needs); check.verdict != Verdict::ok) {
+            throw Error(check.message());
+        }
+        if (!request_.command.empty()) workload_.emplace(request_.command);
+        if (request_.kernel) kernel_.emplace();
+        if (machine_.topology.links == topology::LinkEvidence::none) probe_paths(machine_);
+
+        const KernelText* kernel = kernel_ ? &*kernel_ : nullptr;
+        setup_ = make_trace_setup(request_, machine_, topology::IdScheme::per_sink, kernel);
+        if (*setup_.trace.cpus.rbegin() >= first_cpu_without_fixed_id) {
+            setup_ = make_trace_setup(request_, machine_, probe_id_scheme(setup_), kernel);
+        }
+        check_tracing_starts(setup_, machine_);
+
+        if (request_.traces_everything()) return;
+        target_ = workload_ && !request_.pid ? Target{Target::Kind::command, workload_->pid()}
+                                             : Target{Target::Kind::process, request_.pid.value_or(0)};
+        if (!setup_.plan.left_out.empty())
+            confinement_.emplace(target_.pid, setup_.trace.cpus, request_.pid.has_value());
+        if (request_.lossless)
+            pause_ = setup_.freezer ? make_freezer(target_.pid, request_.kernel && setup_.needs.cpu_wide)
+                                    : make_signal_pause();
+    }
+
+    // A workload can set its own affinity, and the kernel says nothing when it runs where we do not trace.
+    std::unique_ptr<EventSet> count_time_elsewhere() const {
+        EventSpec clock{.name = "task-clock"};
+        clock.attr.type = PERF_TYPE_SOFTWARE;
+        clock.attr.config = PERF_COUNT_SW_TASK_CLOCK;
+        clock.attr.exclude_kernel = clock.attr.exclude_hv = 1;
+        if (!confinement_) return nullptr;
+        for (const auto& [reason, cpus] : setup_.plan.left_out) clock.cpus.insert(cpus.begin(), cpus.end());
+        return std::make_unique<EventSet>(std::vector{clock}, target_, 0);
+    }
+
+    tracefile::RecordingStart describe_recording(const EventSet& events) const {
+        tracefile::RecordingStart start{.events = describe_events(events), .units = setup_.units};
+        start.cpu_wide = setup_.needs.cpu_wide;
+        start.snapshot = request_.snapshot;
+        start.lossless = request_.lossless;
+        start.filtered = !request_.filters.empty();
+        start.kernel_el = machine_.topology.pmu.value_or(topology::Pmu()).kernel_el();
+        if (setup_.needs.cpu_wide && target_.pid > 0) start.workload_pids = {target_.pid};
+        start.embedded_code = own_vdso();
+        start.command_line = request_.command_line;
+        if (start.filtered) start.facts.emplace_back("filter", join(request_.filters, ", "));
+        start.directory = request_.kernel;
+        return start;
+    }
+
+    void describe_what_exists(EventSet& events, tracefile::PerfWriter& writer) {
+        if (const auto clock = clock_in(events.cpus().begin()->second.ring.page())) writer.write_clock(*clock);
+        if (kernel_) {
+            kernel_->save(writer.kcore_directory());
+            for (const tracefile::Mapping& mapping : kernel_->mappings()) writer.write(mapping);
+        }
+        if (setup_.needs.cpu_wide) {
+            describe_all_processes(writer);
+        } else if (request_.pid) {
+            describe_process(*request_.pid, writer);
+        }
+    }
+
+    RecordResult run() {
+        const std::unique_ptr<EventSet> elsewhere = count_time_elsewhere();
+        EventSet& events = events_.emplace(std::vector{setup_.trace, setup_.side_band},
+                                           setup_.needs.cpu_wide ? Target() : target_, setup_.ring_size);
+        tracefile::PerfWriter writer(request_.output, describe_recording(events));
+        describe_what_exists(events, writer);
+        for (const std::string& note : setup_.notes) request_.announce(note);
+
+        // Stopped just after its exec, a command runs none of our code under CPU-wide events, and cannot fill a sink
+        // while we get ready.
+        Workload* workload = workload_ ? &*workload_ : nullptr;
+        RunControl control(workload, request_.pid, request_.seconds);
+        const bool stopped =
+            workload != nullptr && (setup_.needs.cpu_wide || request_.lossless) && workload->start_stopped();
+        if (stopped || workload == nullptr) writer.start();
+        const auto begin = [&] {
+            if (!events.specs().front().attr.enable_on_exec) events.enable(0);
+            if (request_.pid && !request_.lossless) {  // again, for a thread that was starting just then
+                ::usleep(1000);
+                events.enable(0);
+            }
+            if (stopped) workload->resume();
+            if (stopped || workload == nullptr) return;
+            workload->start();
+            writer.start();
+        };
+        TraceRun run{machine_, setup_, events, writer, control, target_.pid, begin, request_.announce};
+        if (pause_) {
+            record_losslessly(run, *pause_, request_.timestamps || request_.cycles);
+        } else if (request_.snapshot) {
+            record_snapshots(run);
+        } else {
+            record_plainly(run);
+        }
+
+        RecordResult result;
+        explain_losses(run, elsewhere.get(), result.notes);
+        if (writer.trace_bytes() == 0) result.notes.push_back("the recording is empty. " + run.end.why_empty);
+        finish_with_code_hashes(writer, run.end);
+        result.status = control.finish();
+        return result;
+    }
+
+    void explain_losses(TraceRun& run, const EventSet* elsewhere, std::vector<std::string>& notes) const {
+        topology::CpuSet strayed;
+        for (const KernelEvent* counter :
+             elsewhere != nullptr ? elsewhere->events(0) : std::vector<const KernelEvent*>()) {
+            if (counter->read()[0] != 0) strayed.insert(counter->cpu());
+        }
+        run.end.why_empty = !request_.filters.empty()
+                                ? "None of the code that --filter names ran."
+                                : "The workload ran no code while it was traced, or it is set-user-ID.";
+        if (!strayed.empty()) {
+            notes.push_back(fmt::format("the workload moved itself to {}, which this recording does not trace",
+                                        topology::cpus_text(strayed)));
+            run.end.why_empty = "The workload moved itself to CPUs that were not traced.";
+            run.end.losses.push_back(
+                {tracefile::GapCause::not_recorded, topology::cpus_text(strayed), run.end.why_empty});
+        }
+        if (!run.never_started.empty()) {
+            notes.push_back(explain_failed_start(run.never_started, machine_, other_tracers()));
+            run.end.why_empty = "Tracing did not start: something else held the sink or the trace unit.";
+        }
+    }
+
+    const RecordRequest& request_;
+    Machine machine_;
+    TraceSetup setup_;
+    Target target_;
+    std::optional<KernelText> kernel_;
+    std::optional<Workload> workload_;
+    std::optional<Confinement> confinement_;
+    std::unique_ptr<Pause> pause_;
+    std::optional<EventSet> events_;
+};
+
+}  // namespace
+
+RecordResult record_trace(const RecordRequest& request) {
+    RecordRequest own = request;
+    if (request.pid) own.pid = process_of(*request.pid);
+    return TraceRecorder(own).record();
+}
+
+std::string describe_trace_plan(const RecordRequest& request) {
+    const Machine machine = machine_with_trace_units(request.sysfs);
+    std::optional<KernelText> kernel;
+    if (request.kernel && !request.filters.empty()) kernel.emplace();
+    const TraceSetup setup = make_trace_setup(request, machine, likely_ids(machine), kernel ? &*kernel : nullptr);
+    for (const std::string& note : setup.notes) request.announce(note);
+    if (machine.topology.links == topology::LinkEvidence::none && setup.plan.shares_a_sink()) {
+        request.announce("sysfs does not show the links, so a real recording first asks the kernel for them");
+    }
+    if (*machine.topology.online().rbegin() >= first_cpu_without_fixed_id) {
+        request.announce("how this kernel gives out trace IDs is a guess from sysfs; a real recording asks it");
+    }
+    return describe_setup(setup, request, machine);
+}
+
+}  // namespace cstrace::capture

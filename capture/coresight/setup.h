@@ -1,0 +1,44 @@
+// Turns a request into the events to open. It opens none, so it serves --dry-run as well.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "capture/checks.h"
+#include "capture/coresight/address_filter.h"
+#include "capture/perf/event_set.h"
+#include "capture/perf/kernel_text.h"
+#include "capture/recording.h"
+#include "topology/plan.h"
+#include "tracefile/perf_writer.h"
+
+namespace cstrace::capture {
+
+struct TraceSetup {
+    topology::Plan plan;
+    Needs needs;
+    bool freezer = false;  // whether --lossless pauses with it, or with signals
+    AddressFilter filter;
+    EventSpec trace;
+    EventSpec side_band;
+    size_t ring_size = 0;
+    std::vector<tracefile::TraceUnit> units;
+    std::vector<std::string> notes;
+};
+
+// `kernel` is needed only to filter by a kernel function. The result refers to `machine`.
+TraceSetup make_trace_setup(const RecordRequest& request, const Machine& machine, topology::IdScheme ids,
+                            const KernelText* kernel);
+
+// The cs_etm event for user code on these CPUs, each with its own sink, and with no options.
+EventSpec bare_trace_event(const Machine& machine, const std::map<int, topology::Assignment>& cpus);
+
+// What the files in sysfs suggest. Only a trial can tell for sure.
+topology::IdScheme likely_id_scheme(const topology::Pmu& pmu);
+
+// The size of a sink as far as it can be relied on.
+uint64_t capacity_of(const topology::Device& sink, uint64_t buffer_size);
+
+std::string describe_setup(const TraceSetup& setup, const RecordRequest& request, const Machine& machine);
+
+}  // namespace cstrace::capture

@@ -1,0 +1,148 @@
+// The shared memory through which the plugin hands trace to the recorder.
+//
+// Each traced thread has a slot. All that it has not handed over yet is in there too, so that the recorder can finish
+// the trace of a thread that dies without warning.
+#pragma once
+
+#include <linux/futex.h>
+#include <pthread.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <array>
+#include <atomic>
+#include <climits>
+#include <cstdint>
+#include <cstring>
+#include <ctime>
+
+#include "etm/encoder.h"
+
+namespace cstrace::capture::qemu {
+
+// QEMU returns from signal handlers through an anonymous page that starts with `mov x8, #139; svc #0`.
+constexpr std::array<uint32_t, 2> trampoline_code{0xd2801168, 0xd4000001};
+constexpr const char* trampoline_name = "[sigpage]";
+
+inline uint64_t monotonic_time() {
+    timespec now{};
+    ::clock_gettime(CLOCK_MONOTONIC, &now);
+    return static_cast<uint64_t>(now.tv_sec) * 1'000'000'000 + static_cast<uint64_t>(now.tv_nsec);
+}
+
+// The next instruction at which a thread could leave its block. All before it have run, or will without fail.
+//
+// It is one word, so that QEMU's generated code can advance it with an addition.
+struct Progress {
+    enum class At : uint8_t { nothing, access, other, trap, conditional, jump, system_call };
+
+    static constexpr uint64_t encoding = 0;                 // the plugin is changing the slot
+    static constexpr uint64_t faulted = uint64_t{1} << 63;  // the host has raised SIGSEGV or SIGBUS in this block
+
+    static constexpr uint64_t word(At at, uint64_t address) { return static_cast<uint64_t>(at) << 56 | address; }
+    static constexpr At at(uint64_t word) { return static_cast<At>(word >> 56 & 0x7f); }
+    static constexpr uint64_t address(uint64_t word) { return word << 8 >> 8; }
+};
+
+struct Note {
+    enum class Kind : uint8_t { started, mapping, fragment, ended };
+
+    Kind kind = Kind::started;
+    uint64_t time = 0;
+    int32_t parent_pid = 0;  // started; 0 for the program's first thread
+    int32_t parent_tid = 0;
+    uint64_t start = 0;  // mapping
+    uint64_t size = 0;
+    uint64_t file_offset = 0;
+    uint32_t buffer = 0;  // fragment
+};
+
+// A path, or a thread's name.
+struct Text {
+    std::array<char, PATH_MAX> characters;
+
+    void assign(const char* text) {
+        const size_t size = ::strnlen(text, characters.size() - 1);
+        std::memcpy(characters.data(), text, size);
+        characters[size] = 0;
+    }
+};
+
+// Unformatted trace that starts with a synchronisation point.
+struct FragmentBuffer {
+    static constexpr size_t wanted_size = 256 << 10;
+
+    std::atomic<size_t> size;  // the recorder clears it
+    std::array<uint8_t, wanted_size + 4 * etm::sync_period> bytes;
+};
+
+struct Slot {
+    using Encoder = etm::Encoder<etm::FixedBuffer<etm::sync_period + 512>>;
+
+    std::atomic<uint64_t> progress;  // first, so that it starts a page
+    std::atomic<size_t> limit;       // the thread looks up from its work when the encoder holds this much
+    Encoder encoder;
+
+    int32_t pid;
+    int32_t tid;
+    // When code that the open fragment may refer to was first unmapped or changed; 0 if none was.
+    std::atomic<uint64_t> cut_time;
+    uint64_t last_time;  // of the thread's start or its last fragment
+    std::atomic<bool> in_exec;
+    Text exec_path;
+
+    std::atomic<uint32_t> posted;  // a futex: 1 while `note` and `text` wait for the recorder
+    Note note;
+    Text text;
+
+    std::atomic<uint32_t> filling;
+    std::array<FragmentBuffer, 2> buffers;
+
+    // Moves the encoder's packets to the open fragment.
+    void spill() {
+        encoder.flush_atoms();
+        FragmentBuffer& buffer = buffers[filling & 1];
+        const std::span<const uint8_t> packets = encoder.bytes();
+        std::memcpy(buffer.bytes.data() + buffer.size, packets.data(), packets.size());
+        buffer.size += packets.size();
+        encoder.clear();
+    }
+
+    // Dates the open fragment so that it comes before any mapping that replaces its code.
+    uint64_t take_fragment_time() {
+        const uint64_t now = monotonic_time();
+        const uint64_t cut = cut_time.exchange(0);
+        return last_time = std::max(last_time, cut != 0 ? cut : now);
+    }
+
+    void wake_thread() { ::syscall(SYS_futex, &posted, FUTEX_WAKE, 1, nullptr, nullptr, 0); }
+};
+
+// It starts as zeros, and only the pages that are used take memory.
+struct Channel {
+    static constexpr uint64_t this_layout = uint64_t{1} << 32 | sizeof(Slot);
+    static constexpr size_t slot_count = 1024;
+
+    uint64_t layout;
+    int32_t recorder_pid;
+    bool timestamps;
+    pthread_mutex_t recording;  // robust, and held by the recorder, so that its death shows
+    std::atomic<bool> closed;
+
+    std::atomic<uint32_t> unborn_children;   // forked, but without a slot yet
+    std::atomic<uint32_t> untraced_threads;  // they found no free slot
+    std::atomic<uint32_t> lost_branches;     // a signal came, and QEMU did not tell where
+
+    std::array<std::atomic<bool>, slot_count> taken;
+
+    // Slots follow, each at the start of a page, whatever the host's page size.
+    static constexpr size_t largest_page = 64 << 10;
+    static constexpr size_t slot_stride = (sizeof(Slot) / largest_page + 1) * largest_page;
+    static constexpr size_t size = largest_page + slot_count * slot_stride;
+
+    Slot& slot(size_t index) {
+        return *reinterpret_cast<Slot*>(reinterpret_cast<uint8_t*>(this) + largest_page + index * slot_stride);
+    }
+};
+
+}  // namespace cstrace::capture::qemu

@@ -1,0 +1,64 @@
+#include "capture/emulator/plugin/outbox.h"
+
+#include <sys/prctl.h>
+
+#include <cerrno>
+#include <csignal>
+
+namespace cstrace::capture::qemu {
+
+std::array<char, 16> thread_name() {
+    std::array<char, 16> name{};
+    ::prctl(PR_GET_NAME, name.data());
+    return name;
+}
+
+Outbox::Outbox(Channel& channel, int32_t parent_pid, int32_t parent_tid, uint64_t start_time) : channel_(channel) {
+    for (size_t i = 0; i < Channel::slot_count && slot_ == nullptr && !channel.closed; ++i) {
+        if (!channel.taken[i].exchange(true)) slot_ = &channel.slot(i);
+    }
+    if (slot_ == nullptr) {
+        ++channel.untraced_threads;
+        private_slot_ = std::make_unique<Slot>();
+        slot_ = private_slot_.get();
+    }
+    slot_->progress = Progress::encoding;
+    slot_->limit = etm::sync_period;
+    slot_->encoder = Slot::Encoder();
+    slot_->cut_time = 0;
+    slot_->last_time = start_time;
+    slot_->in_exec = false;
+    slot_->pid = ::getpid();
+    slot_->tid = ::gettid();
+    post({.kind = Note::Kind::started, .time = start_time, .parent_pid = parent_pid, .parent_tid = parent_tid},
+         thread_name().data());
+}
+
+void Outbox::post(const Note& note, const char* text) {
+    wait_until_taken();
+    if (!is_recorded()) {
+        for (FragmentBuffer& buffer : slot_->buffers) buffer.size = 0;
+        return;
+    }
+    slot_->note = note;
+    slot_->text.assign(text);
+    slot_->posted = 1;
+    // A descriptor to signal through would be the program's to see and close. The recorder also looks unasked.
+    ::kill(channel_.recorder_pid, SIGCHLD);
+}
+
+void Outbox::wait_until_taken() {
+    constexpr timespec patience{0, 100'000'000};
+    while (slot_->posted != 0 && is_recorded()) {
+        if (::syscall(SYS_futex, &slot_->posted, FUTEX_WAIT, 1, &patience, nullptr, 0) != 0) check_recorder();
+    }
+}
+
+void Outbox::check_recorder() {
+    const int result = ::pthread_mutex_trylock(&channel_.recording);
+    if (result == EBUSY) return;
+    channel_.closed = true;
+    if (result == 0 || result == EOWNERDEAD) ::pthread_mutex_unlock(&channel_.recording);
+}
+
+}  // namespace cstrace::capture::qemu

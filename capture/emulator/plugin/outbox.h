@@ -1,0 +1,33 @@
+#pragma once
+
+#include <memory>
+
+#include "capture/emulator/plugin/channel.h"
+
+namespace cstrace::capture::qemu {
+
+// The host's name for this thread: QEMU's own, until the program sets one.
+std::array<char, 16> thread_name();
+
+// One thread's end of the channel. With no free slot or no recorder, the program runs on and its trace is dropped.
+class Outbox {
+public:
+    Outbox(Channel& channel, int32_t parent_pid, int32_t parent_tid, uint64_t start_time);
+
+    Slot& slot() const { return *slot_; }
+    bool is_shared() const { return !private_slot_; }
+
+    // Waits only for the note before this one to be taken.
+    void post(const Note& note, const char* text = "");
+    void wait_until_taken();
+
+private:
+    bool is_recorded() const { return is_shared() && !channel_.closed; }
+    void check_recorder();
+
+    Channel& channel_;
+    Slot* slot_ = nullptr;
+    std::unique_ptr<Slot> private_slot_;
+};
+
+}  // namespace cstrace::capture::qemu

@@ -1,0 +1,86 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "capture/perf/kernel_event.h"
+#include "topology/cpu_list.h"
+
+namespace cstrace::capture {
+
+struct EventSpec {
+    std::string name;
+    perf_event_attr attr{};  // the set fills in `size`, `disabled`, `inherit` and `enable_on_exec`
+    topology::CpuSet cpus;
+    std::string filter;
+
+    // For the event that owns the AUX rings, which must be the first.
+    size_t trace_size = 0;
+    bool overwrite = false;
+    // Called for each CPU just before its event is opened, to choose that CPU's sink.
+    std::function<void(perf_event_attr&, int cpu, bool maps_trace)> prepare;
+};
+
+struct Target {
+    enum class Kind : uint8_t {
+        command,  // a Workload that has not started: its exec enables the events, and children inherit them
+        process,  // all threads of a running process, and their future children
+        this_thread,
+        everything,
+    };
+    Kind kind = Kind::everything;
+    pid_t pid = -1;
+};
+
+// Several events on several CPUs for one target, with one Ring for each CPU. Throws Refusal.
+//
+// Events start disabled, but for those of a running process other than trace, and side-band (attr.task) that has no
+// exec to wait for. Put side-band last: while attaching, its FORK records tell which new threads have inherited the
+// rest. The thread that makes the set owns the sinks, so it must outlive it.
+class EventSet {
+public:
+    struct Cpu {
+        Ring ring;
+        size_t owner;                  // index of the ring's event among all that are open
+        std::vector<uint8_t> records;  // taken from the ring, for the caller to use and clear
+    };
+
+    // With a `ring_size` of 0 there are no rings, as for events that only count.
+    EventSet(std::vector<EventSpec> specs, Target target, size_t ring_size);
+
+    // With attr as it was given to the kernel.
+    const std::vector<EventSpec>& specs() const { return specs_; }
+    // Those opened for specs()[spec].
+    const std::vector<const KernelEvent*>& events(size_t spec) const { return by_spec_[spec]; }
+    std::vector<uint64_t> ids(size_t spec) const;
+    // For RunControl::watch().
+    std::vector<int> fds() const;
+
+    void enable(size_t spec) const;
+    void disable(size_t spec) const;
+
+    // Moves what waits in each ring to the end of that CPU's `records`.
+    std::map<int, Cpu>& collect();
+    std::map<int, Cpu>& cpus() { return cpus_; }
+
+private:
+    void attach(pid_t pid);
+    bool open_for(pid_t tid, bool may_have_inherited);
+    void open_one(size_t index, pid_t tid, int cpu);
+
+    std::vector<EventSpec> specs_;
+    Target target_;
+    size_t ring_size_;
+    std::vector<std::unique_ptr<KernelEvent>> open_;
+    std::vector<std::vector<const KernelEvent*>> by_spec_;
+    std::map<int, Cpu> cpus_;
+};
+
+// Empty if there is no such process.
+std::set<pid_t> list_threads(pid_t pid);
+std::set<pid_t> list_processes();
+
+}  // namespace cstrace::capture

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <poll.h>
+
+#include <chrono>
+#include <csignal>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "base/descriptor.h"
+#include "capture/process/workload.h"
+
+namespace cstrace::capture {
+
+// Decides when a recording is over: when the command or the attached process ends, when the time is up, or on
+// SIGINT, SIGTERM or SIGHUP. A command is handed such a signal and has a moment to end by itself, still recorded.
+//
+// Those signals and SIGUSR2 are blocked while this lives. Make it just before the recording starts.
+class RunControl {
+public:
+    using Clock = std::chrono::steady_clock;
+
+    // `workload` may be null.
+    RunControl(Workload* workload, std::optional<pid_t> attached, std::optional<double> seconds);
+    RunControl(const RunControl&) = delete;
+    RunControl& operator=(const RunControl&) = delete;
+    ~RunControl();
+
+    // Makes wait() return early when one of these can be read.
+    void watch(const std::vector<int>& fds);
+    // Sleeps for at most `timeout`. False once the recording is over.
+    bool wait(std::chrono::nanoseconds timeout);
+    // Whether SIGUSR2 came since the last call.
+    bool take_snapshot_request() { return std::exchange(snapshot_requested_, false); }
+    // Ends the command if it still runs. Returns its exit status, or 0 if it was we who ended it.
+    int finish(const std::function<void()>& meanwhile = [] {});
+
+private:
+    void read_signals();
+
+    Workload* workload_;
+    std::optional<pid_t> attached_;
+    Descriptor signals_;
+    Descriptor attached_exit_;
+    sigset_t old_mask_{};
+    std::vector<pollfd> polled_;  // signals_, attached_exit_, then those watched
+    Clock::time_point deadline_ = Clock::time_point::max();
+    bool interrupted_ = false;
+    bool over_ = false;
+    bool snapshot_requested_ = false;
+};
+
+}  // namespace cstrace::capture

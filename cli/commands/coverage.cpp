@@ -1,0 +1,275 @@
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <filesystem>
+#include <set>
+
+#include "base/error.h"
+#include "base/temporary_folder.h"
+#include "base/text.h"
+#include "capture/recording.h"
+#include "cli/commands/commands.h"
+#include "cli/messages.h"
+#include "cli/trace_options.h"
+#include "report/coverage/baseline.h"
+#include "report/coverage/formats.h"
+#include "report/coverage/words.h"
+
+namespace cstrace::cli {
+namespace {
+
+struct CoverageFormat {
+    std::string_view name;
+    std::array<std::string_view, 2> extensions;
+    void (*write)(const analysis::Coverage&, const report::CoverageLayout&, Output&);
+    bool needs_lines = false;
+};
+
+constexpr std::array<CoverageFormat, 6> coverage_formats{{
+    {"text", {".txt"}, report::write_coverage_text},
+    {"json", {".json"}, report::write_coverage_json},
+    {"lcov", {".info", ".lcov"}, report::write_coverage_lcov, true},
+    {"cobertura", {".xml"}, report::write_coverage_cobertura, true},
+    {"html", {".html", ".htm"}, report::write_coverage_html},
+    {"markdown", {".md"}, report::write_coverage_markdown},
+}};
+
+const CoverageFormat& coverage_format_named(const std::string& name) {
+    std::vector<std::string> names;
+    for (const CoverageFormat& format : coverage_formats) {
+        if (format.name == name) return format;
+        names.emplace_back(format.name);
+    }
+    fail("there is no format {}{} The formats are {}", name,
+         suggestion(name, names).empty() ? "." : suggestion(name, names), join(names, ", "));
+}
+
+const CoverageFormat& coverage_format_for(const std::string& path) {
+    for (const CoverageFormat& format : coverage_formats) {
+        for (const std::string_view extension : format.extensions) {
+            if (!extension.empty() && path.ends_with(extension)) return format;
+        }
+    }
+    return coverage_formats.front();
+}
+
+struct CoverageReport {
+    const CoverageFormat* format = nullptr;
+    std::string path;  // "-" for standard output
+    std::unique_ptr<Output> out;
+};
+
+// Keeps what a workload prints out of a report that another program will read.
+class StandardOutputDiverted {
+public:
+    StandardOutputDiverted() : saved_(::fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0)) {
+        ::dup2(STDERR_FILENO, STDOUT_FILENO);
+    }
+    StandardOutputDiverted(const StandardOutputDiverted&) = delete;
+    StandardOutputDiverted& operator=(const StandardOutputDiverted&) = delete;
+    ~StandardOutputDiverted() { ::dup2(saved_.get(), STDOUT_FILENO); }
+
+private:
+    Descriptor saved_;
+};
+
+std::filesystem::path place_of(const std::string& path) {
+    std::error_code ignored;
+    return std::filesystem::weakly_canonical(std::filesystem::absolute(path, ignored), ignored);
+}
+
+bool meets_gate(std::string_view what, const analysis::Ratio& ratio, std::optional<double> gate) {
+    constexpr double rounding = 1e-9;
+    if (!gate || 100.0 * static_cast<double>(ratio.covered) + rounding >= *gate * static_cast<double>(ratio.total))
+        return true;
+    report_error(fmt::format("{0} coverage is {1} ({2} of {3}), under the {4}% of --fail-under-{0}", what,
+                             ratio.percent(), with_commas(ratio.covered), with_commas(ratio.total), *gate));
+    return false;
+}
+
+class CoverageCommand : public Command {
+public:
+    Description describe() const override {
+        return {"coverage", "Report the lines and branches that ran, and gate on them",
+                "cstrace coverage --format text --format lcov=coverage.info --fail-under-branch 80 -- ./tests"};
+    }
+
+    void declare(Options& options) override {
+        options.workload(recording_.command, false);
+        options.add("traces", "TRACE", inputs_, "Traces and stored profiles to add up; by default perf.data");
+        options.add("--format", "NAME[=FILE]", formats_, "text, json, lcov, cobertura, html or markdown; repeatable");
+        options.add("-o,--output", "FILE", output_, "Write here; without --format, its extension gives the format");
+        options.flag("--summary", layout_.summary_only, "In text and Markdown, give only the table");
+        options.group("Gates");
+        options.add("--fail-under-line", "PCT", line_gate_, "Fail if fewer of the lines ran");
+        options.add("--fail-under-branch", "PCT", branch_gate_, "Fail if fewer of the branch outcomes happened");
+        options.add("--baseline", "FILE", baseline_path_,
+                    "List the branches that this JSON or LCOV report covered, and this run does not");
+        options.flag("--fail-on-regression", fail_on_regression_, "Fail if there are any");
+        options.group("What counts");
+        options.add("--include", "PATTERN", measuring_.include, "Only these source files or folders; repeatable");
+        options.add("--exclude", "PATTERN", measuring_.exclude, "Not these; repeatable");
+        options.add("--root", "DIR", measuring_.root, "Give paths relative to this, not to the current directory");
+        options.add("--source-map", "OLD=NEW", measuring_.source_maps,
+                    "Sources compiled in OLD are now in NEW; repeatable");
+        options.flag("--keep-stack-checks", measuring_.keep_stack_checks, "Count the stack protector's branches too");
+        options.group("Recording the command after --");
+        options.flag("--emulate", recording_.emulate, "Run it under QEMU, not on trace hardware");
+        options.add("--sysroot", "DIR", recording_.sysroot, "Where --emulate finds its libraries");
+        options.add("--sink", "NAME", recording_.sink, "Use this sink, not each CPU's best");
+        options.add("--keep-trace", "FILE", kept_trace_, "Record into this file, not a temporary one");
+        trace_.declare(options, false);
+    }
+
+    int run() override {
+        check_options();
+        std::optional<report::CoverageBaseline> baseline;
+        if (!baseline_path_.empty()) baseline.emplace(baseline_path_);
+        std::vector<CoverageReport> reports = open_reports();
+        measuring_.binaries_are_chosen = !trace_.binaries.empty();
+        measuring_.keep_code = std::ranges::any_of(reports, [](const auto& one) { return one.format->name == "html"; });
+        layout_.relative_paths = !measuring_.root.empty();
+
+        std::optional<TemporaryFolder> scratch;
+        if (!recording_.command.empty()) {
+            record_workload(kept_trace_.empty() ? scratch.emplace().path() + "/perf.data" : kept_trace_, reports);
+        }
+        analysis::Coverage coverage = analysis::measure_coverage(load_profile(inputs_, trace_), measuring_);
+        if (baseline) baseline->compare(coverage, measuring_);
+        write_reports(coverage, reports);
+        return judge(coverage);
+    }
+
+private:
+    void check_options() const {
+        if (line_gate_ > 100.0 || branch_gate_ > 100.0) fail("a gate is a percentage, from 0 to 100");
+        if (fail_on_regression_ && baseline_path_.empty()) fail("--fail-on-regression needs --baseline FILE");
+        const bool records =
+            recording_.emulate || !recording_.sysroot.empty() || !recording_.sink.empty() || !kept_trace_.empty();
+        if (records && recording_.command.empty()) {
+            fail(
+                "--emulate, --sysroot, --sink and --keep-trace need a command, as in `cstrace coverage --emulate -- "
+                "./tests`");
+        }
+        analysis::check_coverage_options(measuring_);
+    }
+
+    // Before anything runs, so that a mistake here does not waste a long test.
+    std::vector<CoverageReport> open_reports() const {
+        const std::string usual_path = output_.empty() ? "-" : output_;
+        std::vector<CoverageReport> reports;
+        for (const std::string& typed : formats_) {
+            const size_t equals = typed.find('=');
+            if (equals + 1 == typed.size()) fail("--format {} lacks its file", typed);
+            reports.push_back({&coverage_format_named(typed.substr(0, equals)),
+                               equals == std::string::npos ? usual_path : typed.substr(equals + 1)});
+        }
+        const bool output_is_used = std::ranges::find(reports, usual_path, &CoverageReport::path) != reports.end();
+        if (reports.empty() || (!output_.empty() && !output_is_used))
+            reports.push_back({&coverage_format_for(usual_path), usual_path});
+
+        std::set<std::filesystem::path> taken{place_of(kept_trace_)};
+        for (CoverageReport& report : reports) {
+            if (!taken.insert(place_of(report.path)).second) {
+                fail("two results cannot both go to {}; give each its own file, as in --format {}=FILE",
+                     report.path == "-" ? "standard output" : report.path, report.format->name);
+            }
+            report.out = std::make_unique<Output>(report.path);
+        }
+        return reports;
+    }
+
+    void record_workload(const std::string& path, const std::vector<CoverageReport>& reports) {
+        recording_.output = path;
+        recording_.lossless = !recording_.emulate;
+        recording_.command_line = command_line();
+        recording_.announce = report_note;
+        std::unique_ptr<StandardOutputDiverted> diverted;
+        for (const CoverageReport& report : reports) {
+            if (report.path == "-" && report.format->name != "text")
+                diverted = std::make_unique<StandardOutputDiverted>();
+        }
+        const capture::RecordResult result = capture::record(recording_);
+        for (const std::string& note : result.notes) report_note(note);
+        workload_status_ = result.status;
+        inputs_.push_back(path);
+    }
+
+    void write_reports(const analysis::Coverage& coverage, std::vector<CoverageReport>& reports) const {
+        for (const std::string& warning : coverage.warnings) report_warning(warning);
+        const auto bare = std::ranges::find(coverage.binaries, false, &analysis::CoveredBinary::has_lines);
+        for (const CoverageReport& report : reports) {
+            if (!report.format->needs_lines || bare == coverage.binaries.end()) continue;
+            const std::string why = fmt::format(
+                "{} has no debug information, which {} needs; build it with -g, or put its "
+                "debug file under --symfs",
+                bare->path, report.format->name);
+            if (coverage.files.empty()) fail("{}", why);
+            report_warning(why);
+        }
+        if (line_gate_ && coverage.files.empty())
+            fail("--fail-under-line needs debug information, and {} has none", bare->path);
+
+        bool shown = false;
+        for (CoverageReport& report : reports) {
+            report.format->write(coverage, layout_, *report.out);
+            report.out->commit();
+            shown |= report.path == "-" && report.format->name == "text";
+        }
+        if (shown) return;
+        report_note(report::coverage_summary(coverage.totals));
+        for (const report::MissingBranches& lost : report::missing_branches(coverage, true)) {
+            report_note(fmt::format("covered in the baseline, and not now: {}: {}", lost.place, lost.what));
+        }
+    }
+
+    int judge(const analysis::Coverage& coverage) const {
+        bool passed = report_gaps(coverage.gaps, trace_) == status::done;
+        const auto refuse = [&](std::string_view why) {
+            report_error(why);
+            passed = false;
+        };
+        if (coverage.filtered) {
+            constexpr std::string_view why =
+                "an address filter left code out, which now looks as if it never ran; record without --filter";
+            trace_.require_complete ? refuse(why) : report_warning(why);
+        }
+        if (!coverage.absent_binaries.empty()) {
+            const std::string why = fmt::format(
+                "the totals leave out {}, which ran and cannot be read; supply it, or choose the others with --binary",
+                join(coverage.absent_binaries, " and "));
+            line_gate_ || branch_gate_ || fail_on_regression_ ? refuse(why) : report_warning(why);
+        }
+        passed &= meets_gate("line", coverage.totals.lines, line_gate_);
+        passed &= meets_gate("branch", coverage.totals.branches, branch_gate_);
+        if (const uint64_t lost = coverage.lost_outcomes.value_or(0); fail_on_regression_ && lost != 0) {
+            refuse(
+                fmt::format("{} covered {} that this run does not", baseline_path_, counted(lost, "branch outcome")));
+        }
+        if (workload_status_ != 0)
+            refuse(fmt::format("{} failed with status {}", recording_.command.front(), workload_status_));
+        return passed ? status::done : status::check_failed;
+    }
+
+    std::vector<std::string> inputs_;
+    std::vector<std::string> formats_;
+    std::string output_;
+    std::optional<double> line_gate_;
+    std::optional<double> branch_gate_;
+    std::string baseline_path_;
+    bool fail_on_regression_ = false;
+    std::string kept_trace_;
+    int workload_status_ = 0;
+    analysis::CoverageOptions measuring_;
+    report::CoverageLayout layout_;
+    capture::RecordRequest recording_;
+    TraceOptions trace_;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> make_coverage_command() { return std::make_unique<CoverageCommand>(); }
+
+}  // namespace cstrace::cli

@@ -1,0 +1,81 @@
+// Counts runs a packet at a time, not a branch at a time.
+//
+// An atom packet is one of 64 bytes, so what it does from a given node is worked out once and kept in that node's table
+// of 64 steps. Following it again costs one load and one increment. The walk is replayed, once for each step that was
+// used, when the counts are wanted. An indirect branch is kept together with the atoms that follow its target.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "decode/block/graph.h"
+#include "decode/count/counter.h"
+#include "decode/stream/packets.h"
+
+namespace cstrace::decode {
+
+class StepMemo {
+public:
+    explicit StepMemo(Counter& counter);
+
+    struct Place {
+        Node* node = nullptr;  // the one that runs next, or the indirect branch that awaits an address
+        bool awaits_address = false;
+    };
+    // Follows atom and address packets, and moves `place` and `reader` to the first packet that needs more care. The
+    // zeros after the trace are such a packet, so no other end is checked for. Returns the number of instructions.
+    uint64_t race(Place& place, PacketReader& reader);
+
+    // Hands all counts to the counter, and starts afresh.
+    void flush();
+
+private:
+    // Where a step or a jump leads: the index of a table's first step, or `awaiting` plus an index into `branches_`.
+    // 0 is nowhere.
+    using Link = uint32_t;
+    static constexpr Link awaiting = 1U << 31;
+
+    struct Step {
+        Link next;
+        uint16_t instructions;
+        uint16_t count;
+    };
+
+    // With its atoms in the key, one look-up does for two packets.
+    struct Jump {
+        uint64_t target = 0;
+        Link from = 0;
+        uint32_t atoms = 0;  // their header
+
+        uint64_t hash() const { return target + (uint64_t{atoms} << 16) + (uint64_t{from} << 24); }
+        bool operator==(const Jump&) const = default;
+    };
+
+    struct Landing {
+        Link next = 0;
+        uint32_t instructions = 0;
+        uint64_t count = 0;
+    };
+
+    struct Unmap {
+        void operator()(Step* steps) const;
+    };
+
+    Link table_of(Node& node);
+    Link await_after(Node& branch);
+    Node& node_of(Link link) const;
+    Step walk(Node* node, uint8_t header);
+    bool learn_step(Link table, uint8_t header);
+    Landing& learn_jump(Jump jump);
+    void replay(Node* node, uint8_t header, uint64_t count);
+
+    Counter& counter_;
+    std::unique_ptr<Step, Unmap> steps_;
+    std::vector<Node*> tables_;  // whose each is
+    std::vector<uint32_t> learnt_steps_;
+    std::vector<Node*> branches_;
+    FlatMap<Jump, Landing> jumps_;
+};
+
+}  // namespace cstrace::decode

@@ -1,0 +1,270 @@
+#include "decode/block/engine.h"
+
+#include <algorithm>
+
+#include "decode/stream/address_forms.h"
+
+namespace cstrace::decode {
+namespace {
+
+bool traces_waits(const tracefile::Source& source) {
+    const bool version_4_3 = source.protocol == tracefile::Protocol::ete || (source.registers.idr1 & 0xff0) >= 0x430;
+    return version_4_3 && source.registers.idr2 >> 31 != 0;
+}
+
+// Whether the atoms can be walked from `node`, with nothing after an indirect branch.
+bool fits(Node* node, Atoms atoms) {
+    for (; atoms.count != 0 && !node->is_missing(); --atoms.count, atoms.bits >>= 1) {
+        const bool taken = (atoms.bits & 1) != 0;
+        if (!node->allows(taken)) return false;
+        if (node->block.last.indirect) return atoms.count == 1;
+        node = &node->graph->after(*node, taken);
+    }
+    return true;
+}
+
+}  // namespace
+
+bool BlockEngine::can_decode(const tracefile::Source& source) {
+    return traces_every_branch(source) && (source.core == tracefile::Core::v8a || source.core == tracefile::Core::v8r);
+}
+
+BlockEngine::BlockEngine(Reporter& reporter, Seam start, StepMemo* memo)
+    : BlockEngine(reporter, PacketReader(reporter.source(), reporter.piece().bytes(), start.sync)) {
+    // A cycle count goes to the run before it, which the memo does not tell.
+    if ((reporter.source().registers.config & tracefile::config::cycle_counts) == 0) memo_ = memo;
+    reports_from_ = start.offset;
+    restart_ = last_sync_ = start.sync;
+    sync_ = Sync::awaited;
+}
+
+BlockEngine::BlockEngine(Reporter& reporter, const PacketReader& reader)
+    : reporter_(reporter), reader_(reader), waits_take_atoms_(traces_waits(reporter.source())) {
+    reporter_.forget_context();
+}
+
+bool BlockEngine::run(size_t end) {
+    while (reader_.offset() < end) {
+        reporter_.set_muted(reader_.offset() < reports_from_);
+        if (memo_ != nullptr) {
+            race();
+        } else if (reader_.offset() >= reports_from_) {
+            stride(end);
+        }
+        packet_start_ = reader_.offset();
+        if (packet_start_ < end && !step(reader_.next(), packet_start_)) return false;
+    }
+    return true;
+}
+
+Seam BlockEngine::stopping_point() const {
+    const size_t offset = std::max(packet_start_, reports_from_);
+    return {restart_for(offset), offset};
+}
+
+// The latest sync from which another decoder would be in step by `offset`.
+size_t BlockEngine::restart_for(size_t offset) const {
+    return find_seam(reporter_.source(), reader_.trace().first(offset), last_sync_) ? last_sync_ : restart_;
+}
+
+void BlockEngine::race() {
+    // The memo looks for a branch's target in the branch's own graph.
+    const bool awaits = position_ == Position::awaited && branched_from_ != nullptr && branched_from_->graph == graph_;
+    if (!(awaits || position_ == Position::known) || !reporter_.begin_event()) return;
+    StepMemo::Place place{awaits ? branched_from_ : node_, awaits};
+    reporter_.add_instructions(memo_->race(place, reader_));
+    node_ = place.node;
+    branched_from_ = place.awaits_address ? place.node : nullptr;
+    position_ = place.awaits_address ? Position::awaited : Position::known;
+}
+
+// Nearly all packets are atoms or plain addresses. This takes a batch of them as step() would, with its state in
+// registers, and leaves the first packet that needs more care.
+void BlockEngine::stride(size_t end) {
+    if (graph_ == nullptr || (position_ != Position::known && position_ != Position::awaited)) return;
+    std::array<Run, 256> runs;
+    Run* done = runs.data();
+    const uint8_t* at = reader_.trace().data() + reader_.offset();
+    const uint8_t* const stop = reader_.trace().data() + end;
+    Graph& graph = *graph_;
+    AddressHistory history = reader_.history();
+    Node* node = position_ == Position::known ? node_ : branched_from_;
+    if (node == nullptr) return;
+    bool awaits = position_ == Position::awaited;
+    uint64_t instructions = 0;
+
+    while (done <= &runs[runs.size() - most_atoms]) {
+        const uint8_t* header = at;
+        Node* next = node;
+        if (!is_atom_header(*at)) {
+            const AddressForm& form = address_form_of(at);
+            header += form.size;
+            if (header >= stop || !is_atom_header(*header)) break;
+            next = &graph.at(form.read(at, history));
+            if (!awaits && next != node) break;
+        } else if (awaits || header >= stop) {
+            break;
+        }
+        const uint64_t start = next->start();
+        Run* run = done;
+        uint64_t walked = 0;
+        bool indirect = false;
+        Atoms atoms = atoms_of(*header);
+        for (; atoms.count != 0 && !indirect; --atoms.count, atoms.bits >>= 1) {
+            const bool taken = (atoms.bits & 1) != 0;
+            if (!next->allows(taken)) break;
+            *run++ = {&next->block, nullptr, (taken & next->block.last.is_branch()) != 0};
+            walked += next->block.instructions;
+            indirect = next->block.last.indirect;
+            if (!indirect) next = &graph.after(*next, taken);
+        }
+        if (atoms.count != 0) break;
+        if (awaits) done->branched_from = &node->block;
+        if (header != at) history.push(start);
+        done = run;
+        instructions += walked;
+        node = next;
+        awaits = indirect;
+        at = header + 1;
+    }
+    if (done == runs.data()) return;
+    node_ = node;
+    branched_from_ = awaits ? node : nullptr;
+    position_ = awaits ? Position::awaited : Position::known;
+    reader_.history() = history;
+    reader_.move_to(at - reader_.trace().data());
+    reporter_.runs({runs.data(), done}, instructions);
+}
+
+bool BlockEngine::step(const ParsedPacket& packet, size_t offset) {
+    if (packet.thumb) return false;
+    switch (packet.kind) {
+    case PacketKind::sync:
+        restart_ = restart_for(offset);
+        last_sync_ = offset;
+        if (sync_ == Sync::awaited) sync_ = Sync::seen;
+        return true;
+    case PacketKind::trace_info:
+        if (sync_ == Sync::seen) sync_ = Sync::complete;
+        return true;
+    case PacketKind::ignorable:
+    case PacketKind::end: return true;
+    default: break;
+    }
+    if (sync_ != Sync::complete) return packet.kind != PacketKind::unknown;
+    switch (packet.kind) {
+    case PacketKind::atoms: return take_atoms(atoms_of(packet.value));
+    case PacketKind::position: return take_position(packet, offset);
+    case PacketKind::exception: return take_exception(packet, offset);
+    case PacketKind::source_address: return take_source_address(packet.value);
+    case PacketKind::timestamp: reporter_.timestamp(packet.value); return true;
+    case PacketKind::cycles: reporter_.cycles(packet.value); return true;
+    case PacketKind::overflow: take_overflow(); return true;
+    case PacketKind::trace_on:
+        branched_from_ = nullptr;
+        if (position_ == Position::known) position_ = Position::provisional;
+        reporter_.restart();
+        return true;
+    default: return false;
+    }
+}
+
+bool BlockEngine::take_atoms(Atoms atoms) {
+    if (is_last_word(reader_.history().recent(0))) return false;
+    if (graph_ == nullptr || position_ == Position::unknown || position_ == Position::lost) return true;
+    if (position_ == Position::awaited || !fits(node_, atoms)) return false;
+    arrive();
+    for (; atoms.count != 0; --atoms.count, atoms.bits >>= 1) {
+        if (node_->is_missing()) {
+            reporter_.missing(*node_->absence);
+            position_ = Position::lost;
+            return true;
+        }
+        run_node((atoms.bits & 1) != 0);
+    }
+    return true;
+}
+
+bool BlockEngine::take_position(const ParsedPacket& packet, size_t offset) {
+    if (packet.has_address && position_ == Position::known && packet.value != node_->start()) return false;
+    if (packet.has_context && !switch_context(offset)) return false;
+    if (!packet.has_address) return true;
+    address_ = packet.value;
+    if (graph_ != nullptr) node_ = &graph_->at(address_);
+    if (position_ != Position::known) position_ = Position::provisional;
+    return true;
+}
+
+bool BlockEngine::switch_context(size_t offset) {
+    if (!reader_.core().aarch64) return false;
+    reporter_.set_context(reader_.core(), offset);
+    graph_ = &reporter_.blocks().graph(*reporter_.space(), waits_take_atoms_);
+    if (position_ != Position::unknown) node_ = &graph_->at(node_ != nullptr ? node_->start() : address_);
+    return true;
+}
+
+bool BlockEngine::take_exception(const ParsedPacket& packet, size_t offset) {
+    const uint64_t preferred_return = packet.value;
+    if (packet.address_is_target ? !take_position(packet, offset) : packet.has_context) return false;
+    if (graph_ == nullptr) return true;
+    if (position_ == Position::unknown || position_ == Position::awaited) return false;
+
+    const uint64_t size = preferred_return - node_->start();
+    if (size == 0) {
+        arrive();
+    } else if (node_->is_missing()) {
+        arrive();
+        reporter_.missing_up_to_exception(*node_->absence);
+        position_ = Position::lost;
+    } else {
+        const bool can_include_last = node_->block.last.flow == disasm::Flow::none;
+        if (position_ == Position::lost || size > node_->block.size - (can_include_last ? 0 : 4)) return false;
+        const SpanBlock& part = reporter_.blocks().of({reporter_.space(), node_->start(), preferred_return});
+        if (packet.exception == Exception::call && !part.ends_in_system_call) return false;
+        arrive();
+        reporter_.run(part.block, false);
+        node_ = &graph_->at(preferred_return);
+    }
+    if (position_ != Position::lost) position_ = Position::provisional;
+    reporter_.exception(packet.exception, preferred_return);
+    return true;
+}
+
+// The branch at `address` was taken, and none before it.
+bool BlockEngine::take_source_address(uint64_t address) {
+    if (graph_ == nullptr || (position_ != Position::known && position_ != Position::provisional)) return false;
+    Node* last = node_;
+    while (last->end() <= address && last->allows(false)) last = &graph_->after(*last, false);
+    if (last->end() != address + 4 || !last->allows(true)) return false;
+    arrive();
+    while (node_ != last) run_node(false);
+    run_node(true);
+    return true;
+}
+
+void BlockEngine::take_overflow() {
+    reporter_.lost({GapCause::overflow, reporter_.source().buffer});
+    reporter_.forget_context();
+    sync_ = Sync::awaited;
+    position_ = Position::unknown;
+    graph_ = nullptr;
+    node_ = branched_from_ = nullptr;
+}
+
+void BlockEngine::run_node(bool taken) {
+    reporter_.run(node_->block, taken && node_->block.last.is_branch());
+    if (node_->block.last.indirect) {
+        branched_from_ = node_;
+        position_ = Position::awaited;
+    } else {
+        node_ = &graph_->after(*node_, taken);
+        position_ = Position::known;
+    }
+}
+
+// Like OpenCSD, tell of a target only once something happens there: a filter may end the trace first.
+void BlockEngine::arrive() {
+    if (branched_from_ != nullptr) reporter_.target(std::exchange(branched_from_, nullptr)->block, node_->block.start);
+}
+
+}  // namespace cstrace::decode

@@ -1,0 +1,66 @@
+// The tuned engine: walks a cached graph of blocks, for non-speculative A64 trace in ETMv4 and ETE.
+//
+// It reports nothing that OpenCSD would not, and diagnoses nothing. At a packet that it does not know, or that does not
+// fit the code, it stops short and leaves that packet to OpenCSD.
+#pragma once
+
+#include "decode/block/atom_cache.h"
+#include "decode/driver/event_emitter.h"
+
+namespace cstrace::decode {
+
+class BlockEngine {
+public:
+    static bool can_decode(const tracefile::Source& source);
+
+    // Decodes from `start.sync`, and reports from `start.offset`. With a memo, most runs go to it and not to the
+    // reporter.
+    BlockEngine(Reporter& reporter, Seam start, StepMemo* memo);
+    // Takes up where `reader` is, knowing neither the context nor the address.
+    BlockEngine(Reporter& reporter, const PacketReader& reader);
+
+    // `end` is between packets, and with a memo it is the end of the piece.
+    // Returns false if it stopped short of that, and is then of no further use.
+    bool run(size_t end);
+    // Where OpenCSD must take over after run() stopped short.
+    Seam stopping_point() const;
+
+private:
+    size_t restart_for(size_t offset) const;
+    bool step(const ParsedPacket& packet, size_t offset);
+    bool take_atoms(Atoms atoms);
+    bool take_position(const ParsedPacket& packet, size_t offset);
+    bool take_exception(const ParsedPacket& packet, size_t offset);
+    bool take_source_address(uint64_t address);
+    bool switch_context(size_t offset);
+    void take_overflow();
+    void run_node(bool taken);
+    void arrive();
+    void race();
+    void stride(size_t end);
+
+    Reporter& reporter_;
+    PacketReader reader_;
+    StepMemo* memo_ = nullptr;
+    size_t reports_from_ = 0;
+    size_t packet_start_ = 0;
+    size_t last_sync_ = 0;
+    size_t restart_ = 0;  // an earlier sync, for when the last has no seam
+    enum class Sync : uint8_t { awaited, seen, complete } sync_ = Sync::complete;  // complete with a trace info
+    bool waits_take_atoms_;
+
+    enum class Position : uint8_t {
+        unknown,
+        known,        // `node_` runs next, and an address packet must agree
+        provisional,  // the same, but an address packet may say otherwise
+        awaited,      // after an indirect branch
+        lost,         // in `node_`, which is missing, or somewhere after it
+    };
+    Position position_ = Position::unknown;
+    Graph* graph_ = nullptr;  // null until there is a context; `address_` stands in for `node_` till then
+    Node* node_ = nullptr;
+    uint64_t address_ = 0;
+    Node* branched_from_ = nullptr;  // an indirect branch whose target has not been reported
+};
+
+}  // namespace cstrace::decode

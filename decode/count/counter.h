@@ -1,0 +1,58 @@
+#pragma once
+
+#include <array>
+#include <map>
+#include <span>
+#include <vector>
+
+#include "base/flat_map.h"
+#include "decode/events.h"
+
+namespace cstrace::decode {
+
+// Adds up one decoding thread's events.
+class Counter final : public PathSink {
+public:
+    void on_context(const Context& context) override;
+    void on_run(const Block& block, bool taken) override {
+        add_runs(block, taken, 1);
+        add_instructions(block.instructions);
+    }
+    void on_target(const Block& from, const Location& to) override { add_jumps(from, to, 1); }
+    void on_cycles(uint32_t elapsed, const Block* last_run) override;
+
+    // In bulk. Runs and jumps can be added at any later time, but instructions go to the present context.
+    void add_runs(const Block& block, bool taken, uint64_t count) {
+        if (block.id >= blocks_.size()) blocks_.resize(2 * (block.id + 1));
+        blocks_[block.id].block = &block;
+        blocks_[block.id].runs[taken ? 1 : 0] += count;
+    }
+    void add_jumps(const Block& from, const Location& to, uint64_t count);
+    void add_instructions(uint64_t count) { *context_instructions_ += count; }
+
+    struct BlockCount {
+        const Block* block = nullptr;    // null for an ID that this counter has not seen
+        std::array<uint64_t, 2> runs{};  // not taken, taken
+        uint64_t cycles = 0;
+    };
+    struct Jump {
+        const Block* from = nullptr;
+        const Binary* to_binary = nullptr;
+        uint64_t to = 0;
+
+        uint64_t hash() const { return to + (uint64_t{from->id} << 24); }
+        bool operator==(const Jump&) const = default;
+    };
+
+    std::span<const BlockCount> blocks() const { return blocks_; }
+    const FlatMap<Jump, uint64_t>& jumps() const { return jumps_; }
+    const std::map<std::pair<size_t, const Thread*>, uint64_t>& instructions() const { return instructions_; }
+
+private:
+    std::vector<BlockCount> blocks_;  // by ID
+    FlatMap<Jump, uint64_t> jumps_;
+    std::map<std::pair<size_t, const Thread*>, uint64_t> instructions_;  // by source and thread
+    uint64_t* context_instructions_ = nullptr;
+};
+
+}  // namespace cstrace::decode

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <span>
+
+#include "decode/count/counter.h"
+#include "decode/profile.h"
+#include "tracefile/trace.h"
+
+namespace cstrace::decode {
+
+// Everything but the gaps.
+Profile make_profile(const tracefile::Trace& trace, std::span<const Counter* const> counters);
+
+}  // namespace cstrace::decode

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <functional>
+
+#include "decode/decoder.h"
+#include "decode/memory/traced_system.h"
+
+namespace cstrace::decode {
+
+// Decoder::walk.
+Outcome walk_in_order(const Machine& machine, const DecodeOptions& options, PathSink& sink);
+
+}  // namespace cstrace::decode

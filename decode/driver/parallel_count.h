@@ -1,0 +1,11 @@
+#pragma once
+
+#include "decode/decoder.h"
+#include "decode/memory/traced_system.h"
+
+namespace cstrace::decode {
+
+// Decoder::count.
+Profile count_in_parallel(const Machine& machine, const DecodeOptions& options, Outcome& outcome);
+
+}  // namespace cstrace::decode

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "decode/block/engine.h"
+#include "decode/decoder.h"
+
+namespace cstrace::decode {
+
+class OpenCsdEngine;
+
+// Decodes one piece. Where the block engine stops short, OpenCSD takes over until the next seam, and each packet is
+// reported by exactly one of them.
+class PieceDecoder {
+public:
+    PieceDecoder(Workspace& workspace, const Piece& piece, std::vector<Ruling> rulings, Engine engine, StepMemo* memo);
+    ~PieceDecoder();
+
+    // `end` is just after a packet that stands for instructions, or is the end of the piece.
+    void advance(size_t end);
+    void finish() { advance(piece_.bytes().size()); }
+
+private:
+    void hand_to_opencsd(Seam from, std::optional<Seam> until);
+    void credit(uint64_t& share, size_t end);
+
+    Workspace& workspace_;
+    const Piece& piece_;
+    Reporter reporter_;
+    StepMemo* memo_;
+    size_t done_;
+    std::optional<BlockEngine> block_;
+    std::unique_ptr<OpenCsdEngine> opencsd_;
+    std::optional<Seam> hand_back_;
+};
+
+}  // namespace cstrace::decode

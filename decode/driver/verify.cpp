@@ -1,0 +1,99 @@
+#include "decode/driver/verify.h"
+
+#include <algorithm>
+
+#include "decode/count/make_profile.h"
+#include "decode/driver/parallel_count.h"
+#include "decode/driver/piece_decoder.h"
+#include "decode/memory/mapping_resolver.h"
+
+namespace cstrace::decode {
+namespace {
+
+struct Event {
+    std::string_view kind;
+    uint64_t address = 0;
+    uint64_t detail = 0;
+    const Binary* binary = nullptr;
+    Context context;
+
+    bool operator==(const Event&) const = default;
+};
+
+// Keeps one piece's events, and counts all. Times are left out, as OpenCSD drops some at the end of a trace.
+class Transcript final : public PathSink {
+public:
+    void on_context(const Context& context) override { counter.on_context(context_ = context); }
+    void on_run(const Block& block, bool taken) override {
+        add(taken ? "a run that ends in a taken branch" : "a run", block.start, block.size);
+        counter.on_run(block, taken);
+    }
+    void on_target(const Block& from, const Location& to) override {
+        add("a branch target", to, from.last_address());
+        counter.on_target(from, to);
+    }
+    void on_exception(const Exception& exception) override {
+        add("an exception", exception.preferred_return, exception.number);
+    }
+    void on_cycles(uint32_t elapsed, const Block* last_run) override { counter.on_cycles(elapsed, last_run); }
+    void on_gap(const Gap& gap) override { events.push_back({tracefile::name_of(gap.cause)}); }
+
+    std::vector<Event> events;
+    Counter counter;
+
+private:
+    void add(std::string_view kind, const Location& where, uint64_t detail) {
+        events.push_back({kind, where.runtime_address(), detail, where.binary, context_});
+    }
+
+    Context context_;
+};
+
+std::string describe(const std::vector<Event>& events, size_t index) {
+    if (index == events.size()) return "nothing more";
+    const Event& event = events[index];
+    if (event.context.thread == nullptr) return fmt::format("a gap ({})", event.kind);
+    return fmt::format("{} at {:#x} ({:#x}) in thread {}", event.kind, event.address, event.detail,
+                       event.context.thread->tid);
+}
+
+}  // namespace
+
+void compare_engines(const Machine& machine, const DecodeOptions& options) {
+    Transcript reference;
+    Transcript tuned;
+    Workspace reference_workspace(machine, reference, options.all_processes);
+    Workspace tuned_workspace(machine, tuned, options.all_processes);
+    Settler settler(machine);
+    PieceCutter cutter(machine.trace(), PieceCutter::usual_window, false, options.on_progress);
+    for (Batch batch; cutter.next(batch);) {
+        for (const Piece& piece : batch.pieces()) {
+            const std::vector<Ruling> rulings = settler.settle(piece);
+            reference.events.clear();
+            tuned.events.clear();
+            PieceDecoder(reference_workspace, piece, rulings, Engine::opencsd, nullptr).finish();
+            PieceDecoder(tuned_workspace, piece, rulings, Engine::block, nullptr).finish();
+            if (reference.events == tuned.events) continue;
+            const size_t index = std::ranges::mismatch(reference.events, tuned.events).in1 - reference.events.begin();
+            throw CheckFailed(fmt::format(
+                "the engines disagree in fragment {}, trace ID {:#04x}, {} events after byte {}:\nOpenCSD has {}\n"
+                "the block engine has {}\nUse --engine opencsd, and please report this trace.",
+                piece.fragment, machine.trace().sources[piece.source].trace_id, index,
+                piece.origin + piece.start.offset, describe(reference.events, index), describe(tuned.events, index)));
+        }
+    }
+
+    // Counting takes short cuts that walking does not, so it is checked as well.
+    DecodeOptions counting = options;
+    counting.engine = Engine::block;
+    Outcome outcome;
+    Profile counted = count_in_parallel(machine, counting, outcome);
+    counted.gaps.clear();
+    const Counter* const counter = &reference.counter;
+    if (counted != make_profile(machine.trace(), {&counter, 1})) {
+        throw CheckFailed(
+            "the engines agree on the path but not on its counts. Use --engine opencsd, and please report this trace.");
+    }
+}
+
+}  // namespace cstrace::decode

@@ -1,0 +1,174 @@
+#include "decode/memory/processes.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+
+namespace cstrace::decode {
+namespace {
+
+constexpr size_t most_regions = 10'000'000;
+constexpr size_t every_source = SIZE_MAX;
+
+const Gap unmapped_user{GapCause::missing_code, "[unmapped]", "the recording maps no file at those addresses"};
+const Gap unmapped_kernel{GapCause::missing_code, "[unmapped kernel code]",
+                          "the recording maps nothing there: an entry trampoline, BPF or a module loaded later"};
+const Gap no_process{GapCause::unknown_thread, "user code", "the recording does not say whose it is"};
+
+}  // namespace
+
+// Replays the side-band.
+struct Processes::Builder {
+    struct Live {
+        Process* process;
+        AddressSpace space;
+    };
+
+    Processes& self;
+    CodeLibrary& library;
+    const std::vector<int32_t>& workload;
+    std::map<int32_t, Live> live;
+    size_t now = 0;
+
+    void close_era(Live& entry) { entry.process->eras.back().space = self.intern(entry.space); }
+
+    void start_era(Live& entry) {
+        if (entry.space.regions().empty()) return;
+        close_era(entry);
+        entry.process->eras.push_back({now});
+        self.changes_.push_back(now);
+    }
+
+    Live& start_process(int32_t pid, const AddressSpace& space, bool parent_in_workload) {
+        if (const auto old = live.find(pid); old != live.end()) close_era(old->second);
+        const bool in_workload = parent_in_workload || workload.empty() || std::ranges::count(workload, pid) != 0;
+        Process& process = self.processes_.emplace_back(Process{{Era{}}, in_workload});
+        self.intern(space);  // counts the copy against the limit
+        return live.insert_or_assign(pid, Live{&process, space}).first->second;
+    }
+
+    Live& process(int32_t pid) {
+        const auto found = live.find(pid);
+        return found != live.end() ? found->second : start_process(pid, AddressSpace(unmapped_user), false);
+    }
+
+    Task& start_task(int32_t pid, int32_t tid) {
+        return *self.tasks_by_id_[tid].emplace_back(&self.add_task(pid, tid, process(pid).process, now));
+    }
+
+    Task& task(int32_t pid, int32_t tid) {
+        const std::vector<Task*>& lives = self.tasks_by_id_[tid];
+        return !lives.empty() && lives.back()->thread.pid == pid ? *lives.back() : start_task(pid, tid);
+    }
+
+    void operator()(const tracefile::Mapping& mapping) {
+        const Region region = library.map(mapping);
+        if (mapping.kernel) return self.kernel_.insert(region);
+        task(mapping.pid, mapping.tid);
+        Live& entry = process(mapping.pid);
+        if (!entry.space.conflicts_with(region).empty()) start_era(entry);
+        entry.space.insert(region);
+    }
+
+    void operator()(const tracefile::ThreadSeen& seen) {
+        Task& seen_task = task(seen.pid, seen.tid);
+        if (!seen.comm.empty()) seen_task.thread.comm = seen.comm;
+        if (!seen.exec) return;
+        Live& entry = process(seen.pid);
+        start_era(entry);
+        entry.space = AddressSpace(unmapped_user);
+    }
+
+    void operator()(const tracefile::Fork& fork) {
+        const std::string comm = fork.parent_tid > 0 ? task(fork.parent_pid, fork.parent_tid).thread.comm : "";
+        if (fork.pid == fork.tid && fork.pid != fork.parent_pid) {
+            const Live& parent = process(fork.parent_pid);
+            start_process(fork.pid, parent.space, parent.process->in_workload);
+        }
+        start_task(fork.pid, fork.tid).thread.comm = comm;
+    }
+};
+
+std::span<const Era> Process::eras_during(size_t begin, size_t end) const {
+    const auto after = [this](size_t index) {
+        return std::ranges::lower_bound(eras.begin() + 1, eras.end(), index, {}, &Era::begin);
+    };
+    return {after(begin) - 1, after(std::max(begin, end))};
+}
+
+Processes::Processes(const tracefile::Trace& trace, CodeLibrary& library)
+    : kernel_(unmapped_kernel),
+      ambiguous_(library.absent({GapCause::ambiguous_mapping, "[replaced code]",
+                                 "one fragment spans an exec or a library that took another's place"})),
+      unknown_process_{{{0, nullptr}}, trace.origin.workload_pids.empty()} {
+    Builder builder{*this, library, trace.origin.workload_pids};
+    for (const tracefile::SideBand& record : trace.side_band) {
+        std::visit(builder, record);
+        ++builder.now;
+    }
+    for (auto& [pid, entry] : builder.live) builder.close_era(entry);
+    const AddressSpace* no_code = intern(AddressSpace(no_process));
+    unknown_process_.eras.front().space = no_code;
+
+    // Without thread IDs, user code can be placed only if a single process has any.
+    std::vector<const Process*> with_code;
+    for (const Process& process : processes_) {
+        if (!process.eras.front().space->regions().empty()) with_code.push_back(&process);
+    }
+    nameless_process_ = with_code.size() == 1 ? with_code.front() : &processes_.emplace_back(Process{{{0, no_code}}});
+}
+
+const AddressSpace* Processes::intern(const AddressSpace& space) const {
+    regions_held_ += space.regions().size();
+    if (regions_held_ > most_regions) fail("the trace's address spaces hold over {} mappings in all", most_regions);
+    return &*spaces_.insert(space).first;
+}
+
+Task& Processes::add_task(int32_t pid, int32_t tid, const Process* process, size_t born) const {
+    return tasks_.emplace_back(Task{{static_cast<uint32_t>(tasks_.size()), pid, tid}, process, born});
+}
+
+const Task& Processes::task(int32_t tid, size_t end) const {
+    if (const auto found = tasks_by_id_.find(tid); found != tasks_by_id_.end()) {
+        const std::vector<Task*>& lives = found->second;
+        return **(std::ranges::lower_bound(lives.begin() + 1, lives.end(), end, {}, &Task::born) - 1);
+    }
+    const std::lock_guard lock(mutex_);
+    const Task*& stranger = strangers_[{tid, every_source}];
+    if (stranger == nullptr) stranger = &add_task(-1, tid, &unknown_process_, 0);
+    return *stranger;
+}
+
+const Task& Processes::nameless_task(size_t source, int32_t tid) const {
+    const std::lock_guard lock(mutex_);
+    const Task*& stranger = strangers_[{tid, source}];
+    if (stranger == nullptr) stranger = &add_task(tid, tid, tid == 0 ? &unknown_process_ : nameless_process_, 0);
+    return *stranger;
+}
+
+bool Processes::is_no_code(const Gap& gap) { return &gap == &unmapped_user; }
+
+bool Processes::code_changes(size_t begin, size_t end) const {
+    const auto first = std::ranges::lower_bound(changes_, begin);
+    return first != changes_.end() && *first < end;
+}
+
+Processes::Union Processes::unite(std::span<const Era> eras) const {
+    if (eras.size() == 1) return {eras.front().space, false};
+    const std::lock_guard lock(mutex_);
+    const std::pair key{eras.data(), eras.size()};
+    if (const auto known = unions_.find(key); known != unions_.end()) return known->second;
+    AddressSpace united = *eras.front().space;
+    bool conflicts = false;
+    for (const Era& era : eras.subspan(1)) {
+        for (const Region& region : era.space->regions()) {
+            const std::vector<Region> disputed = united.conflicts_with(region);
+            united.insert(region);
+            for (const Region& part : disputed) united.insert({part.start, part.end, ambiguous_});
+            conflicts |= !disputed.empty();
+        }
+    }
+    return unions_[key] = {intern(united), conflicts};
+}
+
+}  // namespace cstrace::decode

@@ -1,0 +1,81 @@
+// The threads of a trace, and their address spaces over time, from the side-band.
+#pragma once
+
+#include <deque>
+#include <map>
+#include <mutex>
+#include <set>
+#include <unordered_map>
+#include <vector>
+
+#include "decode/memory/address_space.h"
+#include "tracefile/trace.h"
+
+namespace cstrace::decode {
+
+// A period in which no code of a process is replaced. Code that is only added needs no new era, since nothing can have
+// run at its addresses before: `space` holds all that the era ever maps.
+struct Era {
+    size_t begin = 0;  // the side-band record that starts it
+    const AddressSpace* space = nullptr;
+};
+
+struct Process {
+    std::vector<Era> eras;  // never empty
+    bool in_workload = true;
+
+    // The eras that overlap side-band records [begin, end).
+    std::span<const Era> eras_during(size_t begin, size_t end) const;
+};
+
+struct Task {
+    Thread thread;
+    const Process* process = nullptr;
+    size_t born = 0;  // a side-band index; thread IDs are reused
+};
+
+// Thread-safe once built.
+class Processes {
+public:
+    Processes(const tracefile::Trace& trace, CodeLibrary& library);
+
+    // The task that had this ID before side-band record `end`. One that the side-band never names has no code.
+    const Task& task(int32_t tid, size_t end) const;
+    // Stands for whatever runs on one source when the trace names no thread, or only thread 0, which every CPU has.
+    const Task& nameless_task(size_t source, int32_t tid) const;
+
+    // Whether `gap` is for a user address at which nothing was mapped.
+    static bool is_no_code(const Gap& gap);
+
+    const AddressSpace& kernel() const { return kernel_; }
+    // Whether any process has code replaced within side-band records [begin, end).
+    bool code_changes(size_t begin, size_t end) const;
+
+    struct Union {
+        const AddressSpace* space;  // where the eras disagree, it gives an ambiguous-mapping gap
+        bool conflicts;
+    };
+    Union unite(std::span<const Era> eras) const;
+
+private:
+    struct Builder;
+    const AddressSpace* intern(const AddressSpace& space) const;
+    Task& add_task(int32_t pid, int32_t tid, const Process* process, size_t born) const;
+
+    AddressSpace kernel_;
+    const LoadedCode* ambiguous_;
+    std::deque<Process> processes_;
+    Process unknown_process_;
+    const Process* nameless_process_ = &unknown_process_;
+    std::unordered_map<int32_t, std::vector<Task*>> tasks_by_id_;
+    std::vector<size_t> changes_;
+
+    mutable std::mutex mutex_;  // for the members below, which grow while decoding
+    mutable std::deque<Task> tasks_;
+    mutable std::map<std::pair<int32_t, size_t>, const Task*> strangers_;
+    mutable std::set<AddressSpace> spaces_;  // equal spaces are one, so that they share their blocks
+    mutable size_t regions_held_ = 0;
+    mutable std::map<std::pair<const Era*, size_t>, Union> unions_;
+};
+
+}  // namespace cstrace::decode

@@ -1,0 +1,91 @@
+#include "decode/memory/traced_system.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "decode/stream/pieces.h"
+
+namespace cstrace::decode {
+namespace {
+
+const Gap not_dumped{GapCause::missing_code, "[no dump]", "no dump or --image covers those addresses"};
+const Gap guest_kernel{GapCause::missing_code, "[guest kernel]", "EL1 belongs to a virtual machine on this host"};
+const AddressSpace guest_space(guest_kernel);
+
+// With the kernel at EL2, Linux keeps the thread ID in CONTEXTIDR_EL2, which is traced in place of the VMID.
+bool thread_id_is_vmid(const tracefile::Source& source) {
+    constexpr uint32_t vmid = tracefile::config::vmid | tracefile::config::vmid_is_context_id;
+    return is_etmv4_family(source.protocol) && !source.memory && (source.registers.config & vmid) != 0;
+}
+
+bool trace_starts_at_el2(const tracefile::Trace& trace) {
+    PieceCutter cutter(trace, 64 << 10, false);
+    for (Batch batch; cutter.funnel().bytes < (1 << 20) && cutter.next(batch);) {
+        for (const Piece& piece : batch.pieces()) {
+            if (!has_plain_packets(trace.sources[piece.source])) continue;
+            PacketReader reader(trace.sources[piece.source], piece.bytes(), piece.start.sync);
+            for (PacketKind kind{}; kind != PacketKind::end && kind != PacketKind::unknown;) {
+                kind = reader.next().kind;
+                if (reader.core().exception_level == 2) return true;
+            }
+        }
+    }
+    return false;
+}
+
+// Linux traces EL2 only when it runs there itself.
+bool kernel_is_at_el2(const tracefile::Trace& trace) {
+    if (trace.origin.kernel_el) return trace.origin.kernel_el == 2;
+    return std::ranges::any_of(trace.sources, thread_id_is_vmid) ||
+           (trace.origin.traces_kernel && trace.memories.empty() && trace_starts_at_el2(trace));
+}
+
+uint8_t memory_space(const CoreState& core) {
+    namespace space = tracefile::space;
+    if (core.exception_level == 3) return space::el3;
+    if (core.exception_level == 2) return core.secure ? space::el2_secure : space::el2;
+    return core.secure ? space::el1_secure : space::el1_non_secure;
+}
+
+}  // namespace
+
+Machine::Machine(const tracefile::Trace& trace, disasm::SearchPaths paths)
+    : trace_(trace),
+      library_(std::move(paths)),
+      processes_(trace, library_),
+      kernel_at_el2_(kernel_is_at_el2(trace)),
+      losses_(trace.losses) {
+    for (const std::vector<tracefile::Dump>& dumps : trace.memories) {
+        auto& spaces = memories_.emplace_back(std::popcount(tracefile::space::any), AddressSpace(not_dumped));
+        for (const tracefile::Dump& dump : dumps) {
+            for (const Region& region : library_.load(dump, losses_)) {
+                for (size_t bit = 0; bit < spaces.size(); ++bit) {
+                    if ((dump.spaces >> bit & 1) != 0) spaces[bit].insert(region);
+                }
+            }
+        }
+    }
+}
+
+const Task& Machine::task(size_t source, const tracefile::Fragment& fragment, const CoreState& core) const {
+    const std::optional<uint32_t> traced = thread_id_is_vmid(trace_.sources[source]) ? core.vmid : core.context_id;
+    // A trace unit may send an ID of 0 where the kernel never set one.
+    const int32_t tid =
+        traced.value_or(0) != 0 ? static_cast<int32_t>(*traced) : fragment.tid.value_or(traced ? 0 : -1);
+    return tid == 0 || tid == -1 ? processes_.nameless_task(source, tid) : processes_.task(tid, fragment.end);
+}
+
+Running Machine::running(size_t source, size_t fragment_index, const CoreState& core) const {
+    const tracefile::Fragment& fragment = trace_.fragments[fragment_index];
+    const Task& current = task(source, fragment, core);
+    if (const std::optional<size_t> memory = trace_.sources[source].memory) {
+        return {&current, &memories_[*memory][std::countr_zero(memory_space(core))]};
+    }
+    if (core.exception_level == 1 && kernel_at_el2_) return {&current, &guest_space};
+    if (core.exception_level != 0) return {&current, &processes_.kernel()};
+    const std::span<const Era> eras = current.process->eras_during(fragment.begin, fragment.end);
+    const Processes::Union united = processes_.unite(eras);
+    return {&current, united.space, united.conflicts ? eras : std::span<const Era>()};
+}
+
+}  // namespace cstrace::decode

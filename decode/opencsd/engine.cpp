@@ -1,0 +1,260 @@
+#include "decode/opencsd/engine.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace cstrace::decode {
+namespace {
+
+using disasm::Flow;
+using disasm::Isa;
+
+Isa isa_of(ocsd_isa isa) { return isa == ocsd_isa_aarch64 ? Isa::a64 : isa == ocsd_isa_arm ? Isa::a32 : Isa::t32; }
+
+disasm::Branch last_instruction_of(const ocsd_generic_trace_elem& range) {
+    switch (range.last_i_type) {
+    case OCSD_INSTR_BR:
+    case OCSD_INSTR_BR_INDIRECT: break;
+    case OCSD_INSTR_OTHER: return {};
+    case OCSD_INSTR_WFI_WFE: return {Flow::wait};
+    default: return {Flow::barrier};
+    }
+    disasm::Branch branch{Flow::jump, range.last_i_type == OCSD_INSTR_BR_INDIRECT, range.last_instr_cond != 0};
+    switch (range.last_i_subtype) {
+    case OCSD_S_INSTR_BR_LINK: branch.flow = Flow::call; break;
+    case OCSD_S_INSTR_V8_RET:
+    case OCSD_S_INSTR_V7_IMPLIED_RET: branch.flow = Flow::function_return; break;
+    case OCSD_S_INSTR_V8_ERET: branch.flow = Flow::exception_return; break;
+    default: break;
+    }
+    return branch;
+}
+
+// Older OpenCSD runs through branches that it does not know, so it is shown ones that trace alike.
+void disguise_new_branches(std::span<uint8_t> code) {
+    for (size_t at = 0; at + 4 <= code.size(); at += 4) {
+        auto word = load<uint32_t>(code.data() + at);
+        if (disasm::a64::is_pauth_lr_return(word)) {
+            word = 0xd65f03c0;  // RET
+        } else if (disasm::a64::is_compare_and_branch(word)) {
+            word = 0x54000000 | (disasm::a64::relative(word, 5, 9, 0) / 4 & 0x7ffff) << 5;  // B.EQ
+        } else [[likely]] {
+            continue;
+        }
+        std::memcpy(code.data() + at, &word, sizeof word);
+    }
+}
+
+}  // namespace
+
+OpenCsdEngine::OpenCsdEngine(Reporter& reporter, Seam start)
+    : reporter_(reporter),
+      source_(reporter.source()),
+      trace_(reporter.piece().bytes()),
+      reports_from_(start.offset),
+      offset_(start.sync),
+      padding_start_(as_text(trace_).find_last_not_of('\0') + 1),
+      checks_packets_(traces_every_branch(source_)),
+      tree_(source_, OpenCsdTree::Depth::instructions, *this) {
+    reporter_.forget_context();
+    reporter_.set_muted(false);
+    if (!tree_.usable()) {
+        reporter_.lost({GapCause::unsupported, source_.buffer,
+                        "no OpenCSD version decodes data trace or conditional-instruction trace"});
+    }
+}
+
+void OpenCsdEngine::run(size_t end) {
+    while (tree_.usable() && offset_ < end) {
+        const std::optional<size_t> failed_at = tree_.feed(offset_, trace_.subspan(offset_, end - offset_));
+        if (!failed_at) {
+            offset_ = end;
+            if (end == trace_.size() && reporter_.piece().last) finish();
+            return;
+        }
+        reporter_.set_muted(*failed_at < reports_from_);
+        on_lost_sync(0, UNSYNC_BAD_PACKET);
+        tree_.reset();
+        offset_ = find_sync(trace_, std::max(*failed_at, offset_ + 1), source_.protocol);
+    }
+}
+
+// OpenCSD tells of a bad packet only when another follows, so one more is sent after the end.
+void OpenCsdEngine::finish() {
+    constexpr std::array<uint8_t, 12> sync{0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0x80};
+    tree_.end_of_trace();
+    if (has_plain_packets(source_) && last_element_ < padding_start_) {
+        finished_ = true;
+        if (tree_.feed(trace_.size(), sync)) on_lost_sync(0, UNSYNC_BAD_PACKET);
+    }
+}
+
+size_t OpenCsdEngine::read_code(uint64_t address, std::span<uint8_t> into) {
+    // With the wrong code, the walk to an exception's address can run on to the end of the binary.
+    constexpr size_t longest_walk = 256 << 10;
+    read_since_element_ += into.size();
+    if (reporter_.space() == nullptr || read_since_element_ > longest_walk) return 0;
+    size_t filled = 0;
+    while (filled < 4) {
+        const Bytes code = reporter_.space()->at(address + filled).bytes;
+        if (code.empty()) break;
+        const size_t size = std::min(code.size(), into.size() - filled);
+        std::memcpy(into.data() + filled, code.data(), size);
+        filled += size;
+    }
+    if (aarch64_) {
+        disguise_new_branches(into.first(filled));
+    } else if (filled == 2 && disasm::t32_size(load<uint16_t>(into.data())) == 2) {
+        into[filled++] = 0;  // the library wants four bytes even of a final 16-bit instruction
+        into[filled++] = 0;
+    }
+    return filled;
+}
+
+void OpenCsdEngine::on_element(size_t offset, const ocsd_generic_trace_elem& element) {
+    reporter_.set_muted(offset < reports_from_);
+    last_element_ = offset;
+    read_since_element_ = 0;
+    const bool has_context = reporter_.space() != nullptr;
+    switch (element.elem_type) {
+    case OCSD_GEN_TRC_ELEM_PE_CONTEXT: on_context(offset, element); break;
+    case OCSD_GEN_TRC_ELEM_INSTR_RANGE:
+        if (has_context) on_range(offset, element);
+        break;
+    case OCSD_GEN_TRC_ELEM_EXCEPTION:
+        if (has_context) on_exception(element);
+        break;
+    case OCSD_GEN_TRC_ELEM_ADDR_NACC:
+        if (has_context) on_missing_code(offset, element.st_addr);
+        break;
+    case OCSD_GEN_TRC_ELEM_I_RANGE_NOPATH:
+        forget_position();
+        reporter_.lost({GapCause::unsupported, "Q elements", "they count instructions and leave out the path"});
+        break;
+    case OCSD_GEN_TRC_ELEM_TRACE_ON:
+        forget_position();
+        if (element.trace_on_reason == TRACE_ON_OVERFLOW && !overflow_reported_) {
+            reporter_.lost({GapCause::overflow, source_.buffer});
+        }
+        overflow_reported_ = false;
+        reporter_.restart();
+        break;
+    case OCSD_GEN_TRC_ELEM_EO_TRACE:
+        if (element.unsync_eot_info == UNSYNC_OVERFLOW && !overflow_reported_) on_lost_sync(offset, UNSYNC_OVERFLOW);
+        break;
+    case OCSD_GEN_TRC_ELEM_NO_SYNC: on_lost_sync(offset, element.unsync_eot_info); break;
+    case OCSD_GEN_TRC_ELEM_ADDR_UNKNOWN:
+    case OCSD_GEN_TRC_ELEM_MEMTRANS: forget_position(); break;
+    case OCSD_GEN_TRC_ELEM_TIMESTAMP: reporter_.timestamp(element.timestamp); break;
+    case OCSD_GEN_TRC_ELEM_CYCLE_COUNT: reporter_.cycles(element.cycle_count); break;
+    default: break;
+    }
+}
+
+void OpenCsdEngine::on_context(size_t offset, const ocsd_generic_trace_elem& element) {
+    const ocsd_pe_context& context = element.context;
+    CoreState core;
+    core.exception_level = context.el_valid != 0 ? std::max<int>(context.exception_level, 0) : 0;
+    core.secure = context.security_level == ocsd_sec_secure;
+    core.aarch64 = aarch64_ = context.bits64 != 0;
+    if (context.ctxt_id_valid != 0) core.context_id = context.context_id;
+    if (context.vmid_valid != 0) core.vmid = context.vmid;
+    reporter_.set_context(core, offset);
+}
+
+bool OpenCsdEngine::is_exception_at(size_t offset) const {
+    return checks_packets_ && offset < trace_.size() && trace_[offset] == exception_header;
+}
+
+void OpenCsdEngine::on_missing_code(size_t offset, uint64_t address) {
+    arrive(address);
+    const Gap& absence = *reporter_.space()->at(address).absence;
+    is_exception_at(offset) ? reporter_.missing_up_to_exception(absence) : reporter_.missing(absence);
+}
+
+void OpenCsdEngine::on_range(size_t offset, const ocsd_generic_trace_elem& element) {
+    const bool executed = element.last_instr_exec != 0;
+    const disasm::Branch last = last_instruction_of(element);
+    Span span{reporter_.space(), element.st_addr, element.en_addr, isa_of(element.isa)};
+    span.condition_failed = !executed && source_.protocol == tracefile::Protocol::etmv3 && !last.is_branch();
+    // Before an exception, OpenCSD walks to the return address through whatever is in the way.
+    const bool cut_short = is_exception_at(offset);
+    arrive(span.start);
+    while (span.start < span.end) {  // more than once only if the range runs from one dump into the next
+        const SpanBlock& found = reporter_.blocks().of(span, last);
+        if (found.block.size == 0) return;
+        if (found.has_inner_branch || (cut_short && found.block.last.is_branch())) {
+            previous_ = nullptr;
+            reporter_.impossible_path(*found.block.start.binary);
+            if (span.isa == Isa::a64) return;  // in AArch32, the library has the last word on what is a branch
+        }
+        previous_ = &found;
+        previous_taken_ = executed && found.block.last.is_branch();
+        previous_cut_short_ = cut_short;
+        reporter_.run(found.block, previous_taken_);
+        span.start += found.block.size;
+    }
+    if (previous_ != nullptr && !cut_short) check_atom(offset, previous_->block, previous_taken_);
+    if (element.has_cc != 0) reporter_.cycles(element.cycle_count);
+}
+
+void OpenCsdEngine::check_atom(size_t offset, const Block& block, bool taken) {
+    runs_of_packet_ = offset == std::exchange(last_atoms_, offset) ? runs_of_packet_ + 1 : 1;
+    if (block.isa != Isa::t32 && !taken && !can_fall_through(block)) reporter_.impossible_path(*block.start.binary);
+    // An address must follow an indirect branch. OpenCSD drops any atoms that come first, without a word.
+    if (!checks_packets_ || !taken || !block.last.indirect || !is_atom_header(trace_[offset])) return;
+    if (runs_of_packet_ == atoms_of(trace_[offset]).count) {
+        if (offset + 1 == trace_.size() || !is_atom_header(trace_[offset + 1])) return;
+        blamed_ = offset + 1;  // the fault is the next packet's
+        reporter_.set_muted(blamed_ < reports_from_);
+    }
+    reporter_.impossible_path(*block.start.binary);
+    forget_position();
+}
+
+void OpenCsdEngine::on_exception(const ocsd_generic_trace_elem& element) {
+    std::optional<uint64_t> preferred_return;
+    if (element.excep_ret_addr != 0) preferred_return = element.en_addr;
+    if (checks_packets_ && preferred_return) {
+        if (previous_ != nullptr && previous_cut_short_ && element.exception_number == Exception::call &&
+            previous_->block.isa == Isa::a64 && !previous_->ends_in_system_call) {
+            reporter_.impossible_path(*previous_->block.start.binary);
+        }
+        arrive(*preferred_return);
+    }
+    forget_position();
+    reporter_.exception(element.exception_number, preferred_return);
+}
+
+void OpenCsdEngine::on_lost_sync(size_t offset, unsync_info_t reason) {
+    constexpr uint8_t instrumentation_header = 0x09;
+    if (reason == UNSYNC_OVERFLOW) {
+        reporter_.lost({GapCause::overflow, source_.buffer});
+        overflow_reported_ = true;
+    } else if (reason == UNSYNC_BAD_PACKET && (offset < padding_start_ || finished_)) {
+        // The offset is that of the packet after the bad one.
+        const bool instrumentation = source_.protocol == tracefile::Protocol::ete && offset - 1 < trace_.size() &&
+                                     trace_[offset - 1] == instrumentation_header;
+        reporter_.lost(instrumentation
+                           ? Gap{GapCause::unsupported, "instrumentation packets", "needs OpenCSD 1.4.0 or later"}
+                           : Gap{GapCause::bad_packet, source_.buffer});
+    } else if (reason == UNSYNC_DISCARD) {
+        reporter_.lost({GapCause::unsynchronised, source_.buffer, "the trace unit discarded speculative trace"});
+    }
+    forget_position();
+    reporter_.forget_context();
+}
+
+// Joins the previous run to whatever happens next, at `address`.
+void OpenCsdEngine::arrive(uint64_t address) {
+    if (previous_ == nullptr) return;
+    const Block& from = std::exchange(previous_, nullptr)->block;
+    if (previous_taken_ && !from.has_fixed_target()) {
+        return reporter_.target(from, reporter_.space()->at(address).location);
+    }
+    const uint64_t expected = previous_taken_ ? from.target.runtime_address() : from.end() + from.start.bias;
+    if (checks_packets_ && address != expected) reporter_.impossible_path(*from.start.binary);
+}
+
+}  // namespace cstrace::decode

@@ -1,0 +1,195 @@
+#include "decode/stream/pieces.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <utility>
+
+namespace cstrace::decode {
+namespace {
+
+using etm::is_padding;
+using tracefile::Framing;
+
+// A stream with no seams is cut here regardless, which costs a gap. OpenCSD counts offsets in 32 bits.
+constexpr size_t longest_piece = size_t{1} << 30;
+
+std::string buffer_of(const tracefile::Trace& trace, const tracefile::Route& route) {
+    return route.sources.empty() ? "" : trace.sources[route.sources.front()].buffer;
+}
+
+// A seam near the end, so that little is carried over. Syncs are usually 4 KiB apart.
+std::optional<Seam> find_late_seam(const tracefile::Source& source, Bytes bytes, size_t searched) {
+    if (!has_plain_packets(source)) return std::nullopt;
+    const size_t late = std::max(searched, bytes.size() - std::min<size_t>(bytes.size(), 6000));
+    const std::optional<Seam> seam = find_seam(source, bytes, late);
+    return seam || late == searched ? seam : find_seam(source, bytes, searched);
+}
+
+// Whether instructions are traced before it is known where they are. A decoder can only pass over those.
+bool starts_blind(const tracefile::Source& source, Bytes bytes, size_t sync) {
+    if (!has_plain_packets(source)) return false;
+    bool has_info = false, has_context = false, has_address = false;
+    for (PacketReader reader(source, bytes, sync); !has_context || !has_address;) {
+        const ParsedPacket packet = reader.next();
+        if (packet.breaks_off() || packet.kind == PacketKind::end) return false;
+        if (packet.kind == PacketKind::atoms) return true;
+        has_info |= packet.kind == PacketKind::trace_info;
+        has_context |= has_info && packet.has_context;
+        has_address |= has_info && packet.has_address;
+    }
+    return false;
+}
+
+}  // namespace
+
+uint64_t total_bytes(const tracefile::Trace& trace) {
+    uint64_t total = 0;
+    for (const tracefile::Fragment& fragment : trace.fragments) total += fragment.data.size();
+    return total;
+}
+
+PieceCutter::PieceCutter(const tracefile::Trace& trace, size_t window, bool keep_marks, ProgressCallback on_progress)
+    : trace_(trace),
+      window_(window),
+      on_progress_(std::move(on_progress)),
+      total_bytes_(total_bytes(trace)),
+      deformatter_(keep_marks) {}
+
+bool PieceCutter::next(Batch& batch) {
+    using tracefile::GapCause;
+    if (on_progress_) on_progress_(funnel_.bytes, total_bytes_);
+    if (fragment_ == trace_.fragments.size()) return false;
+    const tracefile::Fragment& fragment = trace_.fragments[fragment_];
+    const tracefile::Route& route = trace_.routes[fragment.route];
+    batch.gaps_before.clear();
+    batch.gaps_after.clear();
+    batch.size = 0;
+    if (offset_ == 0 && fragment.lost_before) batch.gaps_before.push_back(*fragment.lost_before);
+
+    Bytes window = fragment.data.subspan(offset_, std::min(window_, fragment.data.size() - offset_));
+    const bool barrier = deformat(route.framing, window);
+    const bool already_reported = offset_ == 0 && window.size() == frame_size && fragment.lost_before;
+    offset_ += window.size();
+    const bool last = offset_ == fragment.data.size();
+    cut_streams(route, last || barrier, batch);
+    if (barrier && !already_reported) batch.gaps_after.push_back({GapCause::wrapped, buffer_of(trace_, route)});
+    funnel_.bytes += window.size();
+    funnel_.framing = funnel_.bytes - payload_;
+    release(window);
+
+    if (last) {
+        if (route.framing == Framing::memory && !is_padding(window.last(window.size() % frame_size))) {
+            batch.gaps_after.push_back({GapCause::incomplete_file, buffer_of(trace_, route), "it ends inside a frame"});
+        }
+        if (fragment.lost_after) batch.gaps_after.push_back(*fragment.lost_after);
+        aligner_ = {};
+        offset_ = 0;
+        ++fragment_;
+    }
+    return true;
+}
+
+// Returns true if it met a barrier, and then shortens `window` to end just after it.
+bool PieceCutter::deformat(Framing framing, Bytes& window) {
+    if (framing == Framing::none) {
+        deformatter_.stream(0).append(window);
+        return false;
+    }
+    if (framing == Framing::memory) {
+        const size_t taken = deformatter_.feed(window);
+        if (!etm::starts_with_barrier(window.subspan(taken))) return false;
+        window = window.first(taken + frame_size);
+        return true;
+    }
+    constexpr size_t block = 512;
+    constexpr size_t useful = block - 8;
+    aligned_.clear();
+    for (size_t at = 0; at < window.size(); at += block) {
+        aligner_.feed(window.subspan(at, std::min(useful, window.size() - at)), aligned_);
+    }
+    deformatter_.feed(aligned_);
+    return false;
+}
+
+void PieceCutter::cut_streams(const tracefile::Route& route, bool last, Batch& batch) {
+    for (uint8_t id = 0; id <= Deformatter::no_id; ++id) {
+        if (deformatter_.stream(id).size == 0) continue;
+        const auto source = std::ranges::find_if(route.sources, [&](size_t index) {
+            return route.framing == Framing::none || (id != 0 && trace_.sources[index].trace_id == id);
+        });
+        if (source != route.sources.end()) {
+            cut_stream(id, *source, last, batch);
+        } else {
+            discard_stream(id, route, batch);
+        }
+    }
+    if (last) deformatter_.forget_id();
+}
+
+void PieceCutter::cut_stream(uint8_t id, size_t source_index, bool last, Batch& batch) {
+    const tracefile::Source& source = trace_.sources[source_index];
+    Stream& stream = deformatter_.stream(id);
+    Progress& progress = progress_[id];
+    stream.reserve(read_ahead);
+    last |= stream.size >= longest_piece;
+    std::optional<Seam> end = Seam{stream.size, stream.size};
+    if (!last) end = find_late_seam(source, stream.bytes(), std::exchange(progress.size_at_last_cut, stream.size));
+    if (!end) return;
+
+    if (batch.size == batch.storage.size()) batch.storage.emplace_back();
+    Piece& piece = batch.storage[batch.size++];
+    piece.source = source_index;
+    piece.fragment = fragment_;
+    piece.storage.assign(stream.storage.data(), stream.storage.data() + end->offset);
+    piece.storage.resize(end->offset + read_ahead);
+    piece.marks = stream.marks;
+    piece.origin = progress.origin;
+    piece.first = progress.handed_on == 0;
+    piece.last = last;
+    piece.start = {0, progress.handed_on};
+    payload_ += end->offset - progress.handed_on;
+    if (piece.first) {
+        const size_t sync = find_sync(piece.bytes(), 0, source.protocol);
+        piece.start = {sync, sync};
+        const bool padded = is_padding(piece.bytes().first(sync));
+        payload_ -= padded ? sync : 0;
+        funnel_.unsynchronised += padded ? 0 : sync;
+        if (!padded || starts_blind(source, piece.bytes(), sync)) {
+            batch.gaps_before.push_back({tracefile::GapCause::unsynchronised, source.buffer});
+        }
+    }
+
+    stream.drop_front(end->sync);
+    progress = last ? Progress{} : Progress{progress.origin + end->sync, end->offset - end->sync, stream.size};
+}
+
+void PieceCutter::discard_stream(uint8_t id, const tracefile::Route& route, Batch& batch) {
+    using tracefile::GapCause;
+    Stream& stream = deformatter_.stream(id);
+    constexpr uint8_t flush = 0x7b, trigger = 0x7d, sync = 0x7f;
+    if (id != flush && id != trigger && id != sync && !is_padding(stream.bytes())) {
+        payload_ += stream.size;
+        (id == Deformatter::no_id ? funnel_.unsynchronised : funnel_.other_sources) += stream.size;
+        if (id == Deformatter::no_id) {
+            batch.gaps_before.push_back({GapCause::unsynchronised, buffer_of(trace_, route)});
+        } else if (std::ranges::count(route.other_ids, id) == 0) {
+            batch.gaps_before.push_back({GapCause::unknown_source, fmt::format("trace ID {:#04x}", id)});
+        }
+    }
+    stream.drop_front(stream.size);
+}
+
+// Gives back the file's pages a few megabytes at a time, so that resident memory does not follow the trace's length.
+void PieceCutter::release(Bytes used) {
+    if (used.empty()) return;
+    if (resident_.empty()) resident_ = used;
+    const auto [first, end] = std::minmax(
+        {resident_.data(), resident_.data() + resident_.size(), used.data(), used.data() + used.size()}, std::less());
+    resident_ = {first, end};
+    if (resident_.size() < (4 << 20)) return;
+    for (const auto& file : trace_.files) file->release(resident_);
+    resident_ = {};
+}
+
+}  // namespace cstrace::decode

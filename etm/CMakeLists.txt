@@ -1,0 +1,1 @@
+cstrace_layer(etm USES base)

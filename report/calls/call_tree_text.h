@@ -1,0 +1,18 @@
+#pragma once
+
+#include <vector>
+
+#include "analysis/calls/call_tree.h"
+#include "base/output.h"
+
+namespace cstrace::report {
+
+// An indented tree for each strand, down to `depth` levels.
+void write_call_trees(const std::vector<analysis::StrandCalls>& strands, const analysis::FunctionTable& functions,
+                      size_t depth, Output& out);
+
+// "comm;main;parse 1200", one stack a line, as flame graph tools read it. Threads with one name are added together.
+void write_folded(const std::vector<analysis::StrandCalls>& strands, const analysis::FunctionTable& functions,
+                  Output& out);
+
+}  // namespace cstrace::report

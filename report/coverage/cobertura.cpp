@@ -1,0 +1,110 @@
+// Cobertura's coverage-04.dtd. A folder is a package, and a source file is a class.
+#include <algorithm>
+#include <map>
+#include <pugixml.hpp>
+
+#include "base/text.h"
+#include "report/coverage/formats.h"
+#include "report/coverage/words.h"
+
+namespace cstrace::report {
+namespace {
+
+class XmlToOutput : public pugi::xml_writer {
+public:
+    explicit XmlToOutput(Output& out) : out_(out) {}
+    void write(const void* data, size_t size) override { out_.write({static_cast<const char*>(data), size}); }
+
+private:
+    Output& out_;
+};
+
+// XML has no way to write a control character or a byte that is not UTF-8.
+std::string xml_text(std::string_view text) { return valid_utf8(printable(text)); }
+
+template <typename Value>
+void set_attribute(pugi::xml_node node, const char* name, const Value& value) {
+    node.append_attribute(name).set_value(xml_text(fmt::format("{}", value)).c_str());
+}
+
+void set_rates(pugi::xml_node node, const analysis::CoverageTotals& totals) {
+    const auto rate = [](const analysis::Ratio& ratio) {
+        const uint64_t rounded_down = ratio.total == 0 ? 10000 : ratio.covered * 10000 / ratio.total;
+        return static_cast<double>(rounded_down) / 10000;
+    };
+    set_attribute(node, "line-rate", rate(totals.lines));
+    set_attribute(node, "branch-rate", rate(totals.branches));
+    set_attribute(node, "complexity", 0);
+}
+
+void add_cobertura_line(pugi::xml_node lines, const analysis::LineCoverage& line) {
+    pugi::xml_node node = lines.append_child("line");
+    set_attribute(node, "number", line.number);
+    set_attribute(node, "hits", line.count);
+    set_attribute(node, "branch", !line.branches.empty());
+    if (line.branches.empty()) return;
+    const auto [covered, total] = analysis::outcomes_of(line.branches);
+    set_attribute(node, "condition-coverage", fmt::format("{}% ({}/{})", covered * 100 / total, covered, total));
+}
+
+void add_cobertura_class(pugi::xml_node classes, const analysis::FileCoverage& file) {
+    pugi::xml_node node = classes.append_child("class");
+    set_attribute(node, "name", file.name);
+    set_attribute(node, "filename", file.name);
+    set_rates(node, file.totals);
+    pugi::xml_node methods = node.append_child("methods");
+    for (const analysis::FunctionCoverage& function : file.functions) {
+        // As from lcov's converters, a method stands for its first line alone.
+        pugi::xml_node method = methods.append_child("method");
+        set_attribute(method, "name", disasm::demangle(function.name));
+        set_attribute(method, "signature", "");
+        const analysis::Ratio entered{function.calls != 0 ? 1U : 0U, 1};
+        set_rates(method, {.lines = entered, .branches = entered});
+        add_cobertura_line(method.append_child("lines"), {function.line, function.calls});
+    }
+    const pugi::xml_node lines = node.append_child("lines");
+    for (const analysis::LineCoverage& line : file.lines) add_cobertura_line(lines, line);
+}
+
+}  // namespace
+
+void write_coverage_cobertura(const analysis::Coverage& coverage, const CoverageLayout& /*layout*/, Output& out) {
+    std::map<std::string, std::vector<const analysis::FileCoverage*>> folders;
+    analysis::CoverageTotals totals;
+    for (const analysis::FileCoverage& file : coverage.files) {
+        const size_t slash = file.name.rfind('/');
+        folders[slash == std::string::npos ? "." : file.name.substr(0, slash)].push_back(&file);
+        totals.add(file.totals);
+    }
+
+    pugi::xml_document document;
+    std::vector<std::string> remarks = coverage_doubts(coverage);
+    if (coverage.emulated) remarks.emplace_back(emulation_notice);
+    for (const std::string& remark : remarks)
+        document.append_child(pugi::node_comment).set_value(fmt::format(" {} ", remark).c_str());
+
+    pugi::xml_node root = document.append_child("coverage");
+    set_rates(root, totals);
+    set_attribute(root, "lines-covered", totals.lines.covered);
+    set_attribute(root, "lines-valid", totals.lines.total);
+    set_attribute(root, "branches-covered", totals.branches.covered);
+    set_attribute(root, "branches-valid", totals.branches.total);
+    set_attribute(root, "version", "cstrace " CSTRACE_VERSION);
+    set_attribute(root, "timestamp", 0);
+    root.append_child("sources").append_child("source").text().set(xml_text(coverage.root).c_str());
+
+    pugi::xml_node packages = root.append_child("packages");
+    for (const auto& [folder, files] : folders) {
+        analysis::CoverageTotals folder_totals;
+        for (const analysis::FileCoverage* file : files) folder_totals.add(file->totals);
+        pugi::xml_node package = packages.append_child("package");
+        set_attribute(package, "name", folder);
+        set_rates(package, folder_totals);
+        const pugi::xml_node classes = package.append_child("classes");
+        for (const analysis::FileCoverage* file : files) add_cobertura_class(classes, *file);
+    }
+    XmlToOutput writer(out);
+    document.save(writer, "  ");
+}
+
+}  // namespace cstrace::report

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "analysis/path/selection.h"
+#include "base/output.h"
+
+namespace cstrace::report {
+
+// Writes each event as one line of JSON.
+void write_event_json(const tracefile::Trace& trace, const analysis::Walk& walk, const analysis::Selection& selection,
+                      Output& out);
+
+}  // namespace cstrace::report

@@ -1,0 +1,42 @@
+// Finds the bytes of each AUX record among the recorder's copies of the AUX rings.
+#pragma once
+
+#include <map>
+#include <vector>
+
+#include "tracefile/perf/records.h"
+
+namespace cstrace::tracefile {
+
+class AuxRings {
+public:
+    struct Claim {
+        Bytes data;
+        bool lacks_start = false;
+        bool lacks_end = false;
+    };
+
+    explicit AuxRings(const Timeline& timeline);
+
+    bool per_thread() const { return per_thread_; }
+    // The CPU, or in a per-thread recording the thread, whose ring that AUX record speaks of.
+    int32_t ring_of(const Step& aux) const;
+    // No byte is given out twice, so a damaged file cannot multiply the work of decoding.
+    const Claim& claim_of(const Step& aux) const { return claims_[aux.index]; }
+    // What no AUX record has claimed, other than padding.
+    std::vector<Chunk> unclaimed() const;
+
+private:
+    struct Ring {
+        std::vector<Chunk> chunks;                           // by offset
+        std::vector<std::pair<uint64_t, uint64_t>> claimed;  // ascending
+    };
+
+    Claim claim(int32_t ring, const Announcement& aux);
+
+    bool per_thread_ = false;
+    std::map<int32_t, Ring> rings_;
+    std::vector<Claim> claims_;  // as Timeline::announcements
+};
+
+}  // namespace cstrace::tracefile

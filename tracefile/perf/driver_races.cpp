@@ -1,0 +1,143 @@
+#include "tracefile/perf/driver_races.h"
+
+#include <map>
+#include <set>
+#include <utility>
+
+namespace cstrace::tracefile {
+namespace {
+
+class SinkReplay {
+public:
+    SinkReplay(const Timeline& timeline, const SinkMap& sinks, bool has_switches, bool filtered)
+        : timeline_(timeline), sinks_(sinks), has_switches_(has_switches), filtered_(filtered), states_(sinks.size()) {}
+
+    std::vector<Finding> run() {
+        const std::vector<Step>& steps = timeline_.steps;
+        link_steps_of_each_cpu();
+        std::vector<Finding> findings(steps.size());
+        for (size_t i = 0; i < steps.size(); ++i) {
+            const Step& step = steps[i];
+            SinkState& sink = states_[sinks_.index_of(step.cpu)];
+            switch (step.kind) {
+            case Kind::start: findings[i] = on_start(i, sink); break;
+            case Kind::switch_in:
+                if (sink.users.contains(step.cpu)) sink.add_thread(step.tid);
+                break;
+            case Kind::switch_out:
+                // Between two traced threads the event runs on. Before an AUX record it is still copying.
+                if (!is(next_[i], Kind::switch_in) && !is(next_[i], Kind::aux)) findings[i] = leave(step.cpu, sink);
+                break;
+            case Kind::exit: findings[i] = leave(step.cpu, sink); break;
+            case Kind::aux:
+                findings[i] = timeline_.announcements[step.index].size > 0 ? on_copy(i, sink) : leave(step.cpu, sink);
+                break;
+            case Kind::side_band: break;
+            }
+        }
+        return findings;
+    }
+
+private:
+    using Kind = Step::Kind;
+    static constexpr uint32_t no_step = UINT32_MAX;
+
+    struct SinkState {
+        std::map<int32_t, int32_t> users;  // CPU to the thread that started it
+        bool overlapped = false;           // since the sink was last idle or copied
+        size_t last_start = 0;
+        std::set<int32_t> threads;  // up to two of those that ran since the last copy
+
+        void add_thread(int32_t tid) {
+            if (threads.size() < 2) threads.insert(tid);
+        }
+    };
+
+    void link_steps_of_each_cpu() {
+        previous_.assign(timeline_.steps.size(), no_step);
+        next_.assign(timeline_.steps.size(), no_step);
+        std::map<int32_t, uint32_t> latest;
+        for (uint32_t i = 0; i < timeline_.steps.size(); ++i) {
+            const auto [entry, is_first] = latest.try_emplace(timeline_.steps[i].cpu, i);
+            if (is_first) continue;
+            previous_[i] = std::exchange(entry->second, i);
+            next_[previous_[i]] = i;
+        }
+    }
+
+    bool is(uint32_t step, Kind kind) const { return step != no_step && timeline_.steps[step].kind == kind; }
+
+    Finding on_start(size_t i, SinkState& sink) {
+        const Step& step = timeline_.steps[i];
+        if (!has_switches_) {
+            // A thread that starts here has left wherever it was.
+            const auto [where, is_first] = cpu_of_thread_.try_emplace(step.tid, step.cpu);
+            const auto user = sink.users.find(std::exchange(where->second, step.cpu));
+            if (user != sink.users.end() && user->second == step.tid) sink.users.erase(user);
+        }
+        sink.users[step.cpu] = step.tid;
+        sink.last_start = i;
+        sink.add_thread(step.tid);
+        if (sink.users.size() == 1 || std::exchange(sink.overlapped, true) || has_switches_) return {};
+        return {Finding::Race::exposed};
+    }
+
+    // A lone user that copies nothing had nothing to copy.
+    Finding leave(int32_t cpu, SinkState& sink) const {
+        if (sink.users.erase(cpu) == 0 || !sink.users.empty() || !has_switches_) return {};
+        return {std::exchange(sink.overlapped, false) ? Finding::Race::discarded : Finding::Race::none};
+    }
+
+    Finding on_copy(size_t i, SinkState& sink) {
+        const Step& step = timeline_.steps[i];
+        const bool switched_out = is(previous_[i], Kind::switch_out);
+        const bool descheduled = switched_out || is(next_[i], Kind::exit);
+        // Otherwise the recorder disabled each event in turn, which leaves no record of the others' stopping, or the
+        // kernel restarted this one to move its address filter.
+        const bool restarted = !descheduled && filtered_;
+        sink.users.erase(step.cpu);
+        sink.add_thread(step.tid);
+
+        Finding finding;
+        finding.contended = !sink.users.empty() || (switched_out && sink.last_start > previous_[i]);
+        finding.single_thread = has_switches_ && sink.threads.size() == 1 && !finding.contended;
+        if (has_switches_ && finding.contended && (descheduled || restarted)) {
+            finding.race = Finding::Race::joined;
+        } else {
+            sink.users.clear();
+            sink.threads.clear();
+        }
+        sink.overlapped = false;
+        if (!descheduled) sink.add_thread(step.tid);
+        if (restarted && has_switches_) sink.users[step.cpu] = step.tid;
+        return finding;
+    }
+
+    const Timeline& timeline_;
+    const SinkMap& sinks_;
+    bool has_switches_;
+    bool filtered_;
+    std::vector<SinkState> states_;
+    std::vector<uint32_t> previous_;
+    std::vector<uint32_t> next_;
+    std::map<int32_t, int32_t> cpu_of_thread_;
+};
+
+}  // namespace
+
+std::vector<Finding> replay_sinks(const Timeline& timeline, const SinkMap& sinks, bool has_switches, bool filtered) {
+    return SinkReplay(timeline, sinks, has_switches, filtered).run();
+}
+
+std::vector<size_t> sinks_shared_by_threads(const Timeline& timeline, const SinkMap& sinks) {
+    std::map<size_t, int32_t> first_thread;
+    std::set<size_t> shared;
+    for (const Step& step : timeline.steps) {
+        const size_t sink = sinks.index_of(step.cpu);
+        if (step.kind != Step::Kind::start || sinks[sink].raw) continue;
+        if (first_thread.try_emplace(sink, step.tid).first->second != step.tid) shared.insert(sink);
+    }
+    return {shared.begin(), shared.end()};
+}
+
+}  // namespace cstrace::tracefile

@@ -1,0 +1,198 @@
+#include "tracefile/perf/fragments.h"
+
+#include <algorithm>
+#include <set>
+
+#include "base/page_releaser.h"
+#include "etm/sink_bytes.h"
+#include "tracefile/perf/aux_rings.h"
+#include "tracefile/perf/driver_races.h"
+
+namespace cstrace::tracefile {
+namespace {
+
+Gap race_gap(Finding::Race race, const std::string& sink) {
+    return {GapCause::driver_race, sink,
+            race == Finding::Race::discarded ? "CPUs stopped together, and none of them copied the sink out."
+            : race == Finding::Race::joined
+                ? "A CPU started while another was copying the sink out."
+                : "Threads shared the sink, and the file does not show whether they stopped or started together."};
+}
+
+class FragmentBuilder {
+public:
+    FragmentBuilder(const Timeline& timeline, const SinkMap& sinks, const Session& session, const MappedFile& file,
+                    Trace& trace)
+        : timeline_(timeline),
+          sinks_(sinks),
+          session_(session),
+          trace_(trace),
+          rings_(timeline),
+          pages_(file),
+          previous_(sinks.size()) {}
+
+    void run() {
+        survey_steps();
+        const std::vector<Finding> findings = find_races();
+        for (size_t i = 0; i < timeline_.steps.size(); ++i) {
+            const Step& step = timeline_.steps[i];
+            const Finding finding = findings.empty() ? Finding() : findings[i];
+            if (step.kind == Step::Kind::start) latest_start_ = step.position;
+            if (step.kind == Step::Kind::aux) add_announced(step, finding);
+            if (finding.race != Finding::Race::none) {
+                const SinkMap::Sink& sink = sinks_[sinks_.index_of(step.cpu)];
+                trace_.fragments.push_back({.route = sink.route,
+                                            .begin = step.position,
+                                            .end = step.position,
+                                            .lost_before = race_gap(finding.race, sink.name)});
+            }
+        }
+        for (const Chunk& chunk : rings_.unclaimed()) add_unannounced(chunk);
+    }
+
+private:
+    struct Previous {
+        Bytes data;
+        bool contended = false;
+    };
+
+    void survey_steps() {
+        std::set<int32_t> cpus;
+        std::set<int32_t> threads;
+        for (const Step& step : timeline_.steps) {
+            if (step.kind != Step::Kind::start && step.kind != Step::Kind::aux) continue;
+            if (cpus.empty() && step.kind == Step::Kind::start && timeline_.lost_records == 0)
+                first_start_ = step.position;
+            cpus.insert(step.cpu);
+            threads.insert(step.tid);
+        }
+        // Without times, the order of the file is that of events only within one ring.
+        ordered_ = timeline_.timed || trace_.origin.emulated || (rings_.per_thread() ? threads : cpus).size() <= 1;
+        const auto is_fork = [](const SideBand& record) { return std::holds_alternative<Fork>(record); };
+        one_thread_ = !session_.cpu_wide && threads.size() == 1 && timeline_.lost_records == 0 &&
+                      std::ranges::none_of(timeline_.side_band, is_fork);
+    }
+
+    std::vector<Finding> find_races() {
+        if (session_.cpu_wide || trace_.origin.emulated) return {};
+        if (ordered_ && !rings_.per_thread()) {
+            return replay_sinks(timeline_, sinks_, session_.has_switches, trace_.origin.filtered);
+        }
+        for (const size_t sink : sinks_shared_by_threads(timeline_, sinks_)) {
+            trace_.losses.push_back(race_gap(Finding::Race::exposed, sinks_[sink].name));
+        }
+        return {};
+    }
+
+    void add_announced(const Step& step, const Finding& finding) {
+        const Announcement& aux = timeline_.announcements[step.index];
+        const size_t sink_index = sinks_.index_of(step.cpu);
+        const SinkMap::Sink& sink = sinks_[sink_index];
+        const int32_t ring = rings_.ring_of(step);
+        const AuxRings::Claim& claim = rings_.claim_of(step);
+
+        Fragment fragment{.data = claim.data, .route = sink.route, .end = timeline_.side_band.size()};
+        if (!sink.raw && (claim.lacks_start || claim.lacks_end)) keep_whole_frames(fragment.data, claim);
+        if (ordered_) {
+            size_t& bound = start_bound(sink_index, ring);
+            fragment.begin = trace_.origin.emulated ? latest_start_ : bound;
+            fragment.end = step.position;
+            if (aux.size > 0) bound = step.position;
+        }
+        if (rings_.per_thread() && ring > 0) {
+            fragment.tid = ring;
+        } else if (step.tid > 0 && (one_thread_ || (finding.single_thread && timeline_.lost_records == 0))) {
+            fragment.tid = step.tid;
+        }
+        mark_losses(fragment, aux, claim, sink);
+        if (aux.size > 0) drop_if_repeated(fragment, previous_[sink_index], finding.contended, sink);
+        if (!fragment.data.empty() || fragment.lost_before || fragment.lost_after) {
+            trace_.fragments.push_back(std::move(fragment));
+        }
+    }
+
+    // A copy empties the sink. Where it is not known who shares one, a ring's own last copy is still a bound.
+    size_t& start_bound(size_t sink, int32_t ring) {
+        const bool by_sink = sinks_[sink].certain && !rings_.per_thread();
+        return by_sink ? sink_bounds_.try_emplace(sink, first_start_).first->second
+                       : ring_bounds_.try_emplace(ring, first_start_).first->second;
+    }
+
+    static void keep_whole_frames(Bytes& data, const AuxRings::Claim& claim) {
+        const size_t whole = data.size() - data.size() % etm::frame_size;
+        data = claim.lacks_end ? data.first(whole) : data.last(whole);
+    }
+
+    void mark_losses(Fragment& fragment, const Announcement& aux, const AuxRings::Claim& claim,
+                     const SinkMap::Sink& sink) {
+        const auto wrapped = [&sink](const char* how) { return Gap{GapCause::wrapped, sink.name, how}; };
+        const Gap absent = session_.snapshot ? wrapped("A snapshot keeps only the newest trace.")
+                                             : Gap{GapCause::lost_records, sink.name,
+                                                   "The kernel delivered trace that the recorder did not store."};
+        if (claim.lacks_start) fragment.lost_before = absent;
+        if (claim.lacks_end) fragment.lost_after = absent;
+
+        const bool truncated = aux.has(PERF_AUX_FLAG_TRUNCATED);
+        if (truncated && aux.size == 0) {
+            fragment.lost_before = {GapCause::not_recorded, sink.name, "The kernel could not start tracing."};
+        } else if (truncated && sink.raw) {
+            fragment.lost_after = wrapped("The AUX buffer was full, so tracing stopped.");
+        } else if (truncated || aux.has(PERF_AUX_FLAG_PARTIAL) ||
+                   (!sink.raw && etm::starts_with_barrier(fragment.data))) {
+            fragment.lost_before = wrapped("The sink or the AUX buffer filled, and only the newest trace was kept.");
+        }
+        if (aux.has(PERF_AUX_FLAG_COLLISION))
+            fragment.lost_after = wrapped("Trace was dropped while the sink changed buffers.");
+        pages_.touched(fragment.data.first(std::min(fragment.data.size(), etm::frame_size)));
+    }
+
+    // A loop that sleeps gives equal fragments honestly, so only one that follows a contended copy is suspect. One
+    // that holds little more than a synchronisation point may be honest even then.
+    void drop_if_repeated(Fragment& fragment, Previous& previous, bool contended, const SinkMap::Sink& sink) {
+        constexpr size_t little = 128;
+        const Previous before = std::exchange(previous, {fragment.data, contended});
+        if (!before.contended || fragment.data.size() <= little || fragment.data.size() != before.data.size()) return;
+        const bool repeated = std::ranges::equal(fragment.data, before.data);
+        pages_.touched(before.data);
+        pages_.touched(fragment.data);
+        if (!repeated) return;
+        fragment.data = {};
+        fragment.lost_before = {GapCause::driver_race, sink.name,
+                                "The sink delivered its old contents again; they are counted once."};
+    }
+
+    // Such bytes may be several fragments run together, of unknown time.
+    void add_unannounced(const Chunk& chunk) {
+        const SinkMap::Sink& sink = sinks_[sinks_.index_of(chunk.cpu)];
+        Fragment fragment{.data = chunk.data, .route = sink.route, .end = timeline_.side_band.size()};
+        if (!sink.raw)
+            fragment.data = fragment.data.first(fragment.data.size() - fragment.data.size() % etm::frame_size);
+        if (chunk.cpu < 0 && chunk.tid > 0) fragment.tid = chunk.tid;
+        fragment.lost_before = {GapCause::lost_records, sink.name,
+                                "The file holds trace that no AUX record announces."};
+        trace_.fragments.push_back(std::move(fragment));
+    }
+
+    const Timeline& timeline_;
+    const SinkMap& sinks_;
+    const Session& session_;
+    Trace& trace_;
+    AuxRings rings_;
+    PageReleaser pages_;
+    std::vector<Previous> previous_;  // by sink
+    std::map<size_t, size_t> sink_bounds_;
+    std::map<int32_t, size_t> ring_bounds_;
+    size_t first_start_ = 0;
+    size_t latest_start_ = 0;  // the emulator announces the start of every fragment
+    bool ordered_ = true;
+    bool one_thread_ = false;
+};
+
+}  // namespace
+
+void add_fragments(const Timeline& timeline, const SinkMap& sinks, const Session& session, const MappedFile& file,
+                   Trace& trace) {
+    FragmentBuilder(timeline, sinks, session, file, trace).run();
+}
+
+}  // namespace cstrace::tracefile

@@ -1,0 +1,20 @@
+// Turns the AUX and AUXTRACE records of a perf.data into fragments and losses.
+#pragma once
+
+#include "tracefile/perf/records.h"
+#include "tracefile/perf/sink_map.h"
+
+namespace cstrace::tracefile {
+
+// How the events were set up.
+struct Session {
+    bool snapshot = false;
+    bool cpu_wide = false;      // the events are bound to CPUs and not to tasks
+    bool has_switches = false;  // every switch of a traced task has a record, with its CPU
+};
+
+// `file` holds the chunks of `timeline`.
+void add_fragments(const Timeline& timeline, const SinkMap& sinks, const Session& session, const MappedFile& file,
+                   Trace& trace);
+
+}  // namespace cstrace::tracefile

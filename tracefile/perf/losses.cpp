@@ -1,0 +1,149 @@
+#include "tracefile/perf/losses.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "base/text.h"
+
+namespace cstrace::tracefile {
+namespace {
+
+// What happened on one CPU.
+struct CpuActivity {
+    bool started = false;
+    bool announced = false;
+    bool restarted = false;
+    bool ran = false;  // a traced task was switched in while the recording was under way
+};
+
+std::map<int32_t, CpuActivity> activity_by_cpu(const Timeline& timeline) {
+    const auto is_tracing = [](const Step& step) {
+        return step.kind == Step::Kind::start || step.kind == Step::Kind::aux;
+    };
+    const auto first = std::ranges::find_if(timeline.steps, is_tracing);
+    const auto last = std::find_if(timeline.steps.rbegin(), timeline.steps.rend(), is_tracing).base();
+    std::map<int32_t, CpuActivity> cpus;
+    for (auto step = first; step < last; ++step) {
+        CpuActivity& cpu = cpus[step->cpu];
+        cpu.restarted |= step->kind == Step::Kind::start && cpu.started;
+        cpu.started |= step->kind == Step::Kind::start;
+        cpu.announced |= step->kind == Step::Kind::aux;
+        cpu.ran |= step->kind == Step::Kind::switch_in;
+    }
+    cpus.erase(-1);
+    return cpus;
+}
+
+// simpleperf stops all events ten times a second to make the kernel copy the sink out, and lets the workload run on.
+bool simpleperf_has_flushed(const Timeline& timeline) {
+    constexpr uint64_t flush_period_ns = 100'000'000;
+    const auto first = std::ranges::find(timeline.steps, Step::Kind::start, &Step::kind);
+    return std::any_of(first, timeline.steps.end(), [&first](const Step& step) {
+        return step.kind == Step::Kind::start && step.time - first->time >= flush_period_ns;
+    });
+}
+
+// A per-thread event is not inherited.
+bool has_untraced_child(const Timeline& timeline) {
+    std::set<int32_t> traced;
+    for (const Step& step : timeline.steps) {
+        if (step.kind == Step::Kind::start) traced.insert(step.tid);
+    }
+    return std::ranges::any_of(timeline.side_band, [&traced](const SideBand& record) {
+        const auto* fork = std::get_if<Fork>(&record);
+        return fork != nullptr && traced.contains(fork->parent_tid) && !traced.contains(fork->tid);
+    });
+}
+
+std::string explain_failed_start(const AuxtraceInfo& info) {
+    const std::string others =
+        "the sink is in use by another session or a debugger, or there are more address filters than the trace unit "
+        "has comparators";
+    if ((info.units.front().registers.config & config::vmid_is_context_id) != 0) {
+        return "the kernel could not start tracing. The event asks for contextid2, which works only when the kernel "
+               "runs at EL2 (VHE): use contextid, or `cstrace record`, which chooses. Failing that, " +
+               others;
+    }
+    return "the kernel could not start tracing. Most likely " + others + "; `cstrace doctor` checks";
+}
+
+}  // namespace
+
+std::vector<Gap> find_untraced_time(const Timeline& timeline, const Session& session, const Origin& origin) {
+    if (origin.emulated) return {};
+    std::vector<Gap> gaps;
+    const bool per_thread = !timeline.chunks.empty() && timeline.chunks.front().cpu < 0;
+    bool paused = origin.recorder.starts_with("simpleperf") && simpleperf_has_flushed(timeline);
+    for (const auto& [number, cpu] : activity_by_cpu(timeline)) {
+        // A start that succeeds reports a trace ID, on kernels that report any. One on a shared sink need copy nothing.
+        const bool unreachable = cpu.started && !cpu.announced &&
+                                 (timeline.hardware_ids.empty() ? per_thread : !timeline.hardware_ids.contains(number));
+        if (unreachable) {
+            gaps.push_back({GapCause::not_recorded, fmt::format("CPU {}", number),
+                            "The workload ran on this CPU, which gave no trace: it cannot reach the chosen sink."});
+        } else if (cpu.ran && !cpu.started && !cpu.announced && !session.cpu_wide) {
+            gaps.push_back({GapCause::not_recorded, fmt::format("CPU {}", number),
+                            "The workload ran on this CPU, which was not traced."});
+        }
+        // cstrace stops the workload first, or reports the pause itself.
+        paused |= session.cpu_wide && cpu.restarted && !origin.recorder.starts_with("cstrace");
+    }
+    if (per_thread && has_untraced_child(timeline)) {
+        gaps.push_back({GapCause::not_recorded, "new threads and children",
+                        "A per-thread recording does not follow them: record without --per-thread."});
+    }
+    if (paused) {
+        gaps.push_back({GapCause::not_recorded, "pauses in recording",
+                        "The recorder stopped tracing to empty the sink, while the workload ran on."});
+    }
+    return gaps;
+}
+
+bool pipe_ends_early(const Timeline& timeline, const Session& session, bool launched) {
+    const uint32_t last = timeline.last_record_type;
+    const bool ends_round = last == perf::record::finished_round || last == PERF_RECORD_LOST_SAMPLES ||
+                            (session.snapshot && last == perf::record::auxtrace);
+    const auto first = std::ranges::find(timeline.steps, Step::Kind::start, &Step::kind);
+    if (!ends_round || first == timeline.steps.end()) return true;
+    // A command that the recorder launched was recorded until it exited.
+    return launched && std::ranges::none_of(timeline.steps, [&first](const Step& step) {
+               return step.kind == Step::Kind::exit && step.tid == first->tid;
+           });
+}
+
+std::string explain_no_trace(const Timeline& timeline, const AuxtraceInfo& info, const Trace& trace) {
+    const auto cut = std::ranges::find(trace.losses, GapCause::incomplete_file, &Gap::cause);
+    if (cut != trace.losses.end()) return "the file ends before any trace: " + cut->detail;
+    uint64_t announced = 0;
+    bool failed_start = false;
+    for (const Announcement& aux : timeline.announcements) {
+        announced += aux.size;
+        failed_start |= aux.has(PERF_AUX_FLAG_TRUNCATED);
+    }
+    if (announced > 0 && info.snapshot) {
+        return "no snapshot was taken: send the recorder SIGUSR2, or have it take one at the end (perf record -Se)";
+    }
+    if (announced > 0) {
+        return fmt::format(
+            "its AUX records announce {} of trace, but the recorder stored none of it. It drops trace when it falls "
+            "behind: record again{}",
+            size_text(announced),
+            trace.origin.recorder.starts_with("simpleperf") ? " with a larger --user-buffer-size" : "");
+    }
+    if (failed_start) return explain_failed_start(info);
+    if (std::ranges::count(timeline.steps, Step::Kind::start, &Step::kind) == 0) {
+        return "tracing never started: the workload did not run on a traced CPU while the event was enabled";
+    }
+    constexpr uint32_t non_secure_trace = 0xc, implemented_but_disabled = 0x8;
+    if ((info.units.front().auth_status & non_secure_trace) == implemented_but_disabled) {
+        return "the firmware does not allow trace of non-secure code (TRCAUTHSTATUS): enable non-invasive debug in it";
+    }
+    if (trace.origin.filtered) return "nothing ran inside the address filter: check its file and its symbol";
+    return "tracing started, but the sink gave nothing. The workload may have run only on CPUs that cannot reach that "
+           "sink: `cstrace topology` shows which can";
+}
+
+}  // namespace cstrace::tracefile

@@ -1,0 +1,140 @@
+#include "tracefile/perf/reader.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "tracefile/perf/features.h"
+#include "tracefile/perf/losses.h"
+#include "tracefile/perf/samples.h"
+
+namespace cstrace::tracefile {
+namespace {
+
+[[noreturn]] void refuse_file_without_trace(const PerfFile& file) {
+    if (file.feature(perf::feature::simpleperf_branch_list)) {
+        fail("{} holds simpleperf's branch lists and no ETM trace: record again without --decode-etm", file.path());
+    }
+    if (!file.early_end().empty()) {
+        fail("{} ends before it describes any ETM event: {}", file.path(), file.early_end());
+    }
+    fail(
+        "{} has no ETM event, so it holds no instruction trace. Record one with `cstrace record -- COMMAND`, or with "
+        "`perf record -e cs_etm//u -- COMMAND`",
+        file.path());
+}
+
+const perf_event_attr& etm_event_of(const PerfFile& file, const AuxtraceInfo& info) {
+    const auto found = std::ranges::find(file.events(), info.pmu_type, &perf_event_attr::type);
+    if (found == file.events().end()) fail("{} is damaged: none of its events belongs to the trace units", file.path());
+    return *found;
+}
+
+// The attributes do not say what an event was bound to, so each recorder shows it in its own way.
+bool is_cpu_wide(const PerfFile& file, const Timeline& timeline, const RecorderNote& note, const Origin& origin) {
+    if (origin.recorder.starts_with("cstrace")) return note.cpu_wide || !origin.workload_pids.empty();
+    if (origin.recorder.starts_with("simpleperf"))
+        return read_simpleperf_meta(file)["system_wide_collection"] == "true";
+    return timeline.chunks.empty() ? timeline.has_cpu_wide_switches : timeline.chunks.front().tid == -1;
+}
+
+Session session_of(const PerfFile& file, const Timeline& timeline, bool cpu_wide, bool snapshot) {
+    const bool asked = std::ranges::any_of(file.events(), [](const perf_event_attr& e) { return e.context_switch; });
+    const bool placed = std::ranges::all_of(timeline.steps, [](const Step& step) { return step.cpu >= 0; });
+    return {snapshot, cpu_wide, asked && placed && !timeline.has_cpu_wide_switches};
+}
+
+// Thread IDs are in CONTEXTIDR_EL2, which is traced as the VMID, only under a kernel at EL2.
+std::optional<int> kernel_level_of(const TraceUnit& unit) {
+    if (!is_etmv4_family(unit.protocol)) return 1;
+    if ((unit.registers.config & (config::vmid | config::vmid_is_context_id)) != 0) return 2;
+    if ((unit.registers.config & config::context_id) != 0) return 1;
+    return std::nullopt;
+}
+
+void describe_session(const PerfFile& file, const Timeline& timeline, const Session& session, const RecorderNote& note,
+                      Origin& origin) {
+    std::vector<std::string> mode;
+    if (session.cpu_wide) {
+        mode.emplace_back("CPU-wide");
+    } else if (!timeline.chunks.empty() && !origin.emulated) {
+        mode.emplace_back(timeline.chunks.front().cpu < 0 ? "per thread" : "per task and CPU");
+    }
+    if (session.snapshot) mode.emplace_back("snapshot");
+    if (note.lossless) mode.emplace_back("lossless");
+    if (file.is_pipe()) mode.emplace_back("piped");
+    if (file.is_compressed()) mode.emplace_back("compressed");
+    if (!mode.empty()) origin.facts.emplace_back("mode", join(mode, ", "));
+}
+
+// Reads our own notes, if the file has them, and returns why the file ends early, if it does.
+std::string read_notes(const PerfFile& file, Trace& trace, RecorderNote& note) {
+    if (!is_recorder_note(file.preamble())) return file.early_end();
+    read_recorder_note(file.preamble(), trace, note);
+    const std::optional<Bytes> closing = file.feature(perf::feature::closing_note);
+    if (closing) read_recorder_note(*closing, trace, note);
+    return closing || !file.early_end().empty() ? file.early_end() : "the recorder did not finish";
+}
+
+void add_lost_records(const Timeline& timeline, Trace& trace) {
+    if (timeline.lost_records > 0) {
+        trace.losses.push_back({GapCause::lost_records, "side-band",
+                                fmt::format("The kernel dropped {}.", counted(timeline.lost_records, "record"))});
+    }
+    if (timeline.damaged_records > 0) {
+        trace.losses.push_back({GapCause::lost_records, "damaged records",
+                                fmt::format("{} could not be read.", counted(timeline.damaged_records, "record"))});
+    }
+}
+
+}  // namespace
+
+Trace read_perf_data(std::shared_ptr<const MappedFile> mapped, const std::string& path) {
+    PerfFile file(*mapped, path);
+    Timeline timeline = read_timeline(file);
+    Trace trace{.path = path, .origin = {.container = "perf.data"}, .files = {std::move(mapped)}};
+    Origin& origin = trace.origin;
+    RecorderNote note;
+    std::string early_end = read_notes(file, trace, note);
+    read_origin(file, origin);
+    if (file.is_compressed() && origin.recorder.starts_with("simpleperf")) {
+        fail("{} was compressed by simpleperf, in a form that cstrace does not read: record without -z", path);
+    }
+    if (!timeline.info && (timeline.has_samples || (origin.recorder.starts_with("cstrace") && early_end.empty()))) {
+        if (!early_end.empty()) trace.losses.push_back({GapCause::incomplete_file, early_end});
+        add_lost_records(timeline, trace);
+        throw HoldsSamples(read_samples(std::move(trace), timeline));
+    }
+    if (!timeline.info) refuse_file_without_trace(file);
+
+    const AuxtraceInfo& info = *timeline.info;
+    const perf_event_attr& event = etm_event_of(file, info);
+    const bool cpu_wide = !event.enable_on_exec && is_cpu_wide(file, timeline, note, origin);
+    const Session session = session_of(file, timeline, cpu_wide, info.snapshot);
+    origin.traces_kernel = !event.exclude_kernel;
+    // Options that gave no trace may be the wrong ones for that kernel.
+    if (!origin.kernel_el && !timeline.chunks.empty()) origin.kernel_el = kernel_level_of(info.units.front());
+    describe_session(file, timeline, session, note, origin);
+    const auto counts_virtual_time = [](const TraceUnit& unit) { return unit.timestamp_source == 1; };
+    if (std::ranges::all_of(info.units, counts_virtual_time)) trace.clock = timeline.clock;
+
+    const SinkMap sinks(timeline, info, static_cast<uint32_t>(event.config2), note, trace);
+    add_fragments(timeline, sinks, session, file.mapped(), trace);
+
+    if (early_end.empty() && file.is_pipe() && pipe_ends_early(timeline, session, event.enable_on_exec)) {
+        early_end = "the stream stops before the recording did";
+    }
+    if (!early_end.empty()) trace.losses.push_back({GapCause::incomplete_file, early_end});
+    add_lost_records(timeline, trace);
+    std::ranges::move(find_untraced_time(timeline, session, origin), std::back_inserter(trace.losses));
+
+    if (std::ranges::any_of(trace.fragments, [](const Fragment& fragment) { return !fragment.data.empty(); })) {
+        trace.why_empty.clear();
+    } else if (trace.why_empty.empty()) {
+        trace.why_empty = explain_no_trace(timeline, info, trace);
+    }
+    trace.side_band = std::move(timeline.side_band);
+    return trace;
+}
+
+}  // namespace cstrace::tracefile

@@ -1,0 +1,110 @@
+#include "tracefile/perf/recorder_note.h"
+
+#include "base/error.h"
+#include "base/text.h"
+
+namespace cstrace::tracefile {
+namespace {
+
+constexpr std::string_view note_magic = "CSTRNOTE";
+constexpr uint32_t note_version = 1;
+
+// An entry is a name and any number of values, each as a 64-bit size and bytes padded to a multiple of 8.
+class NoteWriter {
+public:
+    void add(std::string_view name, const std::vector<std::string_view>& values = {}) {
+        ++count_;
+        entries_.put(uint64_t{values.size()});
+        add_field(name);
+        for (const std::string_view value : values) add_field(value);
+    }
+    ByteWriter finish() const {
+        ByteWriter note;
+        note.append(as_bytes(note_magic)).put(note_version, count_).append(entries_.bytes());
+        return note;
+    }
+
+private:
+    void add_field(std::string_view field) { entries_.put(uint64_t{field.size()}).append(as_bytes(field)).align(); }
+
+    ByteWriter entries_;
+    uint32_t count_ = 0;
+};
+
+std::string_view read_note_field(ByteReader& in) {
+    const Bytes field = in.take(in.read<uint64_t>());
+    in.skip(-field.size() % 8);
+    return as_text(field);
+}
+
+void apply_note_entry(std::string_view name, const std::vector<std::string_view>& values, Trace& trace,
+                      RecorderNote& note) {
+    const auto text = [&](size_t i) { return std::string(i < values.size() ? values[i] : ""); };
+    const auto number = [&](size_t i) { return static_cast<int>(parse_number(text(i)).value_or(0)); };
+    Origin& origin = trace.origin;
+    if (name == "recorder") origin.recorder = text(0);
+    if (name == "command-line") origin.command_line.assign(values.begin(), values.end());
+    if (name == "emulated") origin.emulated = true;
+    if (name == "filtered") origin.filtered = true;
+    if (name == "lossless") note.lossless = true;
+    if (name == "cpu-wide") note.cpu_wide = true;
+    if (name == "kernel-el") origin.kernel_el = number(0);
+    if (name == "workload") origin.workload_pids.push_back(number(0));
+    if (name == "fact") origin.facts.emplace_back(text(0), text(1));
+    if (name == "sink") note.sinks[number(0)] = text(1);
+    if (name == "code" && values.size() >= 2) trace.embedded_code[text(0)] = as_bytes(values[1]);
+    if (name == "code-hash") trace.code_hashes[text(0)] = text(1);
+    if (name == "why-empty") trace.why_empty = text(0);
+    if (name == "loss") {
+        trace.losses.push_back({parse_gap_cause(text(0)).value_or(GapCause::not_recorded), text(1), text(2)});
+    }
+}
+
+}  // namespace
+
+ByteWriter opening_note(const RecordingStart& recording) {
+    NoteWriter note;
+    note.add("recorder", {"cstrace " CSTRACE_VERSION});
+    note.add("command-line", {recording.command_line.begin(), recording.command_line.end()});
+    if (recording.emulated) note.add("emulated");
+    if (recording.filtered) note.add("filtered");
+    if (recording.lossless) note.add("lossless");
+    if (recording.cpu_wide) note.add("cpu-wide");
+    if (recording.kernel_el) note.add("kernel-el", {std::to_string(*recording.kernel_el)});
+    for (const int32_t pid : recording.workload_pids) note.add("workload", {std::to_string(pid)});
+    for (const auto& [name, value] : recording.facts) note.add("fact", {name, value});
+    for (const TraceUnit& unit : recording.units) {
+        if (!unit.sink.empty()) note.add("sink", {std::to_string(unit.cpu), unit.sink});
+    }
+    for (const auto& [name, image] : recording.embedded_code) note.add("code", {name, as_text(image)});
+    return note.finish();
+}
+
+ByteWriter closing_note(const RecordingEnd& end) {
+    NoteWriter note;
+    for (const Gap& loss : end.losses) note.add("loss", {name_of(loss.cause), loss.detail, loss.explanation});
+    for (const auto& [path, hash] : end.code_hashes) note.add("code-hash", {path, hash});
+    if (!end.why_empty.empty()) note.add("why-empty", {end.why_empty});
+    return note.finish();
+}
+
+bool is_recorder_note(Bytes bytes) { return as_text(bytes).starts_with(note_magic); }
+
+void read_recorder_note(Bytes bytes, Trace& trace, RecorderNote& note) {
+    const std::string what = "the recorder's note in " + trace.path;
+    if (!is_recorder_note(bytes)) fail("{} is damaged", what);
+    ByteReader in(bytes.subspan(note_magic.size()), what);
+    if (const auto version = in.read<uint32_t>(); version > note_version) {
+        fail("{} has version {}, and this cstrace reads up to version {}: use a newer cstrace", what, version,
+             note_version);
+    }
+    for (auto entries = in.read<uint32_t>(); entries > 0; --entries) {
+        auto count = in.read<uint64_t>();
+        const std::string_view name = read_note_field(in);
+        std::vector<std::string_view> values;
+        for (; count > 0; --count) values.push_back(read_note_field(in));
+        apply_note_entry(name, values, trace, note);
+    }
+}
+
+}  // namespace cstrace::tracefile

@@ -1,0 +1,29 @@
+// What cstrace adds to a perf.data, in places that perf ignores: an opening note directly after the file header, and
+// a closing note as a feature section. Each is a list of named values; unknown names are skipped.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+
+#include "base/byte_writer.h"
+#include "tracefile/perf_writer.h"
+#include "tracefile/trace.h"
+
+namespace cstrace::tracefile {
+
+ByteWriter opening_note(const RecordingStart& recording);
+ByteWriter closing_note(const RecordingEnd& end);
+
+// The part of the notes that has no place in a Trace.
+struct RecorderNote {
+    bool cpu_wide = false;
+    bool lossless = false;
+    std::map<int, std::string> sinks;  // by CPU
+};
+
+bool is_recorder_note(Bytes bytes);
+// Reads either note. `bytes` may go on past its end.
+void read_recorder_note(Bytes bytes, Trace& trace, RecorderNote& note);
+
+}  // namespace cstrace::tracefile

@@ -1,0 +1,267 @@
+#include "tracefile/perf/records.h"
+
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "base/error.h"
+#include "base/mapping_names.h"
+#include "base/text.h"
+#include "tracefile/input_limits.h"
+#include "tracefile/perf/features.h"
+
+namespace cstrace::tracefile {
+namespace {
+
+// simpleperf leaves the symbol's address out, and maps all of memory when it may not know the kernel's address.
+void normalise_kernel_mapping(Mapping& mapping) {
+    if (!mapping.path.starts_with(kernel_mapping_name)) return;
+    if (mapping.start == 0 && mapping.size == UINT64_MAX) {
+        mapping.start = uint64_t{1} << 63;
+    } else if (mapping.file_offset == 0 && mapping.path.size() > kernel_mapping_name.size()) {
+        mapping.file_offset = mapping.start;
+    }
+}
+
+// Nothing unless it is code of the traced machine.
+std::optional<Mapping> read_mapping(const PerfRecord& record, ByteReader& in) {
+    const unsigned mode = record.misc & PERF_RECORD_MISC_CPUMODE_MASK;
+    Mapping mapping{.pid = in.read<int32_t>(),
+                    .tid = in.read<int32_t>(),
+                    .kernel = mode == PERF_RECORD_MISC_KERNEL,
+                    .start = in.read<uint64_t>(),
+                    .size = in.read<uint64_t>(),
+                    .file_offset = in.read<uint64_t>()};
+    bool executable = (record.misc & PERF_RECORD_MISC_MMAP_DATA) == 0;
+    if (record.type == PERF_RECORD_MMAP2) {
+        const Bytes identity = in.take(4 + perf::build_id_size);
+        if ((record.misc & PERF_RECORD_MISC_MMAP_BUILD_ID) != 0) {
+            mapping.build_id = to_hex(identity.subspan(4, std::min<size_t>(identity[0], perf::build_id_size)));
+        }
+        const auto [protection, flags] = in.read<std::array<uint32_t, 2>>();
+        executable = mapping.kernel || (protection & PROT_EXEC) != 0;
+    }
+    if (!executable || mode == PERF_RECORD_MISC_GUEST_KERNEL || mode == PERF_RECORD_MISC_GUEST_USER)
+        return std::nullopt;
+    mapping.path = in.text(in.remaining());
+    if (mapping.kernel) normalise_kernel_mapping(mapping);
+    mapping.size = std::min(mapping.size, UINT64_MAX - mapping.start);
+    if (mapping.size == 0) return std::nullopt;
+    return mapping;
+}
+
+std::optional<Clock> read_clock(ByteReader& in) {
+    Clock clock{.shift = in.read<uint64_t>(), .multiplier = in.read<uint64_t>(), .zero = in.read<uint64_t>()};
+    if (in.remaining() > 0) {
+        const auto [cycles, mask] = in.read<std::array<uint64_t, 2>>();
+        const auto [has_zero, is_short] = in.read<std::array<uint8_t, 2>>();
+        if (has_zero == 0) return std::nullopt;
+        if (is_short != 0) {
+            clock.cycles = cycles;
+            clock.mask = mask;
+        }
+    }
+    if (clock.shift >= 64 || clock.multiplier == 0) return std::nullopt;
+    return clock;
+}
+
+// Tells which side-band records say something new, when given them in time order.
+class KnownThreads {
+public:
+    bool learn(const SideBand& record) {
+        if (const auto* fork = std::get_if<Fork>(&record)) threads_[fork->tid] = {fork->pid, fork->tid};
+        const auto* seen = std::get_if<ThreadSeen>(&record);
+        if (seen == nullptr) return true;
+        const auto [known, is_new] = threads_.try_emplace(seen->tid, *seen);
+        const bool renamed = !seen->comm.empty() && seen->comm != known->second.comm;
+        if (!is_new && !seen->exec && !renamed && seen->pid == known->second.pid) return false;
+        known->second = *seen;
+        return true;
+    }
+
+private:
+    std::unordered_map<int32_t, ThreadSeen> threads_;
+};
+
+class TimelineReader {
+public:
+    explicit TimelineReader(PerfFile& file) : file_(file), what_("a record in " + file.path()) {}
+
+    Timeline read() {
+        file_.read_records([this](const PerfRecord& record) { on_record(record); });
+        put_in_time_order();
+        add_build_ids();
+        return std::move(timeline_);
+    }
+
+private:
+    void on_record(const PerfRecord& record) {
+        timeline_.last_record_type = record.type;
+        if (record.type >= perf::record::first_user_type) return on_recorder_record(record);
+        timeline_.has_samples |= record.type == PERF_RECORD_SAMPLE;
+        if (record.type == PERF_RECORD_SAMPLE) return;
+        try {
+            on_kernel_record(record);
+        } catch (const Error&) {
+            // Real files have none, and a great many would take long to throw.
+            if (++timeline_.damaged_records > limit::damaged_records) throw;
+        }
+        if (timeline_.steps.size() > limit::kept_records(file_.mapped().bytes().size())) {
+            fail("{} is refused: it has more than {} side-band records, the limit for a file of its size", file_.path(),
+                 with_commas(timeline_.steps.size() - 1));
+        }
+    }
+
+    void on_recorder_record(const PerfRecord& record) {
+        ByteReader in(record.body, what_);
+        switch (record.type) {
+        case perf::record::auxtrace: {
+            const auto chunk = in.read<perf::Auxtrace>();
+            // The upper bound keeps sums of ring offsets from overflowing.
+            if (chunk.offset > INT64_MAX) {
+                ++timeline_.damaged_records;
+            } else if (!record.payload.empty()) {
+                timeline_.chunks.push_back({std::max(chunk.cpu, -1), chunk.tid, chunk.offset, record.payload});
+            }
+            break;
+        }
+        case perf::record::auxtrace_info: timeline_.info = read_auxtrace_info(record.body, file_.path()); break;
+        case perf::record::time_conv: timeline_.clock = read_clock(in); break;
+        case perf::record::build_id: add_build_id(build_ids_, record.misc, record.body, what_); break;
+        default: break;
+        }
+    }
+
+    void on_kernel_record(const PerfRecord& record) {
+        trailer_ = file_.trailer_of(record);
+        if (trailer_.time) time_ = *trailer_.time;
+        ByteReader in(record.body, what_);
+        switch (record.type) {
+        case PERF_RECORD_MMAP:
+        case PERF_RECORD_MMAP2:
+            if (std::optional<Mapping> mapping = read_mapping(record, in)) add_side_band(std::move(*mapping));
+            break;
+        case PERF_RECORD_COMM:
+            add_side_band(ThreadSeen{in.read<int32_t>(), in.read<int32_t>(), in.text(in.remaining()),
+                                     (record.misc & PERF_RECORD_MISC_COMM_EXEC) != 0});
+            break;
+        case PERF_RECORD_FORK:
+        case PERF_RECORD_EXIT: on_task_record(record, in); break;
+        case PERF_RECORD_ITRACE_START:
+            trailer_.pid = in.read<int32_t>();
+            trailer_.tid = in.read<int32_t>();
+            add_sighting(trailer_.pid, trailer_.tid);
+            add_step(Step::Kind::start);
+            break;
+        case PERF_RECORD_SWITCH:
+            add_step((record.misc & PERF_RECORD_MISC_SWITCH_OUT) != 0 ? Step::Kind::switch_out : Step::Kind::switch_in);
+            break;
+        case PERF_RECORD_SWITCH_CPU_WIDE: {
+            const auto [pid, tid] = in.read<std::array<int32_t, 2>>();
+            add_sighting(pid, tid);
+            add_sighting(trailer_.pid, trailer_.tid);
+            timeline_.has_cpu_wide_switches = true;
+            break;
+        }
+        case PERF_RECORD_AUX: on_aux(in.read<Announcement>()); break;
+        case perf::record::hardware_id: on_hardware_id(in.read<perf::HardwareId>()); break;
+        case PERF_RECORD_LOST:
+            timeline_.lost_records += std::max<uint64_t>(1, in.read<std::array<uint64_t, 2>>()[1] & UINT32_MAX);
+            break;
+        default: break;
+        }
+    }
+
+    void on_task_record(const PerfRecord& record, ByteReader& in) {
+        const auto [pid, parent_pid, tid, parent_tid] = in.read<std::array<int32_t, 4>>();
+        if (record.type == PERF_RECORD_EXIT) {
+            trailer_.pid = pid;
+            trailer_.tid = tid;
+            add_step(Step::Kind::exit);
+        } else if ((record.misc & PERF_RECORD_MISC_FORK_EXEC) != 0) {
+            add_sighting(pid, tid);  // made up for a process that was there already, and has mappings of its own
+        } else {
+            add_side_band(Fork{pid, tid, parent_pid, parent_tid});
+        }
+    }
+
+    void on_aux(Announcement aux) {
+        if (aux.offset > INT64_MAX || aux.size > INT64_MAX) fail("{} is damaged", what_);
+        if (aux.has(PERF_AUX_FLAG_OVERWRITE)) {  // the offset is that of the end
+            aux.size = std::min(aux.size, aux.offset);
+            aux.offset -= aux.size;
+        }
+        add_step(Step::Kind::aux, timeline_.announcements.size());
+        timeline_.announcements.push_back(aux);
+    }
+
+    void on_hardware_id(perf::HardwareId id) {
+        if (id.major_version() != 0) {
+            ++timeline_.damaged_records;
+        } else if (trailer_.cpu >= 0) {
+            timeline_.hardware_ids[trailer_.cpu] = id;
+        }
+    }
+
+    void add_step(Step::Kind kind, size_t index = 0) {
+        if (!trailer_.time) timeline_.timed = false;
+        timeline_.steps.push_back(
+            {kind, trailer_.cpu, trailer_.pid, trailer_.tid, time_, static_cast<uint32_t>(index)});
+    }
+
+    void add_side_band(SideBand record) {
+        add_step(Step::Kind::side_band, unordered_.size());
+        unordered_.push_back(std::move(record));
+    }
+
+    // Every context switch names two threads, so only each thread's earliest is kept.
+    void add_sighting(int32_t pid, int32_t tid) {
+        if (pid < 0 || tid < 0) return;
+        const auto [entry, is_new] =
+            sightings_.try_emplace(static_cast<uint64_t>(pid) << 32 | tid, timeline_.steps.size());
+        if (is_new) add_side_band(ThreadSeen{pid, tid, tid == 0 ? "swapper" : ""});
+        uint64_t& earliest = timeline_.steps[entry->second].time;
+        earliest = std::min(earliest, time_);
+    }
+
+    void put_in_time_order() {
+        std::vector<Step>& steps = timeline_.steps;
+        if (timeline_.timed) std::ranges::stable_sort(steps, {}, &Step::time);
+        KnownThreads known;
+        for (Step& step : steps) {
+            step.position = timeline_.side_band.size();
+            if (step.kind == Step::Kind::side_band && known.learn(unordered_[step.index])) {
+                timeline_.side_band.push_back(std::move(unordered_[step.index]));
+                timeline_.side_band_times.push_back(step.time);
+            }
+        }
+        std::erase_if(steps, [](const Step& step) { return step.kind == Step::Kind::side_band; });
+    }
+
+    void add_build_ids() {
+        build_ids_.merge(read_build_ids(file_));
+        for (SideBand& record : timeline_.side_band) {
+            auto* mapping = std::get_if<Mapping>(&record);
+            if (mapping == nullptr || !mapping->build_id.empty()) continue;
+            const bool is_kernel = mapping->path.starts_with(kernel_mapping_name);
+            const auto found = build_ids_.find(is_kernel ? std::string(kernel_mapping_name) : mapping->path);
+            if (found != build_ids_.end()) mapping->build_id = found->second;
+        }
+    }
+
+    PerfFile& file_;
+    std::string what_;
+    Timeline timeline_;
+    std::vector<SideBand> unordered_;
+    std::unordered_map<uint64_t, size_t> sightings_;  // pid and tid to step
+    BuildIds build_ids_;
+    Trailer trailer_;
+    uint64_t time_ = 0;
+};
+
+}  // namespace
+
+Timeline read_timeline(PerfFile& file) { return TimelineReader(file).read(); }
+
+}  // namespace cstrace::tracefile
