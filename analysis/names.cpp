@@ -87,11 +87,11 @@ std::string line_name(const disasm::Image* image, uint64_t address) {
 
 std::string source_name(const tracefile::Source& source) {
     if (source.cpu) return fmt::format("CPU {}", *source.cpu);
-    return fmt::format("trace ID {:#x}{}{}", source.trace_id, source.buffer.empty() ? "" : " in ",
-                       printable(source.buffer));
+    return fmt::format("trace ID {:#x}{}{}", source.trace_id, source.sink.empty() ? "" : " in ",
+                       printable(source.sink));
 }
 
-std::string strand_name(const tracefile::Trace& trace, const decode::Context& context) {
+std::string thread_label(const tracefile::Trace& trace, const decode::Context& context) {
     const decode::Thread& thread = *context.thread;
     if (thread.tid < 0) return source_name(trace.sources[context.source]);
     std::string name = fmt::format("thread {}", thread.tid);

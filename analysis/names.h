@@ -26,7 +26,7 @@ std::string line_name(const disasm::Image* image, uint64_t address);
 // "CPU 2", or "trace ID 0x10 in ETB_0".
 std::string source_name(const tracefile::Source& source);
 // "thread 71 (app)", or the source's name where the trace has no threads.
-std::string strand_name(const tracefile::Trace& trace, const decode::Context& context);
+std::string thread_label(const tracefile::Trace& trace, const decode::Context& context);
 // "missing-code: /lib/libc.so.6"
 std::string gap_name(const decode::Gap& gap);
 

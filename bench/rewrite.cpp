@@ -131,7 +131,7 @@ Buffer take_turn(uint32_t tid, std::deque<Period>& periods, size_t count, uint64
     Buffer stream;
     etm::Encoder encoder;
     size_t stamped = 0;
-    const auto stamp = [&] {
+    const auto sample_id = [&] {
         encoder.timestamp(start_time + stream.size());
         stream.insert(stream.end(), encoder.bytes().begin(), encoder.bytes().end());
         encoder.clear();
@@ -143,10 +143,10 @@ Buffer take_turn(uint32_t tid, std::deque<Period>& periods, size_t count, uint64
         encoder.trace_info();
         if (i == 0 || period.restarts) encoder.trace_on();
         encoder.address_with_context(period.address, {.context_id = tid});
-        stamp();
+        sample_id();
         const Buffer& packets = period.packets;
         for (const uint8_t* at = packets.data(); at < packets.data() + packets.size(); at += packet_size(at)) {
-            if (*at >= 0xc0 && stream.size() - stamped >= timestamp_period) stamp();
+            if (*at >= 0xc0 && stream.size() - stamped >= timestamp_period) sample_id();
             stream.insert(stream.end(), at, at + packet_size(at));
         }
     }
@@ -155,7 +155,7 @@ Buffer take_turn(uint32_t tid, std::deque<Period>& periods, size_t count, uint64
         interrupt.exception(etm::Exception::irq, periods.front().address);
         stream.insert(stream.end(), interrupt.bytes().begin(), interrupt.bytes().end());
     }
-    stamp();
+    sample_id();
     return stream;
 }
 

@@ -13,67 +13,66 @@ using topology::CpuSet;
 constexpr std::string_view memory_fix = "Use a smaller --buffer, or raise `ulimit -l` or kernel.perf_event_mlock_kb.";
 
 template <typename Predicate>
-CpuSet online_where(const Machine& machine, Predicate holds) {
+CpuSet online_where(const Host& host, Predicate holds) {
     CpuSet cpus;
-    for (const auto& [number, cpu] : machine.topology.cpus) {
+    for (const auto& [number, cpu] : host.topology.cpus) {
         if (cpu.online && holds(cpu)) cpus.insert(number);
     }
     return cpus;
 }
 
-CpuSet with_trace_units(const Machine& machine) {
-    return online_where(machine, [](const topology::Cpu& cpu) { return cpu.source.has_value(); });
+CpuSet with_trace_units(const Host& host) {
+    return online_where(host, [](const topology::Cpu& cpu) { return cpu.source.has_value(); });
 }
 
-Check check_drivers(const Machine& machine) {
-    const std::vector<topology::UnboundDevice>& unbound = machine.topology.unbound;
+Check check_drivers(const Host& host) {
+    const std::vector<topology::UnboundDevice>& unbound = host.topology.unbound;
     if (unbound.empty()) {
         return {"driver", Verdict::ok,
-                fmt::format("{} bound", counted(machine.topology.devices.size(), "CoreSight device"))};
+                fmt::format("{} bound", counted(host.topology.devices.size(), "CoreSight device"))};
     }
-    return {"driver", with_trace_units(machine).empty() ? Verdict::failure : Verdict::warning,
-            fmt::format("the firmware describes {} that no driver has taken, such as {}",
-                        counted(unbound.size(), "CoreSight device"), unbound.front().name),
-            fmt::format("First {}. If that does not help, see `dmesg | grep -i coresight`.",
-                        machine.topology.how_to_bind())};
+    return {
+        "driver", with_trace_units(host).empty() ? Verdict::failure : Verdict::warning,
+        fmt::format("the firmware describes {} that no driver has taken, such as {}",
+                    counted(unbound.size(), "CoreSight device"), unbound.front().name),
+        fmt::format("First {}. If that does not help, see `dmesg | grep -i coresight`.", host.topology.how_to_bind())};
 }
 
-Check check_described(const Machine& machine) {
-    const CpuSet without = online_where(machine, [](const topology::Cpu& cpu) { return !cpu.source; });
-    if (without.empty()) return {"firmware", Verdict::ok, "trace units on " + cpus_text(with_trace_units(machine))};
+Check check_described(const Host& host) {
+    const CpuSet without = online_where(host, [](const topology::Cpu& cpu) { return !cpu.source; });
+    if (without.empty()) return {"firmware", Verdict::ok, "trace units on " + cpus_text(with_trace_units(host))};
     return {"firmware", Verdict::warning, "no trace unit on " + cpus_text(without),
             "Describe them in the device tree or ACPI tables. Until then, workloads are kept off those CPUs."};
 }
 
-Check check_unlocked(const Machine& machine) {
+Check check_unlocked(const Host& host) {
     const CpuSet locked =
-        online_where(machine, [](const topology::Cpu& cpu) { return cpu.registers.locked_by_firmware(); });
+        online_where(host, [](const topology::Cpu& cpu) { return cpu.registers.locked_by_firmware(); });
     if (locked.empty()) return {"authentication", Verdict::ok, "the firmware allows trace"};
-    return {"authentication", locked == with_trace_units(machine) ? Verdict::failure : Verdict::warning,
+    return {"authentication", locked == with_trace_units(host) ? Verdict::failure : Verdict::warning,
             fmt::format("the firmware forbids trace on {} (TRCAUTHSTATUS)", cpus_text(locked)),
             "Enable non-invasive debug (NIDEN) in the firmware. On production phones a fuse often rules that out."};
 }
 
-Check check_paths(const Machine& machine) {
-    const CpuSet cut_off =
-        online_where(machine, [](const topology::Cpu& cpu) { return cpu.source && cpu.sinks.empty(); });
+Check check_paths(const Host& host) {
+    const CpuSet cut_off = online_where(host, [](const topology::Cpu& cpu) { return cpu.source && cpu.sinks.empty(); });
     if (cut_off.empty()) {
-        const bool known = machine.topology.links != topology::LinkEvidence::none;
+        const bool known = host.topology.links != topology::LinkEvidence::none;
         return {"path", Verdict::ok,
                 known ? "every trace unit reaches a sink" : "there is a sink for every trace unit to try"};
     }
-    return {"path", cut_off == with_trace_units(machine) ? Verdict::failure : Verdict::warning,
+    return {"path", cut_off == with_trace_units(host) ? Verdict::failure : Verdict::warning,
             "no path to a sink from " + cpus_text(cut_off),
-            fmt::format("On CPU {}, {}.", *cut_off.begin(), machine.topology.obstacle(*cut_off.begin()))};
+            fmt::format("On CPU {}, {}.", *cut_off.begin(), host.topology.obstacle(*cut_off.begin()))};
 }
 
-Check check_exception_level(const Machine& machine) {
-    const std::optional<int> level = machine.topology.pmu ? machine.topology.pmu->kernel_el() : std::nullopt;
+Check check_exception_level(const Host& host) {
+    const std::optional<int> level = host.topology.pmu ? host.topology.pmu->kernel_el() : std::nullopt;
     if (!level) {
         return {"vhe", Verdict::warning, "this kernel does not tell whether it runs at EL2 (VHE)",
                 "If it does, trace has no thread IDs before Linux 5.12, and no kernel code before 4.20."};
     }
-    const CpuSet nameless = online_where(machine, [&](const topology::Cpu& cpu) {
+    const CpuSet nameless = online_where(host, [&](const topology::Cpu& cpu) {
         return cpu.source &&
                !(level == 2 ? cpu.registers.traces_contextidr_el2() : cpu.registers.traces_contextidr_el1());
     });
@@ -84,54 +83,54 @@ Check check_exception_level(const Machine& machine) {
             level == 2 ? "Boot with kvm-arm.mode=nvhe, or trace one thread at a time." : "Trace one thread at a time."};
 }
 
-Check check_paranoid_level(const Machine& machine) {
-    Check check = check_permission(machine, {});
-    if (check.verdict == Verdict::ok && !machine.allows(0)) {
+Check check_paranoid_level(const Host& host) {
+    Check check = check_permission(host, {});
+    if (check.verdict == Verdict::ok && !host.allows(0)) {
         check.verdict = Verdict::warning;
-        check.finding += machine.allows(1) ? ", which rules out -a" : ", which rules out -a and --kernel";
+        check.finding += host.allows(1) ? ", which rules out -a" : ", which rules out -a and --kernel";
         check.fix = "For those, and for --lossless on several CPUs of one sink, run as root.";
     }
     return check;
 }
 
-Check check_locked_memory(const Machine& machine) {
-    if (!machine.lockable_bytes) return {"locked-memory", Verdict::ok, "no limit on buffers"};
-    const uint64_t each = *machine.lockable_bytes / machine.topology.online().size();
+Check check_locked_memory(const Host& host) {
+    if (!host.lockable_bytes) return {"locked-memory", Verdict::ok, "no limit on buffers"};
+    const uint64_t each = *host.lockable_bytes / host.topology.online().size();
     const std::string finding = fmt::format("buffers may take {} for each CPU", size_text(each));
     if (each > (1U << 20) + (256U << 10)) return {"locked-memory", Verdict::ok, finding};
     return {"locked-memory", Verdict::warning, finding + ", so trace is lost sooner",
             "Raise `ulimit -l` or kernel.perf_event_mlock_kb, or run as root."};
 }
 
-Check check_container(const Machine& machine) {
-    if (machine.pid_namespace) {
+Check check_container(const Host& host) {
+    if (host.pid_namespace) {
         return {"container", Verdict::warning, "in a PID namespace, where the kernel leaves thread IDs out of trace",
                 "Record from the host, or start the container with --pid=host."};
     }
     return {"container", Verdict::ok,
-            machine.container ? "in a container that shares the host's PIDs" : "not in a PID namespace"};
+            host.container ? "in a container that shares the host's PIDs" : "not in a PID namespace"};
 }
 
-Check check_bare_metal(const Machine& machine) {
-    if (machine.hypervisor.empty()) return {"virtual-machine", Verdict::ok, "no sign of a hypervisor"};
-    return {"virtual-machine", Verdict::ok, machine.hypervisor + ", but with trace hardware"};
+Check check_bare_metal(const Host& host) {
+    if (host.hypervisor.empty()) return {"virtual-machine", Verdict::ok, "no sign of a hypervisor"};
+    return {"virtual-machine", Verdict::ok, host.hypervisor + ", but with trace hardware"};
 }
 
 }  // namespace
 
-std::optional<Check> check_for_trace_units(const Machine& machine) {
-    const topology::Topology& topology = machine.topology;
-    if (topology.pmu && !with_trace_units(machine).empty()) return std::nullopt;
-    if (!topology.unbound.empty()) return check_drivers(machine);
-    if (!topology.has_bus && machine.sysfs == "/sys" && !machine.is_arm()) {
+std::optional<Check> check_for_trace_units(const Host& host) {
+    const topology::Topology& topology = host.topology;
+    if (topology.pmu && !with_trace_units(host).empty()) return std::nullopt;
+    if (!topology.unbound.empty()) return check_drivers(host);
+    if (!topology.has_bus && host.sysfs == "/sys" && !host.is_arm()) {
         return Check{
             "architecture", Verdict::failure,
-            fmt::format("this {} machine has no CoreSight, which is part of Arm processors", machine.architecture),
+            fmt::format("this {} machine has no CoreSight, which is part of Arm processors", host.architecture),
             "`cstrace record --emulate` traces an AArch64 program under QEMU."};
     }
-    if (!machine.hypervisor.empty()) {
+    if (!host.hypervisor.empty()) {
         return Check{"virtual-machine", Verdict::failure,
-                     fmt::format("this is a virtual machine ({}), and guests get no CoreSight", machine.hypervisor),
+                     fmt::format("this is a virtual machine ({}), and guests get no CoreSight", host.hypervisor),
                      "Record on the host or a bare-metal instance, or use `cstrace record --emulate`."};
     }
     if (!topology.has_bus) {
@@ -145,17 +144,17 @@ std::optional<Check> check_for_trace_units(const Machine& machine) {
                  "coresight-etm4x`. Or use `cstrace record --emulate`."};
 }
 
-Check check_sinks_free(const Machine& machine, const std::vector<std::string>& tracers) {
+Check check_sinks_free(const Host& host, const std::vector<std::string>& tracers) {
     std::vector<std::string> sources;
     std::vector<std::string> sinks;
-    for (const topology::Device& device : machine.topology.devices) {
+    for (const topology::Device& device : host.topology.devices) {
         if (device.in_sysfs_session) (device.role == topology::Role::source ? sources : sinks).push_back(device.name);
     }
     if (!sources.empty()) {
         return {"sink-busy", Verdict::failure,
                 fmt::format("a sysfs session is tracing {} into {}", join(sources, ", "),
                             sinks.empty() ? "a sink" : join(sinks, ", ")),
-                fmt::format("End it: `echo 0 > {}/bus/coresight/devices/{}/enable_source`{}.", machine.sysfs,
+                fmt::format("End it: `echo 0 > {}/bus/coresight/devices/{}/enable_source`{}.", host.sysfs,
                             sources.front(), sources.size() > 1 ? ", and likewise for the others" : "")};
     }
     if (!tracers.empty()) {
@@ -165,46 +164,46 @@ Check check_sinks_free(const Machine& machine, const std::vector<std::string>& t
     return {"sink-busy", Verdict::ok, "no other tracer in sight"};
 }
 
-Check check_permission(const Machine& machine, const Needs& needs) {
-    if (!machine.paranoid) {
+Check check_permission(const Host& host, const Needs& needs) {
+    if (!host.paranoid) {
         return {"permission", Verdict::failure, "this kernel has no perf events", "Build it with CONFIG_PERF_EVENTS."};
     }
     const int needed = needs.cpu_wide ? 0 : needs.kernel ? 1 : 2;
-    const std::string level = fmt::format("kernel.perf_event_paranoid is {}", *machine.paranoid);
-    if (machine.allows(needed)) return {"permission", Verdict::ok, machine.may_monitor ? "privileged" : level};
+    const std::string level = fmt::format("kernel.perf_event_paranoid is {}", *host.paranoid);
+    if (host.allows(needed)) return {"permission", Verdict::ok, host.may_monitor ? "privileged" : level};
     const char* what = needs.cpu_wide ? "recording every process" : needs.kernel ? "--kernel" : "recording";
     return {"permission", Verdict::failure, fmt::format("{}, and {} needs {} or less", level, what, needed),
             fmt::format("Run `sudo sysctl kernel.perf_event_paranoid={}`, or run as root.", needed)};
 }
 
-std::vector<Check> run_checks(const Machine& machine, const std::vector<std::string>& tracers) {
-    if (const std::optional<Check> absent = check_for_trace_units(machine)) {
-        return {*absent, check_paranoid_level(machine), check_locked_memory(machine)};
+std::vector<Check> run_checks(const Host& host, const std::vector<std::string>& tracers) {
+    if (const std::optional<Check> absent = check_for_trace_units(host)) {
+        return {*absent, check_paranoid_level(host), check_locked_memory(host)};
     }
-    return {check_drivers(machine),        check_described(machine),           check_unlocked(machine),
-            check_paths(machine),          check_sinks_free(machine, tracers), check_paranoid_level(machine),
-            check_locked_memory(machine),  check_container(machine),           check_bare_metal(machine),
-            check_exception_level(machine)};
+    return {check_drivers(host),        check_described(host),           check_unlocked(host),
+            check_paths(host),          check_sinks_free(host, tracers), check_paranoid_level(host),
+            check_locked_memory(host),  check_container(host),           check_bare_metal(host),
+            check_exception_level(host)};
 }
 
-std::string explain_refusal(const Refusal& refusal, const Machine& machine, const Needs& needs) {
-    using Step = Refusal::Step;
-    const bool mapping = refusal.step == Step::map_records || refusal.step == Step::map_trace;
+std::string explain_refusal(const Refusal& refusal, const Host& host, const Needs& needs) {
+    using Call = Refusal::Call;
+    const bool mapping = refusal.call == Call::map_records || refusal.call == Call::map_trace;
     if (mapping && refusal.code == EPERM) {
         return fmt::format(
             "the buffers exceed the limit on locked memory, which is {} for all of this user's recordings\n{}",
-            size_text(machine.lockable_bytes.value_or(0)), memory_fix);
+            size_text(host.lockable_bytes.value_or(0)), memory_fix);
     }
     if (mapping && refusal.code == ENOMEM) return "there is not enough memory for the buffers\nUse a smaller --buffer.";
-    if (refusal.step != Step::open) return refusal.what();
+    if (refusal.call != Call::open) return refusal.what();
     switch (refusal.code) {
     case EACCES:
     case EPERM:
-        if (const Check check = check_permission(machine, needs); check.verdict != Verdict::ok) return check.message();
-        if (needs.pid && !machine.may_monitor && refusal.code == EACCES) {
+        if (const Check check = check_permission(host, needs); check.verdict != Verdict::ok) return check.message();
+        if (needs.pid && !host.may_monitor && refusal.code == EACCES) {
             return fmt::format("process {} is another user's, or does not allow tracing\nRun as root.", *needs.pid);
         }
-        if (machine.seccomp) {
+        if (host.seccomp) {
             return "a seccomp filter forbids perf_event_open\nStart the container with --cap-add PERFMON, or record "
                    "from the host.";
         }

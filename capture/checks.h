@@ -23,11 +23,11 @@ struct Check {
 };
 
 // Every check that applies, in the order in which to fix them. `tracers` is as from other_tracers().
-std::vector<Check> run_checks(const Machine& machine, const std::vector<std::string>& tracers);
+std::vector<Check> run_checks(const Host& host, const std::vector<std::string>& tracers);
 
 // Why the machine has no trace unit that Linux can use; nothing if it has one.
-std::optional<Check> check_for_trace_units(const Machine& machine);
-Check check_sinks_free(const Machine& machine, const std::vector<std::string>& tracers);
+std::optional<Check> check_for_trace_units(const Host& host);
+Check check_sinks_free(const Host& host, const std::vector<std::string>& tracers);
 
 // What a recording asks the kernel's permission for.
 struct Needs {
@@ -36,9 +36,9 @@ struct Needs {
     std::optional<pid_t> pid;  // of a process that we did not start
 };
 
-Check check_permission(const Machine& machine, const Needs& needs);
+Check check_permission(const Host& host, const Needs& needs);
 
 // The real cause of an errno, and its fix, for events of any kind.
-std::string explain_refusal(const Refusal& refusal, const Machine& machine, const Needs& needs);
+std::string explain_refusal(const Refusal& refusal, const Host& host, const Needs& needs);
 
 }  // namespace cstrace::capture

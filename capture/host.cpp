@@ -50,31 +50,31 @@ bool in_pid_namespace(pid_t pid) {
                               "pid:[4026531836]");
 }
 
-Machine read_machine(const std::string& sysfs) {
-    Machine machine{.sysfs = sysfs, .topology = topology::read_topology(sysfs)};
+Host read_host(const std::string& sysfs) {
+    Host host{.sysfs = sysfs, .topology = topology::read_topology(sysfs)};
     utsname system{};
     ::uname(&system);
-    machine.architecture = system.machine;
-    machine.hypervisor = find_hypervisor(sysfs);
-    machine.container = topology::is_present("/.dockerenv") || topology::is_present("/run/.containerenv");
-    machine.pid_namespace = in_pid_namespace(::getpid());
-    machine.seccomp = own_status_field("Seccomp:") != 0;
+    host.architecture = system.machine;
+    host.hypervisor = find_hypervisor(sysfs);
+    host.container = topology::is_present("/.dockerenv") || topology::is_present("/run/.containerenv");
+    host.pid_namespace = in_pid_namespace(::getpid());
+    host.seccomp = own_status_field("Seccomp:") != 0;
 
     const std::string paranoid = text_in("/proc/sys/kernel/perf_event_paranoid");
-    if (!paranoid.empty()) machine.paranoid = std::atoi(paranoid.c_str());
+    if (!paranoid.empty()) host.paranoid = std::atoi(paranoid.c_str());
     // Being root in a user namespace counts for nothing here.
     const bool nested = in_other_namespace("/proc/self/ns/user", "user:[4026531837]");
     const uint64_t capabilities = nested ? 0 : own_status_field("CapEff:");
     const auto capable = [&](int capability) { return (capabilities >> capability & 1) != 0; };
-    machine.may_monitor = capable(CAP_SYS_ADMIN) || capable(CAP_PERFMON);
+    host.may_monitor = capable(CAP_SYS_ADMIN) || capable(CAP_PERFMON);
 
     rlimit lock{};
     ::getrlimit(RLIMIT_MEMLOCK, &lock);
-    if (!capable(CAP_IPC_LOCK) && machine.paranoid != -1 && lock.rlim_cur != RLIM_INFINITY) {
+    if (!capable(CAP_IPC_LOCK) && host.paranoid != -1 && lock.rlim_cur != RLIM_INFINITY) {
         const uint64_t each = topology::number_in("/proc/sys/kernel/perf_event_mlock_kb").value_or(0) << 10;
-        machine.lockable_bytes = each * machine.topology.online().size() + lock.rlim_cur;
+        host.lockable_bytes = each * host.topology.online().size() + lock.rlim_cur;
     }
-    return machine;
+    return host;
 }
 
 std::vector<std::string> other_tracers() {

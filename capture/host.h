@@ -12,7 +12,7 @@
 
 namespace cstrace::capture {
 
-struct Machine {
+struct Host {
     std::string sysfs;
     topology::Topology topology;
     std::string architecture;  // "aarch64"
@@ -31,7 +31,7 @@ struct Machine {
     bool allows(int level) const { return paranoid && (may_monitor || *paranoid <= level); }
 };
 
-Machine read_machine(const std::string& sysfs);
+Host read_host(const std::string& sysfs);
 
 bool in_pid_namespace(pid_t pid);
 

@@ -134,13 +134,13 @@ TraceInput::~TraceInput() = default;
 
 void TraceInput::require_instructions(const decode::Outcome& outcome) {
     progress_.erase();
-    if (outcome.funnel.instructions != 0) return;
+    if (outcome.account.instructions != 0) return;
     fail("nothing in {} could be decoded: {}{}", trace_.path, decoder_->explain_emptiness(outcome),
          describe_gaps(outcome.gaps));
 }
 
-decode::Outcome TraceInput::walk(decode::PathSink& sink) {
-    decode::Outcome outcome = decoder_->walk(sink);
+decode::Outcome TraceInput::walk(decode::PathListener& listener) {
+    decode::Outcome outcome = decoder_->walk(listener);
     require_instructions(outcome);
     return outcome;
 }

@@ -57,7 +57,7 @@ public:
     std::set<std::string> binaries_reached() const;
 
     // As the decoder's own, but these throw if nothing could be decoded.
-    decode::Outcome walk(decode::PathSink& sink);
+    decode::Outcome walk(decode::PathListener& listener);
     decode::Profile count();
     // For commands that have something to say of such a trace too.
     decode::Profile count_whatever_decodes(decode::Outcome& outcome);

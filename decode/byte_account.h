@@ -6,7 +6,7 @@
 namespace cstrace::decode {
 
 // Where every byte went. `bytes` is the sum of the five fields after it.
-struct Funnel {
+struct ByteAccount {
     uint64_t bytes = 0;
     uint64_t framing = 0;         // frame IDs, sync words and padding
     uint64_t other_sources = 0;   // STM, ITM and unknown trace IDs
@@ -15,9 +15,10 @@ struct Funnel {
     uint64_t opencsd = 0;
     uint64_t instructions = 0;
 
-    Funnel& operator+=(const Funnel& more) {
-        for (const auto field : {&Funnel::bytes, &Funnel::framing, &Funnel::other_sources, &Funnel::unsynchronised,
-                                 &Funnel::block_engine, &Funnel::opencsd, &Funnel::instructions}) {
+    ByteAccount& operator+=(const ByteAccount& more) {
+        for (const auto field :
+             {&ByteAccount::bytes, &ByteAccount::framing, &ByteAccount::other_sources, &ByteAccount::unsynchronised,
+              &ByteAccount::block_engine, &ByteAccount::opencsd, &ByteAccount::instructions}) {
             this->*field += more.*field;
         }
         return *this;

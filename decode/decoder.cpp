@@ -12,9 +12,9 @@ namespace cstrace::decode {
 
 struct Decoder::State {
     State(const tracefile::Trace& trace, disasm::SearchPaths paths, DecodeOptions chosen)
-        : machine(trace, with_own_code(trace, std::move(paths))), options(std::move(chosen)) {}
+        : system(trace, with_own_code(trace, std::move(paths))), options(std::move(chosen)) {}
 
-    Machine machine;
+    TracedSystem system;
     DecodeOptions options;
 };
 
@@ -38,33 +38,33 @@ Decoder::Decoder(const tracefile::Trace& trace, disasm::SearchPaths paths, Decod
 
 Decoder::~Decoder() = default;
 
-Outcome Decoder::walk(PathSink& sink) { return walk_in_order(state_->machine, state_->options, sink); }
+Outcome Decoder::walk(PathListener& listener) { return walk_in_order(state_->system, state_->options, listener); }
 
 Profile Decoder::count(Outcome* outcome) {
     Outcome unwanted;
-    return count_in_parallel(state_->machine, state_->options, outcome != nullptr ? *outcome : unwanted);
+    return count_in_parallel(state_->system, state_->options, outcome != nullptr ? *outcome : unwanted);
 }
 
 void Decoder::list_packets(const std::function<void(const Packet&)>& on_packet) {
-    list_trace_packets(state_->machine.trace(), on_packet);
+    list_trace_packets(state_->system.trace(), on_packet);
 }
 
-void Decoder::verify() { compare_engines(state_->machine, state_->options); }
+void Decoder::verify() { compare_engines(state_->system, state_->options); }
 
-std::vector<const Binary*> Decoder::binaries_reached() const { return state_->machine.library().binaries_reached(); }
+std::vector<const Binary*> Decoder::binaries_reached() const { return state_->system.library().binaries_reached(); }
 
 std::string Decoder::explain_emptiness(const Outcome& outcome) const {
-    const tracefile::Trace& trace = state_->machine.trace();
-    const Funnel& funnel = outcome.funnel;
-    const std::string held = counted(funnel.bytes, "byte");
-    const uint64_t packets = funnel.block_engine + funnel.opencsd;
+    const tracefile::Trace& trace = state_->system.trace();
+    const ByteAccount& account = outcome.account;
+    const std::string held = counted(account.bytes, "byte");
+    const uint64_t packets = account.block_engine + account.opencsd;
     const auto has_gap = [&](std::initializer_list<GapCause> causes) {
         return std::ranges::any_of(outcome.gaps,
                                    [&](const auto& gap) { return std::ranges::count(causes, gap.first.cause) != 0; });
     };
-    if (funnel.bytes == 0) return "it holds no trace bytes" + (trace.why_empty.empty() ? "" : ": " + trace.why_empty);
-    if (funnel.bytes == funnel.framing) return fmt::format("its {} of trace are only frames and padding", held);
-    if (packets == 0 && funnel.unsynchronised == 0) {
+    if (account.bytes == 0) return "it holds no trace bytes" + (trace.why_empty.empty() ? "" : ": " + trace.why_empty);
+    if (account.bytes == account.framing) return fmt::format("its {} of trace are only frames and padding", held);
+    if (packets == 0 && account.unsynchronised == 0) {
         return fmt::format("its {} of trace hold nothing from an instruction trace source that it describes", held);
     }
     if (packets == 0) {

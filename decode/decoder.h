@@ -27,7 +27,7 @@ struct DecodeOptions {
 
 // What a decode found, besides its events or counts.
 struct Outcome {
-    Funnel funnel;
+    ByteAccount account;
     GapCounts gaps;
 };
 
@@ -50,9 +50,9 @@ public:
     Decoder(const tracefile::Trace& trace, disasm::SearchPaths paths, DecodeOptions options);
     ~Decoder();
 
-    // Sends every event to `sink`, on this thread. Each traced thread's events come in the order that they happened,
-    // as far as the trace tells.
-    Outcome walk(PathSink& sink);
+    // Sends every event to `listener`, on this thread. Each traced thread's events come in the order that they
+    // happened, as far as the trace tells.
+    Outcome walk(PathListener& listener);
     // Counts on all jobs. The result is the same for any number of them.
     Profile count(Outcome* outcome = nullptr);
     // Needs no code.

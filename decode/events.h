@@ -50,7 +50,7 @@ struct Block {
     // Flow::none if an exception or the end of the code cut the block short. ETMv3 traces every instruction alone.
     disasm::Branch last;
     bool condition_failed = false;  // ETMv3 also tells this of instructions that are no branch
-    Location target;                // of a direct A64 branch; for any other branch, see PathSink::on_target
+    Location target;                // of a direct A64 branch; for any other branch, see PathListener::on_target
 
     uint64_t end() const { return start.address + size; }
     uint64_t last_address() const { return end() - last_size; }
@@ -81,9 +81,9 @@ struct Exception {
     Location preferred_return;
 };
 
-class PathSink {
+class PathListener {
 public:
-    virtual ~PathSink() = default;
+    virtual ~PathListener() = default;
 
     // Whose events follow. It comes before the first run, and again whenever any field changes.
     virtual void on_context(const Context& /*context*/) {}
@@ -100,7 +100,7 @@ public:
     }
     virtual void on_exception(const Exception& /*exception*/) {}
     // Tracing stopped and starts again with nothing lost: a filter, an excluded exception level or a new fragment.
-    virtual void on_restart() {}
+    virtual void on_trace_on() {}
     // Dates what came before.
     virtual void on_timestamp(uint64_t /*ticks*/) {}
     // Cycles since the last count, up to the end of `last_run`, which is null if the code that ran last is not known.

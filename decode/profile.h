@@ -69,7 +69,7 @@ struct BinaryProfile {
 };
 
 struct SourceCount {
-    std::string buffer;
+    std::string sink;
     uint8_t trace_id = 0;
     std::optional<int> cpu;
     uint64_t instructions = 0;

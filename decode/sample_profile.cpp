@@ -46,7 +46,7 @@ SampleProfile::SampleProfile(const tracefile::Samples& samples, disasm::SearchPa
     for (const auto& [state, weight] : samples.taken) {
         const Task& leader = processes.task(state.pid, state.position);
         const Task& task = leader.thread.pid == state.pid ? leader : processes.task(state.tid, state.position);
-        const AddressSpace& user = *task.process->eras_during(state.position, state.position).front().space;
+        const AddressSpace& user = *task.process->epochs_during(state.position, state.position).front().space;
         SampledStack& stack = stacks.emplace_back(
             SampledStack{state.event, state.pid, state.pid == 0 ? "swapper" : task.thread.comm, {}, weight});
         for (const auto& [address, space] : state.stack) {

@@ -75,7 +75,7 @@ struct PerfWriter::State {
     void write_record(uint32_t type, uint16_t misc, const ByteWriter& body) {
         file.append(framed(type, misc, body).bytes());
     }
-    void write_stamped(uint32_t type, uint16_t misc, ByteWriter& body, const Stamp& stamp);
+    void write_with_sample_id(uint32_t type, uint16_t misc, ByteWriter& body, const SampleId& sample_id);
     void learn_trace_id(int cpu, uint8_t trace_id);
     ByteWriter info_record() const;
     std::map<unsigned, ByteWriter> features(const RecordingEnd& end) const;
@@ -111,16 +111,17 @@ void PerfWriter::State::write_header_and_attrs() {
     file.append(ByteWriter().put(header).append(note.bytes()).append(ids.bytes()).append(attrs.bytes()).bytes());
 }
 
-void PerfWriter::State::write_stamped(uint32_t type, uint16_t misc, ByteWriter& body, const Stamp& stamp) {
+void PerfWriter::State::write_with_sample_id(uint32_t type, uint16_t misc, ByteWriter& body,
+                                             const SampleId& sample_id) {
     const PerfEvent& event = recording.events.front();
     const uint64_t fields = event.attr.sample_id_all ? event.attr.sample_type : 0;
     const uint64_t id = event.ids.empty() ? 0 : event.ids.front();
     body.align();
-    if ((fields & PERF_SAMPLE_TID) != 0) body.put(stamp.pid, stamp.tid);
-    if ((fields & PERF_SAMPLE_TIME) != 0) body.put(stamp.time);
+    if ((fields & PERF_SAMPLE_TID) != 0) body.put(sample_id.pid, sample_id.tid);
+    if ((fields & PERF_SAMPLE_TIME) != 0) body.put(sample_id.time);
     if ((fields & PERF_SAMPLE_ID) != 0) body.put(id);
     if ((fields & PERF_SAMPLE_STREAM_ID) != 0) body.put(id);
-    if ((fields & PERF_SAMPLE_CPU) != 0) body.put(int32_t{stamp.cpu}, uint32_t{0});
+    if ((fields & PERF_SAMPLE_CPU) != 0) body.put(int32_t{sample_id.cpu}, uint32_t{0});
     if ((fields & PERF_SAMPLE_IDENTIFIER) != 0) body.put(id);
     write_record(type, misc, body);
 }
@@ -229,59 +230,61 @@ void PerfWriter::write_trace(const AuxPosition& position, Bytes first, Bytes sec
     state_->trace_bytes += size;
 }
 
-void PerfWriter::write(const Mapping& mapping, const Stamp& stamp) {
+void PerfWriter::write(const Mapping& mapping, const SampleId& sample_id) {
     if (!mapping.build_id.empty()) state_->build_ids.emplace(mapping.path, mapping.build_id, mapping.kernel);
     if (mapping.build_id.empty() && !mapping.kernel) state_->unidentified_files.insert(mapping.path);
-    const Stamp own{mapping.kernel ? -1 : mapping.pid, mapping.tid, stamp.time, stamp.cpu};
+    const SampleId own{mapping.kernel ? -1 : mapping.pid, mapping.tid, sample_id.time, sample_id.cpu};
     ByteWriter body;
     body.put(own.pid, own.tid, mapping.start, mapping.size, mapping.file_offset);
     if (mapping.kernel) {
-        state_->write_stamped(PERF_RECORD_MMAP, PERF_RECORD_MISC_KERNEL, body.c_string(mapping.path), own);
+        state_->write_with_sample_id(PERF_RECORD_MMAP, PERF_RECORD_MISC_KERNEL, body.c_string(mapping.path), own);
         return;
     }
     const BuildIdField id(mapping.build_id);
     body.put(uint32_t{id.size}, id.bytes, uint32_t{PROT_READ | PROT_EXEC}, uint32_t{MAP_PRIVATE})
         .c_string(mapping.path);
-    state_->write_stamped(PERF_RECORD_MMAP2, PERF_RECORD_MISC_USER | (id.size > 0 ? PERF_RECORD_MISC_MMAP_BUILD_ID : 0),
-                          body, own);
+    state_->write_with_sample_id(PERF_RECORD_MMAP2,
+                                 PERF_RECORD_MISC_USER | (id.size > 0 ? PERF_RECORD_MISC_MMAP_BUILD_ID : 0), body, own);
 }
 
-void PerfWriter::write(const ThreadSeen& thread, const Stamp& stamp) {
+void PerfWriter::write(const ThreadSeen& thread, const SampleId& sample_id) {
     constexpr size_t longest_name = 15;
-    state_->write_stamped(PERF_RECORD_COMM, thread.exec ? PERF_RECORD_MISC_COMM_EXEC : 0,
-                          ByteWriter().put(thread.pid, thread.tid).c_string(thread.comm.substr(0, longest_name)),
-                          {thread.pid, thread.tid, stamp.time, stamp.cpu});
+    state_->write_with_sample_id(PERF_RECORD_COMM, thread.exec ? PERF_RECORD_MISC_COMM_EXEC : 0,
+                                 ByteWriter().put(thread.pid, thread.tid).c_string(thread.comm.substr(0, longest_name)),
+                                 {thread.pid, thread.tid, sample_id.time, sample_id.cpu});
 }
 
-void PerfWriter::write(const Fork& fork, const Stamp& stamp) {
-    state_->write_stamped(PERF_RECORD_FORK, 0,
-                          ByteWriter().put(fork.pid, fork.parent_pid, fork.tid, fork.parent_tid, stamp.time),
-                          {fork.parent_pid, fork.parent_tid, stamp.time, stamp.cpu});
+void PerfWriter::write(const Fork& fork, const SampleId& sample_id) {
+    state_->write_with_sample_id(PERF_RECORD_FORK, 0,
+                                 ByteWriter().put(fork.pid, fork.parent_pid, fork.tid, fork.parent_tid, sample_id.time),
+                                 {fork.parent_pid, fork.parent_tid, sample_id.time, sample_id.cpu});
 }
 
-void PerfWriter::write_exit(const Fork& thread, const Stamp& stamp) {
-    state_->write_stamped(PERF_RECORD_EXIT, 0,
-                          ByteWriter().put(thread.pid, thread.parent_pid, thread.tid, thread.parent_tid, stamp.time),
-                          {thread.pid, thread.tid, stamp.time, stamp.cpu});
+void PerfWriter::write_exit(const Fork& thread, const SampleId& sample_id) {
+    state_->write_with_sample_id(
+        PERF_RECORD_EXIT, 0,
+        ByteWriter().put(thread.pid, thread.parent_pid, thread.tid, thread.parent_tid, sample_id.time),
+        {thread.pid, thread.tid, sample_id.time, sample_id.cpu});
 }
 
-void PerfWriter::write_itrace_start(const Stamp& stamp) {
-    state_->write_stamped(PERF_RECORD_ITRACE_START, 0, ByteWriter().put(stamp.pid, stamp.tid), stamp);
+void PerfWriter::write_itrace_start(const SampleId& sample_id) {
+    state_->write_with_sample_id(PERF_RECORD_ITRACE_START, 0, ByteWriter().put(sample_id.pid, sample_id.tid),
+                                 sample_id);
 }
 
-void PerfWriter::write_hardware_id(uint8_t trace_id, uint32_t sink_hash, const Stamp& stamp) {
-    state_->learn_trace_id(stamp.cpu, trace_id);
-    state_->write_stamped(perf::record::hardware_id, 0, ByteWriter().put(perf::HardwareId::of(trace_id, sink_hash)),
-                          stamp);
+void PerfWriter::write_hardware_id(uint8_t trace_id, uint32_t sink_hash, const SampleId& sample_id) {
+    state_->learn_trace_id(sample_id.cpu, trace_id);
+    state_->write_with_sample_id(perf::record::hardware_id, 0,
+                                 ByteWriter().put(perf::HardwareId::of(trace_id, sink_hash)), sample_id);
 }
 
-void PerfWriter::write_aux(uint64_t offset, uint64_t size, uint64_t flags, const Stamp& stamp) {
-    state_->write_stamped(PERF_RECORD_AUX, 0, ByteWriter().put(offset, size, flags), stamp);
+void PerfWriter::write_aux(uint64_t offset, uint64_t size, uint64_t flags, const SampleId& sample_id) {
+    state_->write_with_sample_id(PERF_RECORD_AUX, 0, ByteWriter().put(offset, size, flags), sample_id);
 }
 
 void PerfWriter::write_lost(uint64_t records) {
     const std::vector<uint64_t>& ids = state_->recording.events.front().ids;
-    state_->write_stamped(PERF_RECORD_LOST, 0, ByteWriter().put(ids.empty() ? 0 : ids.front(), records), {});
+    state_->write_with_sample_id(PERF_RECORD_LOST, 0, ByteWriter().put(ids.empty() ? 0 : ids.front(), records), {});
 }
 
 void PerfWriter::write_clock(const Clock& clock) {

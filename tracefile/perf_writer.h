@@ -63,7 +63,7 @@ struct RecordingEnd {
 };
 
 // Fills the trailer of a record that the recorder makes up. Records of one time keep their order in the file.
-struct Stamp {
+struct SampleId {
     int32_t pid = -1;  // these two are ignored for records that name a thread themselves
     int32_t tid = -1;
     uint64_t time = 0;
@@ -96,14 +96,14 @@ public:
     void write_trace(const AuxPosition& position, Bytes first, Bytes second = {});
 
     // MMAP2 with the build ID, or MMAP for the kernel and its modules.
-    void write(const Mapping& mapping, const Stamp& stamp = {});
-    void write(const ThreadSeen& thread, const Stamp& stamp = {});  // COMM
-    void write(const Fork& fork, const Stamp& stamp = {});
-    void write_exit(const Fork& thread, const Stamp& stamp);
-    void write_itrace_start(const Stamp& stamp);
-    void write_hardware_id(uint8_t trace_id, uint32_t sink_hash, const Stamp& stamp);
+    void write(const Mapping& mapping, const SampleId& sample_id = {});
+    void write(const ThreadSeen& thread, const SampleId& sample_id = {});  // COMM
+    void write(const Fork& fork, const SampleId& sample_id = {});
+    void write_exit(const Fork& thread, const SampleId& sample_id);
+    void write_itrace_start(const SampleId& sample_id);
+    void write_hardware_id(uint8_t trace_id, uint32_t sink_hash, const SampleId& sample_id);
     // Announces one fragment. `flags` are PERF_AUX_FLAG_*.
-    void write_aux(uint64_t offset, uint64_t size, uint64_t flags, const Stamp& stamp);
+    void write_aux(uint64_t offset, uint64_t size, uint64_t flags, const SampleId& sample_id);
     void write_lost(uint64_t records);
     void write_clock(const Clock& clock);  // TIME_CONV
     // Ends a pass over all rings, and hands what is buffered to the system.

@@ -72,7 +72,7 @@ Trace open_raw_dump(const std::string& path, const RawDescription& description) 
     Trace trace{.path = input_name(path), .origin = {.container = "raw dump", .traces_kernel = true}, .memories = {{}}};
     for (const std::string& image : description.images) trace.memories.front().push_back(parse_image_option(image));
     const MappedFile& file = *trace.files.emplace_back(map_input(path));
-    source.buffer = file_name(trace.path);
+    source.sink = file_name(trace.path);
 
     Route route{description.unframed ? Framing::none : Framing::memory};
     const uint8_t wanted = source.trace_id;

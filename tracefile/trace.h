@@ -39,7 +39,7 @@ struct Registers {
 
 // One trace unit.
 struct Source {
-    std::string buffer;  // the sink or buffer that it writes to
+    std::string sink;  // that it writes to; a snapshot calls this a buffer
     uint8_t trace_id = 0;
     std::optional<int> cpu;
     Protocol protocol = Protocol::etmv4;

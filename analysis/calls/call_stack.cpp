@@ -39,7 +39,7 @@ void CallStack::on_exception(const decode::Exception& exception) {
     pending_ = Pending::exception;
 }
 
-void CallStack::on_restart() {
+void CallStack::on_trace_on() {
     if (pending_ == Pending::exception) pending_ = Pending::untraced_exception;
     if (pending_ == Pending::nothing || pending_ == Pending::branch) pending_ = Pending::restart;
 }

@@ -1,4 +1,4 @@
-// Works out one strand's call stack from its path.
+// Works out one thread's call stack from its path.
 //
 // A trace holds no stack pointer, so frames are matched by return address, and by function where that fails: after
 // longjmp or a thrown exception. Each run is handled when it arrives, since only then is it known where the branch
@@ -24,7 +24,7 @@ enum class Entry : uint8_t {
     caller,     // as `underway`, but found by a return, so it lay below everything since the stack last started afresh
 };
 
-// Hears of one strand's frames. `clock` is the number of its instructions so far.
+// Hears of one thread's frames. `clock` is the number of its instructions so far.
 class StackListener {
 public:
     virtual ~StackListener() = default;
@@ -66,7 +66,7 @@ public:
         target_clock_ = clock_;
     }
     void on_exception(const decode::Exception& exception);
-    void on_restart();
+    void on_trace_on();
     void on_gap(const decode::Gap& gap);
     void leave_all();
 

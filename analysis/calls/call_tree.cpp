@@ -14,7 +14,7 @@ namespace {
 // Builds each stretch between fresh starts as a tree of its own, since a return can still put a caller below it all.
 class TreeBuilder final : public StackListener {
 public:
-    explicit TreeBuilder(StrandCalls calls) : calls_(std::move(calls)) {}
+    explicit TreeBuilder(ThreadCalls calls) : calls_(std::move(calls)) {}
 
     void on_enter(uint32_t function, Entry entry, uint64_t clock) override {
         charge(clock);
@@ -37,7 +37,7 @@ public:
         shown_ = shown;
     }
 
-    StrandCalls finish() {
+    ThreadCalls finish() {
         settle();
         return std::move(calls_);
     }
@@ -57,7 +57,7 @@ private:
         node_ = recent_.root();
     }
 
-    StrandCalls calls_;
+    ThreadCalls calls_;
     CallTree recent_;
     uint32_t node_ = 0;
     uint64_t charged_ = 0;
@@ -133,19 +133,19 @@ std::vector<uint64_t> CallTree::inclusive() const {
     return totals;
 }
 
-std::vector<StrandCalls> build_call_trees(const tracefile::Trace& trace, const Walk& walk, Selection selection,
+std::vector<ThreadCalls> build_call_trees(const tracefile::Trace& trace, const Walk& walk, Selection selection,
                                           FunctionTable& functions) {
     const std::vector<std::string> roots = std::exchange(selection.functions, {});
-    Strands<TreeBuilder> builders;
+    PerThread<TreeBuilder> builders;
     StackTracker tracker(functions, [&](const decode::Context& context) -> StackListener& {
-        StrandCalls calls{strand_name(trace, context), context.thread->comm};
-        return builders.emplace(strand_of(context), std::move(calls)).first->second;
+        ThreadCalls calls{thread_label(trace, context), context.thread->comm};
+        return builders.emplace(thread_key_of(context), std::move(calls)).first->second;
     });
-    walk_narrowed(trace, walk, selection, tracker);
+    walk_selected(trace, walk, selection, tracker);
     tracker.finish();
 
     const std::vector<bool> chosen = functions.find(roots);
-    std::vector<StrandCalls> trees;
+    std::vector<ThreadCalls> trees;
     for (auto& [key, builder] : builders) {
         trees.push_back(builder.finish());
         if (!roots.empty()) trees.back().tree = trees.back().tree.rooted_at(chosen);
@@ -153,13 +153,13 @@ std::vector<StrandCalls> build_call_trees(const tracefile::Trace& trace, const W
     return trees;
 }
 
-std::string depth_warning(const std::vector<StrandCalls>& strands) {
-    for (const StrandCalls& strand : strands) {
-        for (uint32_t id = 0; id < strand.tree.size(); ++id) {
-            if (id == strand.tree.root() || strand.tree[id].function != FunctionTable::too_deep) continue;
+std::string depth_warning(const std::vector<ThreadCalls>& threads) {
+    for (const ThreadCalls& thread : threads) {
+        for (uint32_t id = 0; id < thread.tree.size(); ++id) {
+            if (id == thread.tree.root() || thread.tree[id].function != FunctionTable::too_deep) continue;
             return fmt::format(
                 "{} went more than {} calls deep; what ran below that is counted together, not by function",
-                strand.name, max_call_depth);
+                thread.name, max_call_depth);
         }
     }
     return "";

@@ -60,18 +60,18 @@ private:
     uint32_t root_ = 0;
 };
 
-struct StrandCalls {
+struct ThreadCalls {
     std::string name;
     std::string comm;
     CallTree tree;
 };
 
-// The tree of each strand, in order of creation. Only selected instructions count, but their stacks are whole.
+// The tree of each thread, in order of creation. Only selected instructions count, but their stacks are whole.
 // Selected functions become the roots.
-std::vector<StrandCalls> build_call_trees(const tracefile::Trace& trace, const Walk& walk, Selection selection,
+std::vector<ThreadCalls> build_call_trees(const tracefile::Trace& trace, const Walk& walk, Selection selection,
                                           FunctionTable& functions);
 
 // What to tell the user if any stack was deeper than the limit; otherwise empty.
-std::string depth_warning(const std::vector<StrandCalls>& strands);
+std::string depth_warning(const std::vector<ThreadCalls>& threads);
 
 }  // namespace cstrace::analysis

@@ -10,10 +10,10 @@
 
 namespace cstrace::analysis {
 
-// Keeps a call stack for each strand of one walk.
-class StackTracker : public NarrowedSink {
+// Keeps a call stack for each thread of one walk.
+class StackTracker : public SelectionListener {
 public:
-    // Asked once for each strand.
+    // Asked once for each thread.
     using MakeListener = std::function<StackListener&(const decode::Context&)>;
 
     StackTracker(FunctionTable& functions, MakeListener make_listener)
@@ -24,7 +24,7 @@ public:
     void on_runs(std::span<const decode::Run> runs) override;
     void on_target(const decode::Block& from, const decode::Location& to) override;
     void on_exception(const decode::Exception& exception) override;
-    void on_restart() override;
+    void on_trace_on() override;
     void on_timestamp(uint64_t ticks) override;
     void on_gap(const decode::Gap& gap) override;
     void on_shown(bool shown) override { shown_ = shown; }
@@ -33,31 +33,31 @@ public:
     void finish();
 
 protected:
-    const CallStack& current() const { return strand_->stack; }
+    const CallStack& current() const { return thread_->stack; }
     bool shown() const { return shown_; }
 
 private:
-    struct Strand {
+    struct ThreadState {
         CallStack stack;
         bool shown = true;
     };
     // The part of a block that lies in one function. Hand-written code can fall through into the next.
-    struct Stretch {
+    struct FunctionPart {
         CodePlace place;
         uint32_t instructions = 0;
-        uint32_t next = 0;  // index into `later_stretches_`, plus 1
+        uint32_t next = 0;  // index into `later_parts_`, plus 1
     };
 
-    Stretch stretch_of(const decode::Location& start, uint32_t instructions, disasm::Isa isa);
+    FunctionPart part_of(const decode::Location& start, uint32_t instructions, disasm::Isa isa);
 
     FunctionTable& functions_;
     MakeListener make_listener_;
-    Strands<Strand> strands_;
-    Strand* strand_ = nullptr;
+    PerThread<ThreadState> threads_;
+    ThreadState* thread_ = nullptr;
     bool shown_ = true;
     std::optional<decode::Gap> early_gap_;  // one that came before any context
-    BlockCache<Stretch> stretches_;
-    std::vector<Stretch> later_stretches_;
+    BlockCache<FunctionPart> parts_;
+    std::vector<FunctionPart> later_parts_;
 };
 
 }  // namespace cstrace::analysis

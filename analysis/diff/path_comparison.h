@@ -1,5 +1,5 @@
 // Finds where two runs part, holding neither in memory: a first walk keeps a hash for each stretch of each thread, and
-// a second keeps the steps of the first stretch whose hashes differ.
+// a second keeps the segments of the first stretch whose hashes differ.
 #pragma once
 
 #include <array>
@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "analysis/diff/path_steps.h"
+#include "analysis/diff/segments.h"
 
 namespace cstrace::analysis {
 
@@ -19,15 +19,15 @@ struct TracedRun {
 // Two threads with the same place in the order of creation.
 struct ThreadPair {
     struct Side {
-        StrandKey strand;
+        ThreadKey thread;
         std::string name;
-        std::optional<Step> last_shared;
-        std::optional<Step> first_different;  // nothing if the thread has ended
+        std::optional<Segment> last_shared;
+        std::optional<Segment> first_different;  // nothing if the thread has ended
     };
 
     std::array<std::optional<Side>, 2> sides;  // nothing if that run has fewer threads
     bool same = false;
-    uint64_t shared_steps = 0;
+    uint64_t shared_segments = 0;
     // If they are not the same, the gap that comes before the first difference and may be its only cause.
     std::optional<decode::Gap> stopped_by;
     size_t stopped_side = 0;

@@ -45,50 +45,51 @@ std::set<int32_t> known_tids(const tracefile::Trace& trace) {
     return tids;
 }
 
-class Unheard final : public NarrowedSink {
+class NullListener final : public SelectionListener {
     void on_shown(bool /*shown*/) override {}
 };
 
-class Narrower final : public decode::PathSink {
+class Selector final : public decode::PathListener {
 public:
-    struct Progress {
+    struct ThreadState {
         uint64_t executed = 0;
         uint64_t passed = 0;   // every field but `last`
         uint64_t to_skip = 0;  // of those that pass
         bool shown = false;
     };
 
-    Narrower(const tracefile::Trace& trace, const Selection& selection, NarrowedSink& sink, Strands<Progress> strands)
+    Selector(const tracefile::Trace& trace, const Selection& selection, SelectionListener& listener,
+             PerThread<ThreadState> threads)
         : trace_(trace),
           selection_(selection),
           range_(selection.range.value_or(InstructionRange{})),
-          sink_(sink),
-          strands_(std::move(strands)),
-          one_strand_(selection.strand || selection.tid.value_or(0) > 0 || known_tids(trace).size() == 1) {
+          listener_(listener),
+          threads_(std::move(threads)),
+          one_thread_(selection.thread || selection.tid.value_or(0) > 0 || known_tids(trace).size() == 1) {
         show(!selection.tid && !selection.cpu && starts_shown());
     }
 
     void on_context(const decode::Context& context) override {
         const std::optional<int> cpu = trace_.sources[context.source].cpu;
-        context_passes_ = (!selection_.strand || *selection_.strand == strand_of(context)) &&
+        context_passes_ = (!selection_.thread || *selection_.thread == thread_key_of(context)) &&
                           (!selection_.tid || std::cmp_equal(*selection_.tid, context.thread->tid)) &&
                           (!selection_.cpu || (cpu && std::cmp_equal(*selection_.cpu, *cpu)));
-        strand_ = &strands_[strand_of(context)];
-        seen_.emplace(strand_of(context), strand_name(trace_, context));
+        thread_ = &threads_[thread_key_of(context)];
+        seen_.emplace(thread_key_of(context), thread_label(trace_, context));
         if (cpu) cpus_.insert(fmt::format("CPU {}", *cpu));
-        sink_.on_context(context);
-        show(context_passes_ && (strand_->shown || starts_shown()));
+        listener_.on_context(context);
+        show(context_passes_ && (thread_->shown || starts_shown()));
     }
 
     void on_run(const decode::Block& block, bool taken) override {
-        const uint64_t before = std::exchange(strand_->executed, strand_->executed + block.instructions);
+        const uint64_t before = std::exchange(thread_->executed, thread_->executed + block.instructions);
         uint64_t begin = 0, end = 0;
         if (context_passes_ && passes_.get(block, [&] { return code_passes(block.start); })) {
-            begin = std::clamp(range_.first - 1, before, strand_->executed) - before;
-            end = std::clamp(range_.last, before, strand_->executed) - before;
-            strand_->passed += end - begin;
-            const uint64_t skipped = std::min(strand_->to_skip, end - begin);
-            strand_->to_skip -= skipped;
+            begin = std::clamp(range_.first - 1, before, thread_->executed) - before;
+            end = std::clamp(range_.last, before, thread_->executed) - before;
+            thread_->passed += end - begin;
+            const uint64_t skipped = std::min(thread_->to_skip, end - begin);
+            thread_->to_skip -= skipped;
             begin += skipped;
         }
         if (begin == end || end - begin == block.instructions) {
@@ -100,28 +101,28 @@ public:
                 send(parts_.emplace_back(part_of(block, end, block.instructions)), taken, false);
             }
         }
-        if (one_strand_ && context_passes_ && strand_->executed > range_.last) finished_ = true;
+        if (one_thread_ && context_passes_ && thread_->executed > range_.last) finished_ = true;
     }
 
-    void on_target(const decode::Block& from, const decode::Location& to) override { sink_.on_target(from, to); }
-    void on_exception(const decode::Exception& exception) override { sink_.on_exception(exception); }
-    void on_restart() override { sink_.on_restart(); }
-    void on_timestamp(uint64_t ticks) override { sink_.on_timestamp(ticks); }
-    void on_cycles(uint32_t elapsed, const decode::Block* last_run) override { sink_.on_cycles(elapsed, last_run); }
-    void on_gap(const decode::Gap& gap) override { sink_.on_gap(gap); }
-    bool wants_more() const override { return !finished_ && sink_.wants_more(); }
+    void on_target(const decode::Block& from, const decode::Location& to) override { listener_.on_target(from, to); }
+    void on_exception(const decode::Exception& exception) override { listener_.on_exception(exception); }
+    void on_trace_on() override { listener_.on_trace_on(); }
+    void on_timestamp(uint64_t ticks) override { listener_.on_timestamp(ticks); }
+    void on_cycles(uint32_t elapsed, const decode::Block* last_run) override { listener_.on_cycles(elapsed, last_run); }
+    void on_gap(const decode::Gap& gap) override { listener_.on_gap(gap); }
+    bool wants_more() const override { return !finished_ && listener_.wants_more(); }
 
-    const Strands<Progress>& strands() const { return strands_; }
+    const PerThread<ThreadState>& threads() const { return threads_; }
 
     void check_something_passed() const {
-        if (std::ranges::any_of(strands_, [](const auto& strand) { return strand.second.passed > 0; })) {
+        if (std::ranges::any_of(threads_, [](const auto& thread) { return thread.second.passed > 0; })) {
             if (!finished_) check_functions_ran();
             return;
         }
         if (!finished_ && !functions_seen_.empty()) check_functions_ran();
         std::vector<std::string> contents;
         for (const auto& [key, name] : seen_) {
-            contents.push_back(fmt::format("{}: {}", name, counted(strands_.at(key).executed, "instruction")));
+            contents.push_back(fmt::format("{}: {}", name, counted(threads_.at(key).executed, "instruction")));
         }
         if (selection_.cpu) contents.insert(contents.end(), cpus_.begin(), cpus_.end());
         if (selection_.binary) contents.insert(contents.end(), binaries_seen_.begin(), binaries_seen_.end());
@@ -154,29 +155,29 @@ private:
     }
 
     void show(bool shown) {
-        if (std::exchange(shown_, shown) != shown) sink_.on_shown(shown);
+        if (std::exchange(shown_, shown) != shown) listener_.on_shown(shown);
     }
 
     void send(const decode::Block& block, bool taken, bool shown) {
-        strand_->shown = shown;
+        thread_->shown = shown;
         show(shown);
-        sink_.on_run(block, taken);
+        listener_.on_run(block, taken);
     }
 
     const tracefile::Trace& trace_;
     const Selection& selection_;
     InstructionRange range_;
-    NarrowedSink& sink_;
-    Strands<Progress> strands_;
-    bool one_strand_;  // so the walk can stop at the end of the range
-    Progress* strand_ = nullptr;
+    SelectionListener& listener_;
+    PerThread<ThreadState> threads_;
+    bool one_thread_;  // so the walk can stop at the end of the range
+    ThreadState* thread_ = nullptr;
     bool context_passes_ = false;
     bool shown_ = true;
     bool finished_ = false;
     BlockCache<bool> passes_;
     std::deque<decode::Block> parts_;  // sinks may keep pointers to blocks
 
-    Strands<std::string> seen_;
+    PerThread<std::string> seen_;
     std::set<std::string> cpus_, binaries_seen_, functions_seen_;
 };
 
@@ -197,22 +198,23 @@ InstructionRange parse_instruction_range(std::string_view text) {
     return {*first, *last};
 }
 
-void walk_narrowed(const tracefile::Trace& trace, const Walk& walk, const Selection& selection, NarrowedSink& sink) {
-    if (selection.takes_all()) return walk(sink);
+void walk_selected(const tracefile::Trace& trace, const Walk& walk, const Selection& selection,
+                   SelectionListener& listener) {
+    if (selection.takes_all()) return walk(listener);
 
-    Strands<Narrower::Progress> start;
+    PerThread<Selector::ThreadState> start;
     if (selection.last) {
-        Unheard nobody;
-        Narrower counter(trace, selection, nobody, {});
+        NullListener nobody;
+        Selector counter(trace, selection, nobody, {});
         walk(counter);
         counter.check_something_passed();
-        for (const auto& [key, total] : counter.strands()) {
+        for (const auto& [key, total] : counter.threads()) {
             start[key].to_skip = total.passed - std::min(total.passed, *selection.last);
         }
     }
-    Narrower narrower(trace, selection, sink, std::move(start));
-    walk(narrower);
-    narrower.check_something_passed();
+    Selector selector(trace, selection, listener, std::move(start));
+    walk(selector);
+    selector.check_something_passed();
 }
 
 }  // namespace cstrace::analysis

@@ -13,11 +13,11 @@
 
 namespace cstrace::analysis {
 
-// Sends the whole path to a sink. A report may call it more than once.
-using Walk = std::function<void(decode::PathSink&)>;
+// Sends the whole path to a listener. A report may call it more than once.
+using Walk = std::function<void(decode::PathListener&)>;
 using BinaryFilter = std::function<bool(const std::string& path)>;
 
-// Instruction numbers start at 1 in each strand, and do not depend on what is selected.
+// Instruction numbers start at 1 in each thread, and do not depend on what is selected.
 struct InstructionRange {
     uint64_t first = 1;
     uint64_t last = std::numeric_limits<uint64_t>::max();
@@ -30,24 +30,25 @@ InstructionRange parse_instruction_range(std::string_view text);
 struct Selection {
     std::vector<std::string> functions;
     BinaryFilter binary;
-    std::optional<StrandKey> strand;
+    std::optional<ThreadKey> thread;
     std::optional<uint64_t> tid;
     std::optional<uint64_t> cpu;
     std::optional<InstructionRange> range;
-    std::optional<uint64_t> last;  // of each strand's instructions that pass the other fields
+    std::optional<uint64_t> last;  // of each thread's instructions that pass the other fields
 
-    bool takes_all() const { return functions.empty() && !binary && !strand && !tid && !cpu && !range && !last; }
+    bool takes_all() const { return functions.empty() && !binary && !thread && !tid && !cpu && !range && !last; }
 };
 
 // Gets every event, since instruction numbers and call stacks depend on those that are not shown.
-class NarrowedSink : public decode::PathSink {
+class SelectionListener : public decode::PathListener {
 public:
     // Whether the events from here on are selected. They are until this says otherwise.
     virtual void on_shown(bool shown) = 0;
 };
 
-// Walks the path into `sink`, cutting runs where the selection starts or ends inside them. Throws if the selection is
-// empty, or names a function that never ran.
-void walk_narrowed(const tracefile::Trace& trace, const Walk& walk, const Selection& selection, NarrowedSink& sink);
+// Walks the path into `listener`, cutting runs where the selection starts or ends inside them. Throws if the selection
+// is empty, or names a function that never ran.
+void walk_selected(const tracefile::Trace& trace, const Walk& walk, const Selection& selection,
+                   SelectionListener& listener);
 
 }  // namespace cstrace::analysis

@@ -14,7 +14,7 @@ TraceCollector::TraceCollector(EventSet& events, const topology::Plan& plan, tra
 
 void TraceCollector::scan(int number, const perf_event_header& header, Bytes body) {
     CpuState& cpu = cpus_[number];
-    const tracefile::Stamp stamp = stamp_of(body);
+    const tracefile::SampleId sample_id = sample_id_of(body);
     const auto now_runs = [&](pid_t tid) {
         cpu.running = tid == recorder_ ? 0 : tid;
         cpu.was_busy |= cpu.running != 0;
@@ -24,11 +24,11 @@ void TraceCollector::scan(int number, const perf_event_header& header, Bytes bod
     case PERF_RECORD_SWITCH:
     case PERF_RECORD_SWITCH_CPU_WIDE:
         cpu.switched_out = (header.misc & PERF_RECORD_MISC_SWITCH_OUT) != 0;
-        now_runs(cpu.switched_out ? 0 : stamp.tid);
+        now_runs(cpu.switched_out ? 0 : sample_id.tid);
         break;
     case PERF_RECORD_FORK: processes_.insert(load<pid_t>(body.data())); break;
     case PERF_RECORD_EXIT:
-        if (stamp.pid == stamp.tid) processes_.erase(stamp.pid);
+        if (sample_id.pid == sample_id.tid) processes_.erase(sample_id.pid);
         if (events_.specs().front().attr.inherit) now_runs(0);  // its events are gone, so no switch will follow
         cpu.copied_in_mid_run.reset();
         break;
@@ -40,7 +40,7 @@ void TraceCollector::scan(int number, const perf_event_header& header, Bytes bod
         sinks_[cpu.sink].wrapped |= truncated;
         saw_truncation_ |= truncated;
         if (size > 0 || truncated) (size > 0 ? started_ : refused_).insert(number);
-        if (!truncated && !cpu.switched_out) cpu.copied_in_mid_run = stamp;
+        if (!truncated && !cpu.switched_out) cpu.copied_in_mid_run = sample_id;
         break;
     }
     default: break;
@@ -95,7 +95,7 @@ void TraceCollector::stop(const Sink& sink) const {
 // Setting a filter, even an empty one, makes the kernel stop and start the event within one interrupt.
 void TraceCollector::flush(int cpu) {
     look();
-    std::optional<tracefile::Stamp>& copied = cpus_[cpu].copied_in_mid_run;
+    std::optional<tracefile::SampleId>& copied = cpus_[cpu].copied_in_mid_run;
     copied.reset();
     for_events_on(cpu, [this](const KernelEvent& event) { event.set_filter(events_.specs().front().filter); });
     look();

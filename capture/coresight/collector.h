@@ -53,7 +53,7 @@ private:
         bool was_busy = false;  // at any moment since busy_cpus() last looked
         size_t scanned = 0;
         size_t sink = SIZE_MAX;
-        std::optional<tracefile::Stamp> copied_in_mid_run;
+        std::optional<tracefile::SampleId> copied_in_mid_run;
         bool switched_out = false;
     };
 

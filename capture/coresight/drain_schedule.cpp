@@ -13,12 +13,12 @@ void do_nothing() {}
 
 }  // namespace
 
-Pace::Pace(const std::vector<Sink>& sinks, double dense_rate) : dense_rate_(dense_rate) {
+DrainSchedule::DrainSchedule(const std::vector<Sink>& sinks, double dense_rate) : dense_rate_(dense_rate) {
     // A quiet phase says little about the next, so the rate never falls so far that dense code would wrap a sink.
     for (const Sink& sink : sinks) sinks_.push_back({sink, dense_rate, dense_rate / 2});
 }
 
-std::optional<double> Pace::safe_sleep() const {
+std::optional<double> DrainSchedule::safe_sleep() const {
     constexpr double shortest = 20e-6;  // any less, and the workload would not get to run
     double sleep = 0.1;
     for (const Estimate& sink : sinks_) {
@@ -30,12 +30,12 @@ std::optional<double> Pace::safe_sleep() const {
     return std::max(sleep, shortest);
 }
 
-void Pace::account(size_t sink, double busy_time, uint64_t other_bytes) {
+void DrainSchedule::account(size_t sink, double busy_time, uint64_t other_bytes) {
     sinks_[sink].busy_time += busy_time;
     sinks_[sink].other_bytes += static_cast<double>(other_bytes);
 }
 
-void Pace::emptied(size_t index, uint64_t bytes, bool wrapped) {
+void DrainSchedule::emptied(size_t index, uint64_t bytes, bool wrapped) {
     Estimate& sink = sinks_[index];
     const double fill = static_cast<double>(bytes) / static_cast<double>(sink.capacity);
     if (wrapped) {

@@ -8,7 +8,7 @@ namespace cstrace::capture {
 
 // Decides when sinks must be emptied. Their fill cannot be read, so it is estimated from how long their CPUs have
 // been busy, at a rate that starts from the worst case and follows what each emptying finds. Times are in seconds.
-class Pace {
+class DrainSchedule {
 public:
     struct Sink {
         uint64_t capacity = 0;
@@ -16,7 +16,7 @@ public:
     };
 
     // `dense_rate` is the bytes a second that one CPU gives on the densest code.
-    Pace(const std::vector<Sink>& sinks, double dense_rate);
+    DrainSchedule(const std::vector<Sink>& sinks, double dense_rate);
 
     // How long it is safe to sleep even if every CPU turns busy. Nothing if the sinks should be emptied now.
     std::optional<double> safe_sleep() const;

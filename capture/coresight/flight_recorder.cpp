@@ -37,7 +37,7 @@ private:
         uint64_t end;  // in a snapshot, the kernel gives where the trace ends
         uint64_t size;
         uint64_t flags;
-        tracefile::Stamp stamp;
+        tracefile::SampleId sample_id;
     };
 
     // The file must not grow with the length of the run, so only side-band goes straight to it.
@@ -49,7 +49,7 @@ private:
             for_each_record(records, [&](const perf_event_header& header, Bytes body) {
                 if (header.type == PERF_RECORD_AUX) {
                     remember(entry.first, {load<uint64_t>(body.data()), load<uint64_t>(&body[8]),
-                                           load<uint64_t>(&body[16]), stamp_of(body)});
+                                           load<uint64_t>(&body[16]), sample_id_of(body)});
                 } else if (header.type == PERF_RECORD_ITRACE_START && ++starts_ > most_starts) {
                     forgot_ = true;
                 } else {
@@ -67,20 +67,21 @@ private:
         if (newest.size == 0) {
             if ((newest.flags & PERF_AUX_FLAG_TRUNCATED) == 0) return;
             // A start failed, and the kernel has disabled the event.
-            if (run_.never_started.insert(cpu).second) run_.writer.write_aux(newest.end, 0, newest.flags, newest.stamp);
+            if (run_.never_started.insert(cpu).second)
+                run_.writer.write_aux(newest.end, 0, newest.flags, newest.sample_id);
             run_.events.enable(0);
             return;
         }
         held.push_back(newest);
         while (newest.end - held.front().end >= ring_size) {
-            lost_until_ = std::max(lost_until_, held.front().stamp.time);
+            lost_until_ = std::max(lost_until_, held.front().sample_id.time);
             held.pop_front();
             forgot_ = true;
         }
         const uint64_t left = ring_size - (newest.end - held.front().end);
         if (held.front().size > left) {
             held.front().size = left;
-            lost_until_ = std::max(lost_until_, held.front().stamp.time - 1);
+            lost_until_ = std::max(lost_until_, held.front().sample_id.time - 1);
             forgot_ = true;
         }
     }
@@ -90,13 +91,13 @@ private:
         take_records();
         for (auto& [cpu, held] : held_) {
             // A quiet CPU's ring reaches further back than a busy one's, and the path would have silent holes.
-            std::erase_if(held, [this](const Fragment& old) { return old.stamp.time <= lost_until_; });
+            std::erase_if(held, [this](const Fragment& old) { return old.sample_id.time <= lost_until_; });
             if (held.empty()) continue;
             const uint64_t end = held.back().end;
             const uint64_t start = held.front().end - held.front().size;
             const auto [first, second] = run_.events.cpus().at(cpu).ring.trace(start, end);
             run_.writer.write_trace({.cpu = cpu, .offset = start}, first, second);
-            for (const Fragment& one : held) run_.writer.write_aux(one.end, one.size, one.flags, one.stamp);
+            for (const Fragment& one : held) run_.writer.write_aux(one.end, one.size, one.flags, one.sample_id);
             held.clear();
         }
         run_.writer.finish_round();

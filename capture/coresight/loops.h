@@ -9,7 +9,7 @@
 namespace cstrace::capture {
 
 struct TraceRun {
-    const Machine& machine;
+    const Host& host;
     const TraceSetup& setup;
     EventSet& events;
     tracefile::PerfWriter& writer;

@@ -11,17 +11,17 @@ namespace cstrace::capture {
 namespace {
 
 // Puts Ctrl-Z off, which would leave a paused workload paused.
-class Unstoppable {
+class ScopedBlockStop {
 public:
-    Unstoppable() {
+    ScopedBlockStop() {
         sigset_t stops;
         sigemptyset(&stops);
         for (const int number : {SIGTSTP, SIGTTIN, SIGTTOU}) sigaddset(&stops, number);
         ::sigprocmask(SIG_BLOCK, &stops, &old_mask_);
     }
-    Unstoppable(const Unstoppable&) = delete;
-    Unstoppable& operator=(const Unstoppable&) = delete;
-    ~Unstoppable() { ::sigprocmask(SIG_SETMASK, &old_mask_, nullptr); }
+    ScopedBlockStop(const ScopedBlockStop&) = delete;
+    ScopedBlockStop& operator=(const ScopedBlockStop&) = delete;
+    ~ScopedBlockStop() { ::sigprocmask(SIG_SETMASK, &old_mask_, nullptr); }
 
 private:
     sigset_t old_mask_{};
@@ -33,7 +33,7 @@ public:
         : run_(run),
           pause_(pause),
           collector_(run.events, run.setup.plan, run.writer, run.workload),
-          pace_(sink_sizes(), dense_rate),
+          schedule_(sink_sizes(), dense_rate),
           cpu_wide_(run.setup.needs.cpu_wide) {}
 
     void record() {
@@ -43,11 +43,11 @@ public:
         std::erase_if(spare, [&](int cpu) { return run_.setup.trace.cpus.contains(cpu); });
         traces_us_ = !(!spare.empty() && set_affinity(0, spare)) && cpu_wide_;
         {
-            const Punctuality punctuality;
+            const ScopedRealTime real_time;
             collector_.drain();
             run_.begin();
             while (sleep_while_safe()) empty_sinks();
-            const Unstoppable meanwhile;
+            const ScopedBlockStop meanwhile;
             if (cpu_wide_) hold();
             run_.events.disable(0);
             pause_.release();
@@ -59,12 +59,12 @@ public:
     }
 
 private:
-    std::vector<Pace::Sink> sink_sizes() {
+    std::vector<DrainSchedule::Sink> sink_sizes() {
         // An event that is flushed starts again before we have freed its last fragment.
         const uint64_t buffer = run_.setup.trace.trace_size / (run_.setup.needs.cpu_wide ? 1 : 2);
-        std::vector<Pace::Sink> sizes;
+        std::vector<DrainSchedule::Sink> sizes;
         for (const TraceCollector::Sink& sink : collector_.sinks()) {
-            sizes.push_back({capacity_of(run_.machine.topology.devices[sink.device], buffer), sink.cpus.size()});
+            sizes.push_back({capacity_of(run_.host.topology.devices[sink.device], buffer), sink.cpus.size()});
         }
         return sizes;
     }
@@ -73,7 +73,7 @@ private:
     bool sleep_while_safe() {
         using Seconds = std::chrono::duration<double>;
         auto before = RunControl::Clock::now();
-        while (const std::optional<double> sleep = pace_.safe_sleep()) {
+        while (const std::optional<double> sleep = schedule_.safe_sleep()) {
             if (!run_.control.wait(std::chrono::duration_cast<std::chrono::nanoseconds>(Seconds(*sleep)))) return false;
             const auto now = RunControl::Clock::now();
             const double slept = Seconds(now - std::exchange(before, now)).count();
@@ -84,7 +84,7 @@ private:
                 // Even an idle CPU runs the kernel's code.
                 const size_t busy =
                     cpu_wide_ && run_.setup.needs.kernel ? sink.cpus.size() : collector_.busy_cpus(sink);
-                pace_.account(i, slept * static_cast<double>(busy), own_trace);
+                schedule_.account(i, slept * static_cast<double>(busy), own_trace);
             }
         }
         return true;
@@ -100,7 +100,7 @@ private:
     }
 
     void empty_sinks() {
-        const Unstoppable meanwhile;
+        const ScopedBlockStop meanwhile;
         hold();
         if (cpu_wide_) {
             run_.events.disable(0);  // which interrupts each CPU, and so completes the freeze
@@ -110,7 +110,7 @@ private:
         collector_.drain();
         for (size_t i = 0; i < collector_.sinks().size(); ++i) {
             TraceCollector::Sink& sink = collector_.sinks()[i];
-            pace_.emptied(i, std::exchange(sink.delivered, 0), std::exchange(sink.wrapped, false));
+            schedule_.emptied(i, std::exchange(sink.delivered, 0), std::exchange(sink.wrapped, false));
         }
         // A thread that was starting as we attached may have inherited its events disabled.
         if (collector_.saw_truncation() || cpu_wide_ || !emptied_before_) run_.events.enable(0);
@@ -121,7 +121,7 @@ private:
     TraceRun& run_;
     Pause& pause_;
     TraceCollector collector_;
-    Pace pace_;
+    DrainSchedule schedule_;
     bool cpu_wide_;
     bool traces_us_ = false;
     bool emptied_before_ = false;

@@ -30,7 +30,7 @@ private:
     static constexpr std::chrono::milliseconds interval{100};
 
     void relieve(TraceCollector::Sink& sink, RunControl::Clock::time_point& last_delivery) {
-        const topology::Device& device = run_.machine.topology.devices[sink.device];
+        const topology::Device& device = run_.host.topology.devices[sink.device];
         const auto now = RunControl::Clock::now();
         std::vector<int> users = sink.cpus;
         if (!run_.setup.needs.cpu_wide) std::erase_if(users, [&](int cpu) { return collector_.running_on(cpu) == 0; });

@@ -64,15 +64,15 @@ EventSpec on_first_cpu(EventSpec spec) {
 
 }  // namespace
 
-void probe_paths(Machine& machine) {
-    for (auto& entry : machine.topology.cpus) {
+void probe_paths(Host& host) {
+    for (auto& entry : host.topology.cpus) {
         if (!entry.second.online) continue;
         std::erase_if(entry.second.sinks, [&](size_t sink) {
             try {
-                run_trial(bare_trace_event(machine, {{entry.first, {sink}}}));
+                run_trial(bare_trace_event(host, {{entry.first, {sink}}}));
                 return false;
             } catch (const Refusal& refusal) {
-                if (refusal.step != Refusal::Step::map_trace || refusal.code != ENOMEM) throw;
+                if (refusal.call != Refusal::Call::map_trace || refusal.code != ENOMEM) throw;
                 return true;
             }
         });
@@ -81,10 +81,10 @@ void probe_paths(Machine& machine) {
 
 topology::IdScheme probe_id_scheme(const TraceSetup& setup) { return run_trial(on_first_cpu(setup.trace)).ids; }
 
-void check_tracing_starts(const TraceSetup& setup, const Machine& machine) {
+void check_tracing_starts(const TraceSetup& setup, const Host& host) {
     const CpuSet failed = run_trial(setup.trace).failed;
     if (!failed.empty()) {
-        EventSpec bare = bare_trace_event(machine, setup.plan.traced);
+        EventSpec bare = bare_trace_event(host, setup.plan.traced);
         bare.cpus = failed;
         const std::vector<std::string> tracers = other_tracers();
         if (setup.trace.attr.config != 0 && tracers.empty() && run_trial(bare).failed.empty()) {
@@ -93,7 +93,7 @@ void check_tracing_starts(const TraceSetup& setup, const Machine& machine) {
                 "--timestamps.",
                 cpus_text(failed), setup.trace.name);
         }
-        throw Error(explain_failed_start(failed, machine, tracers));
+        throw Error(explain_failed_start(failed, host, tracers));
     }
     if (!setup.needs.kernel) return;
     EventSpec kernel_only = on_first_cpu(setup.trace);
@@ -101,25 +101,23 @@ void check_tracing_starts(const TraceSetup& setup, const Machine& machine) {
     constexpr uint64_t synchronisation_alone = 96;
     const bool could_run = affinity_of(0).contains(*kernel_only.cpus.begin());
     if (could_run && run_trial(kernel_only).bytes <= synchronisation_alone)
-        throw Error(explain_empty_kernel_trace(machine));
+        throw Error(explain_empty_kernel_trace(host));
 }
 
-std::string explain_failed_start(const CpuSet& cpus, const Machine& machine, const std::vector<std::string>& tracers) {
+std::string explain_failed_start(const CpuSet& cpus, const Host& host, const std::vector<std::string>& tracers) {
     const std::string start = fmt::format("tracing does not start on {}: ", cpus_text(cpus));
-    if (const Check busy = check_sinks_free(machine, tracers); busy.verdict != Verdict::ok)
-        return start + busy.message();
-    CpuSet others = machine.topology.online();
-    std::erase_if(others, [&](int cpu) { return cpus.contains(cpu) || !machine.topology.obstacle(cpu).empty(); });
-    return fmt::format("{}an external debugger has claimed the trace hardware{}\nDisconnect the debugger{}.", start,
-                       machine.may_monitor && !machine.pid_namespace
-                           ? ""
-                           : ", or a recorder that is hidden from this user holds the sink",
-                       others.empty() ? "" : fmt::format(", or use -C {}", topology::cpu_list(others)));
+    if (const Check busy = check_sinks_free(host, tracers); busy.verdict != Verdict::ok) return start + busy.message();
+    CpuSet others = host.topology.online();
+    std::erase_if(others, [&](int cpu) { return cpus.contains(cpu) || !host.topology.obstacle(cpu).empty(); });
+    return fmt::format(
+        "{}an external debugger has claimed the trace hardware{}\nDisconnect the debugger{}.", start,
+        host.may_monitor && !host.pid_namespace ? "" : ", or a recorder that is hidden from this user holds the sink",
+        others.empty() ? "" : fmt::format(", or use -C {}", topology::cpu_list(others)));
 }
 
-std::string explain_empty_kernel_trace(const Machine& machine) {
+std::string explain_empty_kernel_trace(const Host& host) {
     // Kernels that name their sinks are later than the fix.
-    if (machine.topology.pmu && !machine.topology.pmu->names_sinks) {
+    if (host.topology.pmu && !host.topology.pmu->names_sinks) {
         return "kernel trace comes back empty: this kernel runs at EL2 (VHE), and before Linux 4.20 the driver traces "
                "only EL1\nUse a kernel with commit b860801e3237, or one built without CONFIG_ARM64_VHE.";
     }
@@ -127,27 +125,27 @@ std::string explain_empty_kernel_trace(const Machine& machine) {
            "Record without --kernel, or allow it in the firmware.";
 }
 
-std::string explain_trace_refusal(const Refusal& refusal, const TraceSetup& setup, const Machine& machine) {
-    if (refusal.step == Refusal::Step::open && refusal.code == EBUSY) {
+std::string explain_trace_refusal(const Refusal& refusal, const TraceSetup& setup, const Host& host) {
+    if (refusal.call == Refusal::Call::open && refusal.code == EBUSY) {
         const std::vector<std::string> tracers = other_tracers();
         return fmt::format(
             "{} is already tracing, and the kernel allows no second recording beside it\n"
             "Wait for that one, or end it.",
             tracers.empty() ? "another program" : join(tracers, ", "));
     }
-    if (refusal.step == Refusal::Step::map_trace && refusal.code == ENOMEM && setup.plan.traced.contains(refusal.cpu)) {
+    if (refusal.call == Refusal::Call::map_trace && refusal.code == ENOMEM && setup.plan.traced.contains(refusal.cpu)) {
         try {
-            run_trial(bare_trace_event(machine, {*setup.plan.traced.find(refusal.cpu)}));
+            run_trial(bare_trace_event(host, {*setup.plan.traced.find(refusal.cpu)}));
         } catch (const Refusal&) {
             return fmt::format(
                 "the kernel finds no path or no free trace ID from CPU {} to {}\n"
                 "Choose other CPUs with -C, or another --sink; `cstrace topology` shows them.",
-                refusal.cpu, machine.topology.devices[setup.plan.traced.at(refusal.cpu).sink].name);
+                refusal.cpu, host.topology.devices[setup.plan.traced.at(refusal.cpu).sink].name);
         }
         return fmt::format("there is not enough memory for a trace buffer of {} on each of {}\nUse a smaller --buffer.",
                            size_text(setup.trace.trace_size), counted(setup.trace.cpus.size(), "CPU"));
     }
-    return explain_refusal(refusal, machine, setup.needs);
+    return explain_refusal(refusal, host, setup.needs);
 }
 
 }  // namespace cstrace::capture

@@ -11,16 +11,16 @@ namespace {
 
 constexpr int first_cpu_without_fixed_id = 48;
 
-Machine machine_with_trace_units(const std::string& sysfs) {
-    Machine machine = read_machine(sysfs);
-    if (const std::optional<Check> absent = check_for_trace_units(machine)) {
+Host machine_with_trace_units(const std::string& sysfs) {
+    Host host = read_host(sysfs);
+    if (const std::optional<Check> absent = check_for_trace_units(host)) {
         fail("{}\nFor a profile with no trace, `cstrace record -e cycles` samples instead.", absent->message());
     }
-    return machine;
+    return host;
 }
 
-topology::IdScheme likely_ids(const Machine& machine) {
-    return likely_id_scheme(machine.topology.pmu.value_or(topology::Pmu()));
+topology::IdScheme likely_ids(const Host& host) {
+    return likely_id_scheme(host.topology.pmu.value_or(topology::Pmu()));
 }
 
 // The conversion from trace timestamps to the time of records, if the kernel offers one.
@@ -35,7 +35,7 @@ std::optional<tracefile::Clock> clock_in(const perf_event_mmap_page& page) {
 class TraceRecorder {
 public:
     explicit TraceRecorder(const RecordRequest& request)
-        : request_(request), machine_(machine_with_trace_units(request.sysfs)) {}
+        : request_(request), host_(machine_with_trace_units(request.sysfs)) {}
 
     RecordResult record() {
         try {
@@ -43,32 +43,31 @@ public:
             return run();
         } catch (const Refusal& refusal) {
             events_.reset();
-            throw Error(explain_trace_refusal(refusal, setup_, machine_));
+            throw Error(explain_trace_refusal(refusal, setup_, host_));
         }
     }
 
 private:
     void prepare() {
         setup_.needs = {.kernel = request_.kernel, .cpu_wide = request_.traces_everything(), .pid = request_.pid};
-        if (const Check check = check_permission(machine_, setup_.needs); check.verdict != Verdict::ok) {
+        if (const Check check = check_permission(host_, setup_.needs); check.verdict != Verdict::ok) {
             throw Error(check.message());
         }
         if (!request_.command.empty()) workload_.emplace(request_.command);
         if (request_.kernel) kernel_.emplace();
-        if (machine_.topology.links == topology::LinkEvidence::none) probe_paths(machine_);
+        if (host_.topology.links == topology::LinkEvidence::none) probe_paths(host_);
 
         const KernelText* kernel = kernel_ ? &*kernel_ : nullptr;
-        setup_ = make_trace_setup(request_, machine_, topology::IdScheme::per_sink, kernel);
+        setup_ = make_trace_setup(request_, host_, topology::IdScheme::per_sink, kernel);
         if (*setup_.trace.cpus.rbegin() >= first_cpu_without_fixed_id) {
-            setup_ = make_trace_setup(request_, machine_, probe_id_scheme(setup_), kernel);
+            setup_ = make_trace_setup(request_, host_, probe_id_scheme(setup_), kernel);
         }
-        check_tracing_starts(setup_, machine_);
+        check_tracing_starts(setup_, host_);
 
         if (request_.traces_everything()) return;
         target_ = workload_ && !request_.pid ? Target{Target::Kind::command, workload_->pid()}
                                              : Target{Target::Kind::process, request_.pid.value_or(0)};
-        if (!setup_.plan.left_out.empty())
-            confinement_.emplace(target_.pid, setup_.trace.cpus, request_.pid.has_value());
+        if (!setup_.plan.left_out.empty()) affinity_.emplace(target_.pid, setup_.trace.cpus, request_.pid.has_value());
         if (request_.lossless)
             pause_ = setup_.freezer ? make_freezer(target_.pid, request_.kernel && setup_.needs.cpu_wide)
                                     : make_signal_pause();
@@ -80,7 +79,7 @@ private:
         clock.attr.type = PERF_TYPE_SOFTWARE;
         clock.attr.config = PERF_COUNT_SW_TASK_CLOCK;
         clock.attr.exclude_kernel = clock.attr.exclude_hv = 1;
-        if (!confinement_) return nullptr;
+        if (!affinity_) return nullptr;
         for (const auto& [reason, cpus] : setup_.plan.left_out) clock.cpus.insert(cpus.begin(), cpus.end());
         return std::make_unique<EventSet>(std::vector{clock}, target_, 0);
     }
@@ -91,7 +90,7 @@ private:
         start.snapshot = request_.snapshot;
         start.lossless = request_.lossless;
         start.filtered = !request_.filters.empty();
-        start.kernel_el = machine_.topology.pmu.value_or(topology::Pmu()).kernel_el();
+        start.kernel_el = host_.topology.pmu.value_or(topology::Pmu()).kernel_el();
         if (setup_.needs.cpu_wide && target_.pid > 0) start.workload_pids = {target_.pid};
         start.embedded_code = own_vdso();
         start.command_line = request_.command_line;
@@ -139,7 +138,7 @@ private:
             workload->start();
             writer.start();
         };
-        TraceRun run{machine_, setup_, events, writer, control, target_.pid, begin, request_.announce};
+        TraceRun run{host_, setup_, events, writer, control, target_.pid, begin, request_.announce};
         if (pause_) {
             record_losslessly(run, *pause_, request_.timestamps || request_.cycles);
         } else if (request_.snapshot) {
@@ -173,18 +172,18 @@ private:
                 {tracefile::GapCause::not_recorded, topology::cpus_text(strayed), run.end.why_empty});
         }
         if (!run.never_started.empty()) {
-            notes.push_back(explain_failed_start(run.never_started, machine_, other_tracers()));
+            notes.push_back(explain_failed_start(run.never_started, host_, other_tracers()));
             run.end.why_empty = "Tracing did not start: something else held the sink or the trace unit.";
         }
     }
 
     const RecordRequest& request_;
-    Machine machine_;
+    Host host_;
     TraceSetup setup_;
     Target target_;
     std::optional<KernelText> kernel_;
     std::optional<Workload> workload_;
-    std::optional<Confinement> confinement_;
+    std::optional<ScopedAffinity> affinity_;
     std::unique_ptr<Pause> pause_;
     std::optional<EventSet> events_;
 };
@@ -198,18 +197,18 @@ RecordResult record_trace(const RecordRequest& request) {
 }
 
 std::string describe_trace_plan(const RecordRequest& request) {
-    const Machine machine = machine_with_trace_units(request.sysfs);
+    const Host host = machine_with_trace_units(request.sysfs);
     std::optional<KernelText> kernel;
     if (request.kernel && !request.filters.empty()) kernel.emplace();
-    const TraceSetup setup = make_trace_setup(request, machine, likely_ids(machine), kernel ? &*kernel : nullptr);
+    const TraceSetup setup = make_trace_setup(request, host, likely_ids(host), kernel ? &*kernel : nullptr);
     for (const std::string& note : setup.notes) request.announce(note);
-    if (machine.topology.links == topology::LinkEvidence::none && setup.plan.shares_a_sink()) {
+    if (host.topology.links == topology::LinkEvidence::none && setup.plan.shares_a_sink()) {
         request.announce("sysfs does not show the links, so a real recording first asks the kernel for them");
     }
-    if (*machine.topology.online().rbegin() >= first_cpu_without_fixed_id) {
+    if (*host.topology.online().rbegin() >= first_cpu_without_fixed_id) {
         request.announce("how this kernel gives out trace IDs is a guess from sysfs; a real recording asks it");
     }
-    return describe_setup(setup, request, machine);
+    return describe_setup(setup, request, host);
 }
 
 }  // namespace cstrace::capture

@@ -18,9 +18,9 @@ using topology::cpus_text;
 using topology::CpuSet;
 using topology::UnitRegisters;
 
-const topology::Pmu& pmu_of(const Machine& machine) {
-    if (!machine.topology.pmu) fail("there is no cs_etm in {}/bus/event_source/devices", machine.sysfs);
-    return *machine.topology.pmu;
+const topology::Pmu& pmu_of(const Host& host) {
+    if (!host.topology.pmu) fail("there is no cs_etm in {}/bus/event_source/devices", host.sysfs);
+    return *host.topology.pmu;
 }
 
 // The bits differ between kernels, and between EL1 and EL2, so they come from format/.
@@ -32,49 +32,49 @@ void set_term(perf_event_attr& attr, const topology::Pmu& pmu, const std::string
                                : attr.config2) |= value << field->second.low;
 }
 
-CpuSet cpus_lacking(const Machine& machine, const CpuSet& cpus, bool (UnitRegisters::*feature)() const) {
+CpuSet cpus_lacking(const Host& host, const CpuSet& cpus, bool (UnitRegisters::*feature)() const) {
     CpuSet lacking;
     for (const int number : cpus) {
-        const topology::Cpu& cpu = machine.topology.cpus.at(number);
+        const topology::Cpu& cpu = host.topology.cpus.at(number);
         if (cpu.source && !(cpu.registers.*feature)()) lacking.insert(number);
     }
     return lacking;
 }
 
 // Empty if the trace can say which thread runs.
-std::string why_no_thread_ids(const RecordRequest& request, const Machine& machine) {
-    const topology::Pmu& pmu = pmu_of(machine);
+std::string why_no_thread_ids(const RecordRequest& request, const Host& host) {
+    const topology::Pmu& pmu = pmu_of(host);
     if (!pmu.format.contains("contextid")) return "this kernel cannot put thread IDs in trace";
-    if (machine.pid_namespace || (request.pid && in_pid_namespace(*request.pid))) {
+    if (host.pid_namespace || (request.pid && in_pid_namespace(*request.pid))) {
         return "in a PID namespace the kernel leaves thread IDs out of trace";
     }
     const auto feature =
         pmu.kernel_el() == 2 ? &UnitRegisters::traces_contextidr_el2 : &UnitRegisters::traces_contextidr_el1;
-    if (cpus_lacking(machine, machine.topology.online(), feature).empty()) return "";
+    if (cpus_lacking(host, host.topology.online(), feature).empty()) return "";
     return pmu.kernel_el() == 2 ? "these trace units cannot trace the thread IDs of a kernel at EL2 (VHE)"
                                 : "these trace units cannot trace thread IDs";
 }
 
 // Events that follow tasks race in the driver when CPUs share a sink. Empty if CPU-wide ones can be used instead.
-std::string why_sinks_cannot_be_shared(const RecordRequest& request, const Machine& machine, bool freezer) {
+std::string why_sinks_cannot_be_shared(const RecordRequest& request, const Host& host, bool freezer) {
     if (!request.filters.empty()) return "with --filter";
-    if (!why_no_thread_ids(request, machine).empty()) return "without thread IDs";
-    if (!machine.allows(0) || !Punctuality().is_real_time())
+    if (!why_no_thread_ids(request, host).empty()) return "without thread IDs";
+    if (!host.allows(0) || !ScopedRealTime().is_real_time())
         return "without the privilege for CPU-wide, real-time recording";
     return freezer ? "" : "without a writable cgroup v2 hierarchy";
 }
 
-void plan_cpus(TraceSetup& setup, const RecordRequest& request, const Machine& machine, topology::IdScheme ids) {
+void plan_cpus(TraceSetup& setup, const RecordRequest& request, const Host& host, topology::IdScheme ids) {
     topology::PlanRequest wanted{request.sink, request.chosen_cpus(), affinity_of(request.pid.value_or(0)), ids};
-    std::string alone = pmu_of(machine).names_sinks ? "" : "on this kernel";
+    std::string alone = pmu_of(host).names_sinks ? "" : "on this kernel";
     if (request.lossless) {
         setup.freezer = can_freeze(request.pid.value_or(::getpid()));
-        if (alone.empty()) alone = why_sinks_cannot_be_shared(request, machine, setup.freezer);
+        if (alone.empty()) alone = why_sinks_cannot_be_shared(request, host, setup.freezer);
         if (!alone.empty()) alone = "with --lossless " + alone;
         wanted.sink_bytes_per_cpu = 32 << 10;
     }
     wanted.one_cpu_per_sink = alone;
-    setup.plan = make_plan(machine.topology, wanted);
+    setup.plan = make_plan(host.topology, wanted);
 
     std::vector<std::string> reasons;
     for (const auto& [reason, cpus] : setup.plan.left_out) reasons.push_back(cpus_text(cpus) + ": " + reason);
@@ -86,9 +86,9 @@ void plan_cpus(TraceSetup& setup, const RecordRequest& request, const Machine& m
 }
 
 // Returns the TRCCONFIGR that the driver will derive, which it never reports.
-uint32_t choose_options(TraceSetup& setup, const RecordRequest& request, const Machine& machine) {
+uint32_t choose_options(TraceSetup& setup, const RecordRequest& request, const Host& host) {
     namespace bit = tracefile::config;
-    const topology::Pmu& pmu = pmu_of(machine);
+    const topology::Pmu& pmu = pmu_of(host);
     perf_event_attr& attr = setup.trace.attr;
     std::vector<std::string> terms;
     uint32_t config = 0;
@@ -98,10 +98,10 @@ uint32_t choose_options(TraceSetup& setup, const RecordRequest& request, const M
         config |= bits;
     };
     const auto require = [&](std::string_view option, bool (UnitRegisters::*feature)() const) {
-        const CpuSet lacking = cpus_lacking(machine, setup.trace.cpus, feature);
+        const CpuSet lacking = cpus_lacking(host, setup.trace.cpus, feature);
         if (!lacking.empty()) fail("the trace hardware of {} cannot do {}", cpus_text(lacking), option);
     };
-    if (const std::string why = why_no_thread_ids(request, machine); why.empty()) {
+    if (const std::string why = why_no_thread_ids(request, host); why.empty()) {
         add("contextid", 1, pmu.kernel_el() == 2 ? bit::vmid | bit::vmid_is_context_id : bit::context_id);
     } else {
         setup.notes.push_back(why + ", so the trace of threads that share a sink may not be told apart");
@@ -121,39 +121,39 @@ uint32_t choose_options(TraceSetup& setup, const RecordRequest& request, const M
     return config;
 }
 
-void choose_buffer_sizes(TraceSetup& setup, const RecordRequest& request, const Machine& machine) {
+void choose_buffer_sizes(TraceSetup& setup, const RecordRequest& request, const Host& host) {
     const uint64_t page = ::getpagesize();
     uint64_t size = 1 << 20;
     for (const auto& [index, cpus] : setup.plan.cpus_by_sink()) {
-        const topology::Device& sink = machine.topology.devices[index];
+        const topology::Device& sink = host.topology.devices[index];
         const bool in_memory = sink.kind == topology::Kind::etr || sink.kind == topology::Kind::trbe;
         size =
             std::max(size, in_memory ? std::max<uint64_t>(4 << 20, sink.size.value_or(0)) : 4 * sink.size.value_or(0));
     }
     size = std::bit_ceil(std::max(request.buffer_size.value_or(size), 2 * page));
-    setup.ring_size = machine.lockable_bytes ? 128 << 10 : 512 << 10;
+    setup.ring_size = host.lockable_bytes ? 128 << 10 : 512 << 10;
     const auto fits = [&] {
         const uint64_t total = size * setup.trace.cpus.size() + (setup.ring_size + page) * setup.side_band.cpus.size();
-        return total <= machine.lockable_bytes.value_or(total);
+        return total <= host.lockable_bytes.value_or(total);
     };
     while (!request.buffer_size && !fits() && size > 2 * page) size /= 2;
-    if (!fits()) throw Error(explain_refusal(Refusal(Refusal::Step::map_trace, EPERM, -1), machine, setup.needs));
+    if (!fits()) throw Error(explain_refusal(Refusal(Refusal::Call::map_trace, EPERM, -1), host, setup.needs));
     setup.trace.trace_size = size;
     setup.trace.overwrite = request.snapshot;
     // A TRBE drops a little trace each time that it wakes us, and a paced recorder needs no waking.
     if (request.lossless) setup.trace.attr.aux_watermark = std::min<uint64_t>(size, 1U << 31);
 }
 
-tracefile::TraceUnit describe_unit(const TraceSetup& setup, const Machine& machine, int cpu, uint32_t config) {
+tracefile::TraceUnit describe_unit(const TraceSetup& setup, const Host& host, int cpu, uint32_t config) {
     using tracefile::Protocol;
-    const UnitRegisters& id = machine.topology.cpus.at(cpu).registers;
+    const UnitRegisters& id = host.topology.cpus.at(cpu).registers;
     const topology::Assignment& assignment = setup.plan.traced.at(cpu);
     const Protocol older = (id.idr1 >> 8 & 15) == 3 ? Protocol::ptm : Protocol::etmv3;
     // For those two, attr.config is ETMCR itself, where a context ID of four bytes is bits 14 and 15 together.
     const auto etmcr = static_cast<uint32_t>(setup.trace.attr.config | (setup.trace.attr.config >> 14 & 1) << 15);
     return {
         .cpu = cpu,
-        .sink = machine.topology.devices[assignment.sink].name,
+        .sink = host.topology.devices[assignment.sink].name,
         .trace_id = assignment.trace_id,
         .protocol = id.ccer       ? older
                     : id.is_ete() ? Protocol::ete
@@ -165,20 +165,20 @@ tracefile::TraceUnit describe_unit(const TraceSetup& setup, const Machine& machi
 
 }  // namespace
 
-EventSpec bare_trace_event(const Machine& machine, const std::map<int, topology::Assignment>& cpus) {
-    const topology::Pmu& pmu = pmu_of(machine);
+EventSpec bare_trace_event(const Host& host, const std::map<int, topology::Assignment>& cpus) {
+    const topology::Pmu& pmu = pmu_of(host);
     EventSpec spec{.name = "cs_etm//u"};
     for (const auto& [cpu, assignment] : cpus) spec.cpus.insert(cpu);
     spec.attr.type = pmu.type;
     spec.attr.sample_period = 1;
     spec.attr.sample_type = common_sample_type;
     spec.attr.sample_id_all = spec.attr.exclude_kernel = spec.attr.exclude_hv = 1;
-    spec.prepare = [&machine, &pmu, cpus](perf_event_attr& attr, int cpu, bool maps_trace) {
-        const topology::Device& sink = machine.topology.devices[cpus.at(cpu).sink];
+    spec.prepare = [&host, &pmu, cpus](perf_event_attr& attr, int cpu, bool maps_trace) {
+        const topology::Device& sink = host.topology.devices[cpus.at(cpu).sink];
         if (sink.sink_id) {
             set_term(attr, pmu, "sinkid", *sink.sink_id);
         } else if (maps_trace) {  // the kernel takes the sink that is enabled, and disables it again
-            const std::string path = fmt::format("{}/bus/coresight/devices/{}/enable_sink", machine.sysfs, sink.name);
+            const std::string path = fmt::format("{}/bus/coresight/devices/{}/enable_sink", host.sysfs, sink.name);
             const Descriptor file(::open(path.c_str(), O_WRONLY | O_CLOEXEC));
             if (!file) fail_errno("this kernel's sinks are chosen through sysfs, which needs root: {}", path);
             write_all(file.get(), as_bytes("1"), path);
@@ -187,24 +187,24 @@ EventSpec bare_trace_event(const Machine& machine, const std::map<int, topology:
     return spec;
 }
 
-TraceSetup make_trace_setup(const RecordRequest& request, const Machine& machine, topology::IdScheme ids,
+TraceSetup make_trace_setup(const RecordRequest& request, const Host& host, topology::IdScheme ids,
                             const KernelText* kernel) {
     TraceSetup setup;
-    plan_cpus(setup, request, machine, ids);
+    plan_cpus(setup, request, host, ids);
     setup.needs = {.kernel = request.kernel,
                    .cpu_wide = request.traces_everything() || (request.lossless && setup.plan.shares_a_sink()),
                    .pid = request.pid};
-    setup.trace = bare_trace_event(machine, setup.plan.traced);
+    setup.trace = bare_trace_event(host, setup.plan.traced);
     // On every CPU, since a thread can map code on one and run it on another. Switches would swamp a snapshot.
     const bool switches = request.lossless || (!request.snapshot && !setup.needs.cpu_wide);
-    setup.side_band = side_band_event(machine.topology.online(), switches);
-    const uint32_t config = choose_options(setup, request, machine);
-    choose_buffer_sizes(setup, request, machine);
+    setup.side_band = side_band_event(host.topology.online(), switches);
+    const uint32_t config = choose_options(setup, request, host);
+    choose_buffer_sizes(setup, request, host);
 
     unsigned comparator_pairs = 8;  // the most that the kernel takes
     for (const int cpu : setup.trace.cpus) {
-        setup.units.push_back(describe_unit(setup, machine, cpu, config));
-        comparator_pairs = std::min(comparator_pairs, machine.topology.cpus.at(cpu).registers.comparator_pairs());
+        setup.units.push_back(describe_unit(setup, host, cpu, config));
+        comparator_pairs = std::min(comparator_pairs, host.topology.cpus.at(cpu).registers.comparator_pairs());
     }
     setup.filter = make_address_filter(request, kernel, comparator_pairs);
     setup.trace.filter = setup.filter.for_kernel;
@@ -222,10 +222,10 @@ uint64_t capacity_of(const topology::Device& sink, uint64_t buffer_size) {
     return std::min(buffer_size, std::max<uint64_t>(sink.size.value_or(smallest_sink), 1024));
 }
 
-std::string describe_setup(const TraceSetup& setup, const RecordRequest& request, const Machine& machine) {
+std::string describe_setup(const TraceSetup& setup, const RecordRequest& request, const Host& host) {
     std::string text;
     for (const auto& [index, cpus] : setup.plan.cpus_by_sink()) {
-        const topology::Device& sink = machine.topology.devices[index];
+        const topology::Device& sink = host.topology.devices[index];
         text += fmt::format("{} -> {} ({}{}{})\n", cpus_text(cpus), printable(sink.name), kind_of(sink),
                             sink.size ? ", " + size_text(*sink.size) : "",
                             sink.sink_id ? fmt::format(", sinkid {:#x}", *sink.sink_id) : "");

@@ -27,11 +27,11 @@ struct TraceSetup {
 };
 
 // `kernel` is needed only to filter by a kernel function. The result refers to `machine`.
-TraceSetup make_trace_setup(const RecordRequest& request, const Machine& machine, topology::IdScheme ids,
+TraceSetup make_trace_setup(const RecordRequest& request, const Host& host, topology::IdScheme ids,
                             const KernelText* kernel);
 
 // The cs_etm event for user code on these CPUs, each with its own sink, and with no options.
-EventSpec bare_trace_event(const Machine& machine, const std::map<int, topology::Assignment>& cpus);
+EventSpec bare_trace_event(const Host& host, const std::map<int, topology::Assignment>& cpus);
 
 // What the files in sysfs suggest. Only a trial can tell for sure.
 topology::IdScheme likely_id_scheme(const topology::Pmu& pmu);
@@ -39,6 +39,6 @@ topology::IdScheme likely_id_scheme(const topology::Pmu& pmu);
 // The size of a sink as far as it can be relied on.
 uint64_t capacity_of(const topology::Device& sink, uint64_t buffer_size);
 
-std::string describe_setup(const TraceSetup& setup, const RecordRequest& request, const Machine& machine);
+std::string describe_setup(const TraceSetup& setup, const RecordRequest& request, const Host& host);
 
 }  // namespace cstrace::capture

@@ -67,14 +67,15 @@ void EmulatorDrain::on_started(size_t index, const qemu::Note& note) {
     const qemu::Slot& slot = channel_.slot(index);
     if (note.parent_pid == 0) qemu_name_ = text_of(slot.text);
     const Thread& thread = threads_[index] = {slot.pid, slot.tid, qemu_name_};
-    const tracefile::Stamp stamp{thread.pid, thread.tid, note.time};
+    const tracefile::SampleId sample_id{thread.pid, thread.tid, note.time};
     if (note.parent_pid != 0) {
-        return writer_.write(tracefile::Fork{thread.pid, thread.tid, note.parent_pid, note.parent_tid}, stamp);
+        return writer_.write(tracefile::Fork{thread.pid, thread.tid, note.parent_pid, note.parent_tid}, sample_id);
     }
     started_ = true;
     writer_.start();
     writer_.write_clock({});  // timestamps are in nanoseconds already
-    writer_.write(tracefile::ThreadSeen{thread.pid, thread.tid, std::string(file_name(command_.program)), true}, stamp);
+    writer_.write(tracefile::ThreadSeen{thread.pid, thread.tid, std::string(file_name(command_.program)), true},
+                  sample_id);
 }
 
 void EmulatorDrain::on_mapping(const Thread& thread, const qemu::Note& note, const std::string& path) {
@@ -99,9 +100,9 @@ void EmulatorDrain::write_fragment(const Thread& thread, Bytes packets, uint64_t
     // perf pauses at a timestamp, and drops the rest of that frame if no other follows. This one has the null ID.
     constexpr std::array<uint8_t, etm::frame_size> padding{1};
     if (channel_.timestamps) frames_.insert(frames_.end(), padding.begin(), padding.end());
-    const tracefile::Stamp stamp{thread.pid, thread.tid, time};
-    writer_.write_itrace_start(stamp);
-    writer_.write_aux(result_.bytes, frames_.size(), 0, stamp);
+    const tracefile::SampleId sample_id{thread.pid, thread.tid, time};
+    writer_.write_itrace_start(sample_id);
+    writer_.write_aux(result_.bytes, frames_.size(), 0, sample_id);
     writer_.write_trace({.cpu = 0, .offset = result_.bytes}, frames_);
     result_.bytes += frames_.size();
     ++result_.fragments;

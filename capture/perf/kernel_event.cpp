@@ -9,10 +9,10 @@
 namespace cstrace::capture {
 namespace {
 
-std::string refusal_text(Refusal::Step step, int code, int cpu) {
+std::string refusal_text(Refusal::Call call, int code, int cpu) {
     constexpr std::array calls{"open an event", "map the ring of records", "map the trace buffer",
                                "set the address filter", "control an event"};
-    return fmt::format("cannot {}{}: {}", calls.at(static_cast<size_t>(step)),
+    return fmt::format("cannot {}{}: {}", calls.at(static_cast<size_t>(call)),
                        cpu < 0 ? "" : fmt::format(" on CPU {}", cpu), std::strerror(code));
 }
 
@@ -24,20 +24,20 @@ std::array<Bytes, 2> ring_pieces(Bytes ring, uint64_t from, uint64_t to) {
 
 }  // namespace
 
-Refusal::Refusal(Step step, int code, int cpu)
-    : Error(refusal_text(step, code, cpu)), step(step), code(code), cpu(cpu) {}
+Refusal::Refusal(Call call, int code, int cpu)
+    : Error(refusal_text(call, code, cpu)), call(call), code(code), cpu(cpu) {}
 
 KernelEvent::KernelEvent(const perf_event_attr& attr, pid_t tid, int cpu, const KernelEvent* group_leader)
     : fd_(static_cast<int>(::syscall(SYS_perf_event_open, &attr, tid, cpu,
                                      group_leader != nullptr ? group_leader->fd() : -1, PERF_FLAG_FD_CLOEXEC))),
       cpu_(cpu) {
-    if (!fd_) throw Refusal(Refusal::Step::open, errno, cpu);
+    if (!fd_) throw Refusal(Refusal::Call::open, errno, cpu);
 }
 
 void KernelEvent::control(unsigned long request, uintptr_t argument) const {
     if (::ioctl(fd(), request, argument) == 0) return;
     const bool filter = request == PERF_EVENT_IOC_SET_FILTER;
-    throw Refusal(filter ? Refusal::Step::set_filter : Refusal::Step::control, errno, cpu_);
+    throw Refusal(filter ? Refusal::Call::set_filter : Refusal::Call::control, errno, cpu_);
 }
 
 uint64_t KernelEvent::id() const {
@@ -56,28 +56,28 @@ void KernelEvent::set_filter(const std::string& filter) const {
 
 std::array<uint64_t, 4> KernelEvent::read() const {
     std::array<uint64_t, 4> values{};
-    if (::read(fd(), values.data(), sizeof values) < 0) throw Refusal(Refusal::Step::control, errno, cpu_);
+    if (::read(fd(), values.data(), sizeof values) < 0) throw Refusal(Refusal::Call::control, errno, cpu_);
     return values;
 }
 
 void Ring::Unmap::operator()(uint8_t* start) const { ::munmap(start, size); }
 
-Ring::Memory Ring::map(size_t size, size_t offset, int protection, Refusal::Step step) const {
+Ring::Memory Ring::map(size_t size, size_t offset, int protection, Refusal::Call call) const {
     void* start = ::mmap(nullptr, size, protection, MAP_SHARED, fd_, static_cast<off_t>(offset));
-    if (start == MAP_FAILED) throw Refusal(step, errno, cpu_);
+    if (start == MAP_FAILED) throw Refusal(call, errno, cpu_);
     return Memory(static_cast<uint8_t*>(start), Unmap{size});
 }
 
 Ring::Ring(const KernelEvent& owner, size_t size)
     : fd_(owner.fd()),
       cpu_(owner.cpu()),
-      records_(map(::getpagesize() + size, 0, PROT_READ | PROT_WRITE, Refusal::Step::map_records)),
+      records_(map(::getpagesize() + size, 0, PROT_READ | PROT_WRITE, Refusal::Call::map_records)),
       trace_(nullptr, Unmap{0}) {}
 
 void Ring::map_trace(size_t size, bool overwrite) {
     control().aux_offset = records_.get_deleter().size;
     control().aux_size = size;
-    trace_ = map(size, control().aux_offset, PROT_READ | (overwrite ? 0 : PROT_WRITE), Refusal::Step::map_trace);
+    trace_ = map(size, control().aux_offset, PROT_READ | (overwrite ? 0 : PROT_WRITE), Refusal::Call::map_trace);
 }
 
 void Ring::take_records(std::vector<uint8_t>& records) {

@@ -18,10 +18,10 @@ namespace cstrace::capture {
 // A call that the kernel refused. Its errno is seldom the real cause: see explain_refusal().
 class Refusal : public Error {
 public:
-    enum class Step : uint8_t { open, map_records, map_trace, set_filter, control };
-    Refusal(Step step, int code, int cpu);
+    enum class Call : uint8_t { open, map_records, map_trace, set_filter, control };
+    Refusal(Call call, int code, int cpu);
 
-    Step step;
+    Call call;
     int code;
     int cpu;
 };
@@ -75,7 +75,7 @@ private:
     };
     using Memory = std::unique_ptr<uint8_t, Unmap>;
 
-    Memory map(size_t size, size_t offset, int protection, Refusal::Step step) const;
+    Memory map(size_t size, size_t offset, int protection, Refusal::Call call) const;
     perf_event_mmap_page& control() { return *reinterpret_cast<perf_event_mmap_page*>(records_.get()); }
 
     int fd_;

@@ -58,7 +58,7 @@ void describe_one_process(pid_t pid, tracefile::PerfWriter& writer, std::map<std
 
 }  // namespace
 
-tracefile::Stamp stamp_of(Bytes body) {
+tracefile::SampleId sample_id_of(Bytes body) {
     const uint8_t* trailer = body.last(32).data();
     return {load<int32_t>(trailer), load<int32_t>(trailer + 4), load<uint64_t>(trailer + 8),
             load<int32_t>(trailer + 16)};

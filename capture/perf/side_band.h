@@ -15,7 +15,7 @@ constexpr uint64_t common_sample_type =
     PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_CPU | PERF_SAMPLE_IDENTIFIER;
 
 // Reads the trailer that common_sample_type puts on a record other than a sample.
-tracefile::Stamp stamp_of(Bytes body);
+tracefile::SampleId sample_id_of(Bytes body);
 
 // The event that reports mappings, names, forks and exits, and context switches if asked.
 EventSpec side_band_event(const topology::CpuSet& cpus, bool switches);

@@ -36,8 +36,8 @@ CountResult count_events(const RecordRequest& request) {
 }
 
 std::vector<PmuEvent> available_events() {
-    const Machine machine = read_machine("/sys");
-    if (const Check check = check_permission(machine, {}); check.verdict != Verdict::ok) throw Error(check.message());
+    const Host host = read_host("/sys");
+    if (const Check check = check_permission(host, {}); check.verdict != Verdict::ok) throw Error(check.message());
     std::vector<PmuEvent> events = known_events("/sys");
     std::erase_if(events, [](const PmuEvent& event) {
         const std::optional<Refusal> refusal = refusal_of(event.attr(), -1);

@@ -91,12 +91,12 @@ CounterTrial try_counter(int cpu) {
     return outcome;
 }
 
-PmuEvidence examine_pmu(const Machine& machine) {
-    const topology::Path device_tree = machine.sysfs + "/firmware/devicetree/base";
+PmuEvidence examine_pmu(const Host& host) {
+    const topology::Path device_tree = host.sysfs + "/firmware/devicetree/base";
     PmuEvidence evidence;
-    for (const topology::Path& pmu : core_pmus(machine.sysfs)) evidence.pmus.push_back(pmu.filename());
+    for (const topology::Path& pmu : core_pmus(host.sysfs)) evidence.pmus.push_back(pmu.filename());
     evidence.is_virtual =
-        !machine.hypervisor.empty() || topology::text_in("/proc/cpuinfo").find(" hypervisor") != std::string::npos;
+        !host.hypervisor.empty() || topology::text_in("/proc/cpuinfo").find(" hypervisor") != std::string::npos;
     evidence.board = topology::text_in(device_tree / "compatible");
     evidence.has_pmu_node = !evidence.pmus.empty() || describes_pmu(device_tree);
     evidence.most_samples_a_second = most_samples_a_second();

@@ -35,7 +35,7 @@ struct PmuEvidence {
 // Moves this thread to `cpu` for a millisecond or so.
 CounterTrial try_counter(int cpu);
 
-PmuEvidence examine_pmu(const Machine& machine);
+PmuEvidence examine_pmu(const Host& host);
 
 // kernel.perf_event_max_sample_rate, which the kernel lowers by itself when its interrupts are slow.
 uint64_t most_samples_a_second();

@@ -82,7 +82,7 @@ private:
 
 void add_sampling_notes(const PmuSession& session, RecordResult& result) {
     const bool uses_pmu = std::ranges::any_of(session.events(), &PmuEvent::is_hardware);
-    const std::optional<Check> problem = uses_pmu ? pmu_problem(examine_pmu(session.machine())) : std::nullopt;
+    const std::optional<Check> problem = uses_pmu ? pmu_problem(examine_pmu(session.host())) : std::nullopt;
     if (problem) {
         result.notes.push_back("samples may be missing: " + problem->message());
     } else if (const std::optional<std::string> why = session.multiplexing()) {

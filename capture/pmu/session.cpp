@@ -22,11 +22,11 @@ bool is_forbidden(const Refusal& refusal) { return refusal.code == EACCES || ref
 
 PmuSession::PmuSession(const RecordRequest& request, Use use)
     : request_(request),
-      machine_(read_machine("/sys")),
+      host_(read_host("/sys")),
       known_(known_events("/sys")),
       needs_{request.kernel, request.traces_everything(), request.pid},
-      cpus_(cpus_to_use(request, machine_.topology.online())) {
-    if (const Check check = check_permission(machine_, needs_); check.verdict != Verdict::ok) {
+      cpus_(cpus_to_use(request, host_.topology.online())) {
+    if (const Check check = check_permission(host_, needs_); check.verdict != Verdict::ok) {
         throw Error(check.message());
     }
     for (const std::string& list : request.events) {
@@ -41,14 +41,14 @@ PmuSession::PmuSession(const RecordRequest& request, Use use)
     } else if (!needs_.cpu_wide) {
         target_ = {Target::Kind::command, workload_->pid()};
     }
-    if (target_.kind == Target::Kind::command && !request.cpus.empty()) confinement_.emplace(target_.pid, cpus_, false);
+    if (target_.kind == Target::Kind::command && !request.cpus.empty()) affinity_.emplace(target_.pid, cpus_, false);
 }
 
 void PmuSession::add_usual_events() {
     for (const char* name :
          {"task-clock", "page-faults", "context-switches", "cycles", "instructions", "branch-misses"}) {
         const PmuEvent event = parse_event(name, known_);
-        const bool allowed = !event.happens_in_kernel() || machine_.allows(1);
+        const bool allowed = !event.happens_in_kernel() || host_.allows(1);
         if (allowed && !(event.is_hardware() && refusal_of(event.attr(), *cpus_.begin()))) add_event(event, Use::count);
     }
     if (std::ranges::none_of(events_, &PmuEvent::is_hardware)) {
@@ -58,7 +58,7 @@ void PmuSession::add_usual_events() {
 
 void PmuSession::add_event(PmuEvent event, Use use) {
     if (use == Use::count && event.period) fail("counting takes no period: write {} alone", event.name);
-    if (event.happens_in_kernel() && !request_.kernel && (use == Use::sample || !machine_.allows(1))) {
+    if (event.happens_in_kernel() && !request_.kernel && (use == Use::sample || !host_.allows(1))) {
         fail("{} happens only in the kernel; add --kernel", event.name);
     }
     EventSpec spec{.name = event.name, .attr = event.attr(), .cpus = cpus_};
@@ -79,7 +79,7 @@ void PmuSession::add_event(PmuEvent event, Use use) {
         const CounterTrial trial = refusal ? CounterTrial::refused : try_counter(cpu);
         const CounterTrial enough = use == Use::sample ? CounterTrial::works : CounterTrial::silent;
         if (trial != CounterTrial::forbidden && trial < enough) {
-            const std::optional<Check> problem = pmu_problem(examine_pmu(machine_));
+            const std::optional<Check> problem = pmu_problem(examine_pmu(host_));
             request_.announce(fmt::format("using the timer (cpu-clock, in nanoseconds) instead of cycles, since {}",
                                           problem ? problem->finding : "the PMU does not count them"));
             return add_event({"cpu-clock", PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CPU_CLOCK, {}, event.period}, use);
@@ -96,8 +96,8 @@ void PmuSession::add_event(PmuEvent event, Use use) {
 }
 
 void PmuSession::fail_refused(const PmuEvent& event, const Refusal& refusal) const {
-    if (!event.is_hardware() || is_forbidden(refusal)) throw Error(explain_refusal(refusal, machine_, needs_));
-    if (const std::optional<Check> problem = pmu_problem(examine_pmu(machine_))) {
+    if (!event.is_hardware() || is_forbidden(refusal)) throw Error(explain_refusal(refusal, host_, needs_));
+    if (const std::optional<Check> problem = pmu_problem(examine_pmu(host_))) {
         fail("{} cannot be counted: {}", event.name, problem->message());
     }
     fail("this PMU has no event for {}; `cstrace stat --list` shows those that it has", event.name);
@@ -115,10 +115,9 @@ EventSet& PmuSession::open(std::vector<EventSpec> specs, size_t ring_size) {
         return set_.emplace(std::move(specs), target_, ring_size);
     } catch (const Refusal& refusal) {
         if (refusal.code == ENOENT || refusal.code == EOPNOTSUPP) {
-            if (const std::optional<Check> problem = pmu_problem(examine_pmu(machine_)))
-                throw Error(problem->message());
+            if (const std::optional<Check> problem = pmu_problem(examine_pmu(host_))) throw Error(problem->message());
         }
-        throw Error(explain_refusal(refusal, machine_, needs_));
+        throw Error(explain_refusal(refusal, host_, needs_));
     }
 }
 
@@ -160,7 +159,7 @@ PmuSession::Reading PmuSession::read(size_t event) const {
 std::optional<std::string> PmuSession::multiplexing() const {
     for (size_t event = 0; event < events_.size(); ++event) {
         if (read(event).share_counted == 1) continue;
-        return explain_multiplexing(std::ranges::count_if(events_, &PmuEvent::is_hardware), examine_pmu(machine_));
+        return explain_multiplexing(std::ranges::count_if(events_, &PmuEvent::is_hardware), examine_pmu(host_));
     }
     return std::nullopt;
 }

@@ -20,7 +20,7 @@ public:
     // Throws, with the cause, unless every event can be had. Only cycles has a stand-in: the timer.
     PmuSession(const RecordRequest& request, Use use);
 
-    const Machine& machine() const { return machine_; }
+    const Host& host() const { return host_; }
     const Target& target() const { return target_; }
     const topology::CpuSet& cpus() const { return cpus_; }
     const std::vector<PmuEvent>& events() const { return events_; }
@@ -48,7 +48,7 @@ private:
     [[noreturn]] void fail_refused(const PmuEvent& event, const Refusal& refusal) const;
 
     const RecordRequest& request_;
-    Machine machine_;
+    Host host_;
     std::vector<PmuEvent> known_;
     Needs needs_;
     Target target_;
@@ -56,7 +56,7 @@ private:
     std::vector<PmuEvent> events_;
     std::vector<EventSpec> specs_;
     std::optional<Workload> workload_;
-    std::optional<Confinement> confinement_;
+    std::optional<ScopedAffinity> affinity_;
     std::optional<EventSet> set_;
 };
 

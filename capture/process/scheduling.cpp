@@ -31,7 +31,7 @@ bool set_affinity(pid_t tid, const topology::CpuSet& cpus) {
     return ::sched_setaffinity(tid, sizeof mask, mask.data()) == 0;
 }
 
-Confinement::Confinement(pid_t pid, const topology::CpuSet& cpus, bool restore) {
+ScopedAffinity::ScopedAffinity(pid_t pid, const topology::CpuSet& cpus, bool restore) {
     if (restore) {
         std::map<pid_t, topology::CpuSet> before;
         for (const pid_t tid : list_threads(pid)) before[tid] = affinity_of(tid);
@@ -56,14 +56,14 @@ Confinement::Confinement(pid_t pid, const topology::CpuSet& cpus, bool restore) 
     }
 }
 
-Punctuality::Punctuality() : old_policy_(::sched_getscheduler(0)) {
+ScopedRealTime::ScopedRealTime() : old_policy_(::sched_getscheduler(0)) {
     ::sched_getparam(0, &old_priority_);
     const sched_param priority{std::max(50, old_priority_.sched_priority)};
     real_time_ = ::sched_setscheduler(0, SCHED_FIFO, &priority) == 0;
     ::prctl(PR_SET_TIMERSLACK, 1);
 }
 
-Punctuality::~Punctuality() {
+ScopedRealTime::~ScopedRealTime() {
     if (real_time_) ::sched_setscheduler(0, old_policy_, &old_priority_);
     ::prctl(PR_SET_TIMERSLACK, 0);
 }

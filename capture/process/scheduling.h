@@ -15,21 +15,21 @@ topology::CpuSet affinity_of(pid_t tid);
 bool set_affinity(pid_t tid, const topology::CpuSet& cpus);
 
 // Keeps a process's threads within `cpus`. With `restore`, they get their old CPUs back however we end.
-class Confinement {
+class ScopedAffinity {
 public:
-    Confinement(pid_t pid, const topology::CpuSet& cpus, bool restore);
+    ScopedAffinity(pid_t pid, const topology::CpuSet& cpus, bool restore);
 
 private:
     std::optional<Guardian> guardian_;
 };
 
 // While this lives, the calling thread wakes on time: SCHED_FIFO if that is allowed, and with no timer slack.
-class Punctuality {
+class ScopedRealTime {
 public:
-    Punctuality();
-    Punctuality(const Punctuality&) = delete;
-    Punctuality& operator=(const Punctuality&) = delete;
-    ~Punctuality();
+    ScopedRealTime();
+    ScopedRealTime(const ScopedRealTime&) = delete;
+    ScopedRealTime& operator=(const ScopedRealTime&) = delete;
+    ~ScopedRealTime();
 
     bool is_real_time() const { return real_time_; }
 

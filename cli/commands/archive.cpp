@@ -55,7 +55,7 @@ public:
         report_note(trace.memories.empty() ? fmt::format("packed {} with {} of code and debug information", trace.path,
                                                          counted(code.size(), "file"))
                                            : fmt::format("packed {} with its memory dumps", trace.path));
-        if (outcome.funnel.instructions == 0)
+        if (outcome.account.instructions == 0)
             report_warning("nothing in it can be decoded: " + input.decoder().explain_emptiness(outcome));
         std::erase_if(outcome.gaps, [&code](const auto& gap) {
             return gap.first.cause == decode::GapCause::missing_code && gap.first.detail == "[vdso]" &&

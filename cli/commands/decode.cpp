@@ -53,9 +53,9 @@ public:
         if (packets_) {
             write_packets(input, out);
         } else {
-            const analysis::Walk walk = [&](decode::PathSink& sink) {
-                gaps = input.walk(sink).gaps;
-                if (sink.wants_more()) require_selected_binaries(input.binaries_reached(), trace_options_, gaps);
+            const analysis::Walk walk = [&](decode::PathListener& listener) {
+                gaps = input.walk(listener).gaps;
+                if (listener.wants_more()) require_selected_binaries(input.binaries_reached(), trace_options_, gaps);
             };
             write_path(input.trace(), walk, out);
         }

@@ -30,8 +30,9 @@ public:
         TraceInput b(paths_[1], trace_options_, decode::Engine::block);
         const std::array profiles{a.count(), b.count()};
         check_binaries(profiles);
-        const std::array runs{analysis::TracedRun{a.trace(), [&](decode::PathSink& sink) { a.walk(sink); }},
-                              analysis::TracedRun{b.trace(), [&](decode::PathSink& sink) { b.walk(sink); }}};
+        const std::array runs{
+            analysis::TracedRun{a.trace(), [&](decode::PathListener& listener) { a.walk(listener); }},
+            analysis::TracedRun{b.trace(), [&](decode::PathListener& listener) { b.walk(listener); }}};
         const analysis::BinaryFilter selects = [this](const std::string& path) { return trace_options_.selects(path); };
         const std::vector<analysis::ThreadPair> pairs = analysis::compare_paths(runs, selects);
 

@@ -54,10 +54,10 @@ public:
     }
 
     int run() override {
-        const capture::Machine machine = capture::read_machine(sysfs_);
-        std::vector<Check> checks = capture::run_checks(machine, capture::other_tracers());
+        const capture::Host host = capture::read_host(sysfs_);
+        std::vector<Check> checks = capture::run_checks(host, capture::other_tracers());
         if (sysfs_ == "/sys") {  // these try the PMU out, which no copy allows
-            std::ranges::move(capture::diagnose_pmu(capture::examine_pmu(machine)), std::back_inserter(checks));
+            std::ranges::move(capture::diagnose_pmu(capture::examine_pmu(host)), std::back_inserter(checks));
         }
         const bool passed = std::ranges::count(checks, Verdict::failure, &Check::verdict) == 0;
         Output output("-");

@@ -47,7 +47,7 @@ private:
     int profile_traces(Output& out) {
         const tracefile::GapCounts gaps = format_ == "folded" ? write_stacks(out) : write_counts(out);
         out.commit();
-        if (const std::string limit = analysis::depth_warning(strands_); !limit.empty()) report_warning(limit);
+        if (const std::string limit = analysis::depth_warning(threads_); !limit.empty()) report_warning(limit);
         return report_gaps(gaps, trace_options_);
     }
 
@@ -66,13 +66,13 @@ private:
 
     tracefile::GapCounts add_call_trees(TraceInput& input) {
         tracefile::GapCounts gaps;
-        const analysis::Walk walk = [&](decode::PathSink& sink) { gaps = input.walk(sink).gaps; };
+        const analysis::Walk walk = [&](decode::PathListener& listener) { gaps = input.walk(listener).gaps; };
         analysis::Selection selection;
         if (!trace_options_.binaries.empty()) {
             selection.binary = [this](const std::string& path) { return trace_options_.selects(path); };
         }
-        for (analysis::StrandCalls& strand : analysis::build_call_trees(input.trace(), walk, selection, functions_)) {
-            strands_.push_back(std::move(strand));
+        for (analysis::ThreadCalls& thread : analysis::build_call_trees(input.trace(), walk, selection, functions_)) {
+            threads_.push_back(std::move(thread));
         }
         return gaps;
     }
@@ -86,7 +86,7 @@ private:
             binaries.merge(input.binaries_reached());
         }
         require_selected_binaries(binaries, trace_options_, gaps);
-        report::write_folded(strands_, functions_, out);
+        report::write_folded(threads_, functions_, out);
         return gaps;
     }
 
@@ -94,7 +94,7 @@ private:
         const decode::Profile profile = load_profile(paths_, trace_options_, [this](TraceInput& input) {
             if (calls_) add_call_trees(input);
         });
-        const report::CallGraph graph(strands_, functions_);
+        const report::CallGraph graph(threads_, functions_);
         const size_t top = top_.value_or(usual_top);
         if (format_ == "json") {
             report::write_profile_json(profile, out, calls_ ? &graph : nullptr);
@@ -130,7 +130,7 @@ private:
     std::optional<uint64_t> top_;
     TraceOptions trace_options_;
     analysis::FunctionTable functions_;
-    std::vector<analysis::StrandCalls> strands_;
+    std::vector<analysis::ThreadCalls> threads_;
 };
 
 }  // namespace

@@ -20,10 +20,10 @@ public:
     }
 
     int run() override {
-        const capture::Machine machine = capture::read_machine(sysfs_);
-        const topology::Topology& graph = machine.topology;
+        const capture::Host host = capture::read_host(sysfs_);
+        const topology::Topology& graph = host.topology;
         if (graph.devices.empty()) {
-            if (const auto absent = capture::check_for_trace_units(machine)) throw Error(absent->message());
+            if (const auto absent = capture::check_for_trace_units(host)) throw Error(absent->message());
         }
         Output output("-");
         output.write(format_ == "json"  ? topology::render_json(graph)

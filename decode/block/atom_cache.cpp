@@ -10,23 +10,23 @@ namespace {
 
 constexpr size_t table_size = 64;
 constexpr size_t most_tables = 1 << 18;
-constexpr size_t memo_bytes = most_tables * table_size * 8;
+constexpr size_t cache_bytes = most_tables * table_size * 8;
 
 }  // namespace
 
-void StepMemo::Unmap::operator()(Step* steps) const { ::munmap(steps, memo_bytes); }
+void AtomCache::Unmap::operator()(Step* steps) const { ::munmap(steps, cache_bytes); }
 
 // Only the pages that are used become resident.
-StepMemo::StepMemo(Counter& counter) : counter_(counter), tables_(1) {
-    static_assert(sizeof(Step) * most_tables * table_size == memo_bytes);
+AtomCache::AtomCache(Counter& counter) : counter_(counter), tables_(1) {
+    static_assert(sizeof(Step) * most_tables * table_size == cache_bytes);
     void* memory =
-        ::mmap(nullptr, memo_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+        ::mmap(nullptr, cache_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (memory == MAP_FAILED) fail_errno("cannot reserve memory for decoding");
-    ::madvise(memory, memo_bytes, MADV_HUGEPAGE);
+    ::madvise(memory, cache_bytes, MADV_HUGEPAGE);
     steps_.reset(static_cast<Step*>(memory));
 }
 
-uint64_t StepMemo::race(Place& place, PacketReader& reader) {
+uint64_t AtomCache::count_cached(Cursor& place, PacketReader& reader) {
     if (tables_.size() == most_tables) flush();
     Step* const steps = steps_.get();
     const uint8_t* at = reader.trace().data() + reader.offset();
@@ -78,8 +78,8 @@ uint64_t StepMemo::race(Place& place, PacketReader& reader) {
     return instructions;
 }
 
-// 0 if the memo is full.
-StepMemo::Link StepMemo::table_of(Node& node) {
+// 0 if the atom cache is full.
+AtomCache::Link AtomCache::table_of(Node& node) {
     if (node.steps == 0 && tables_.size() < most_tables) {
         node.steps = tables_.size() * table_size;
         tables_.push_back(&node);
@@ -87,7 +87,7 @@ StepMemo::Link StepMemo::table_of(Node& node) {
     return node.steps;
 }
 
-StepMemo::Link StepMemo::await_after(Node& branch) {
+AtomCache::Link AtomCache::await_after(Node& branch) {
     if (branch.jumps == 0) {
         branch.jumps = awaiting + branches_.size();
         branches_.push_back(&branch);
@@ -95,12 +95,12 @@ StepMemo::Link StepMemo::await_after(Node& branch) {
     return branch.jumps;
 }
 
-Node& StepMemo::node_of(Link link) const {
+Node& AtomCache::node_of(Link link) const {
     return link >= awaiting ? *branches_[link - awaiting] : *tables_[link / table_size];
 }
 
 // Leads nowhere if the atoms do not fit the code.
-StepMemo::Step StepMemo::walk(Node* node, uint8_t header) {
+AtomCache::Step AtomCache::walk(Node* node, uint8_t header) {
     uint64_t instructions = 0;
     Link next = 0;
     for (Atoms atoms = atoms_of(header); atoms.count != 0; --atoms.count, atoms.bits >>= 1) {
@@ -117,7 +117,7 @@ StepMemo::Step StepMemo::walk(Node* node, uint8_t header) {
     return {next != 0 ? next : table_of(*node), static_cast<uint16_t>(instructions), 0};
 }
 
-bool StepMemo::learn_step(Link table, uint8_t header) {
+bool AtomCache::learn_step(Link table, uint8_t header) {
     const Step step = walk(&node_of(table), header);
     if (step.next == 0) return false;
     learnt_steps_.push_back(table + header % table_size);
@@ -125,12 +125,12 @@ bool StepMemo::learn_step(Link table, uint8_t header) {
     return true;
 }
 
-StepMemo::Landing& StepMemo::learn_jump(Jump jump) {
+AtomCache::Landing& AtomCache::learn_jump(Jump jump) {
     const Step step = walk(&node_of(jump.from).graph->at(jump.target), jump.atoms);
     return jumps_[jump] = {step.next, step.instructions};
 }
 
-void StepMemo::replay(Node* node, uint8_t header, uint64_t count) {
+void AtomCache::replay(Node* node, uint8_t header, uint64_t count) {
     for (Atoms atoms = atoms_of(header); atoms.count != 0; --atoms.count, atoms.bits >>= 1) {
         const bool taken = (atoms.bits & 1) != 0;
         counter_.add_runs(node->block, taken && node->block.last.is_branch(), count);
@@ -138,7 +138,7 @@ void StepMemo::replay(Node* node, uint8_t header, uint64_t count) {
     }
 }
 
-void StepMemo::flush() {
+void AtomCache::flush() {
     for (const uint32_t step : learnt_steps_) {
         const uint16_t count = std::exchange(steps_.get()[step], {}).count;
         if (count != 0) replay(&node_of(step), 0xc0 + step % table_size, count);

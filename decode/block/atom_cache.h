@@ -15,17 +15,17 @@
 
 namespace cstrace::decode {
 
-class StepMemo {
+class AtomCache {
 public:
-    explicit StepMemo(Counter& counter);
+    explicit AtomCache(Counter& counter);
 
-    struct Place {
+    struct Cursor {
         Node* node = nullptr;  // the one that runs next, or the indirect branch that awaits an address
         bool awaits_address = false;
     };
     // Follows atom and address packets, and moves `place` and `reader` to the first packet that needs more care. The
     // zeros after the trace are such a packet, so no other end is checked for. Returns the number of instructions.
-    uint64_t race(Place& place, PacketReader& reader);
+    uint64_t count_cached(Cursor& place, PacketReader& reader);
 
     // Hands all counts to the counter, and starts afresh.
     void flush();

@@ -29,27 +29,27 @@ bool BlockEngine::can_decode(const tracefile::Source& source) {
     return traces_every_branch(source) && (source.core == tracefile::Core::v8a || source.core == tracefile::Core::v8r);
 }
 
-BlockEngine::BlockEngine(Reporter& reporter, Seam start, StepMemo* memo)
-    : BlockEngine(reporter, PacketReader(reporter.source(), reporter.piece().bytes(), start.sync)) {
-    // A cycle count goes to the run before it, which the memo does not tell.
-    if ((reporter.source().registers.config & tracefile::config::cycle_counts) == 0) memo_ = memo;
+BlockEngine::BlockEngine(EventEmitter& emitter, SplitPoint start, AtomCache* cache)
+    : BlockEngine(emitter, PacketReader(emitter.source(), emitter.piece().bytes(), start.sync)) {
+    // A cycle count goes to the run before it, which the atom cache does not tell.
+    if ((emitter.source().registers.config & tracefile::config::cycle_counts) == 0) cache_ = cache;
     reports_from_ = start.offset;
     restart_ = last_sync_ = start.sync;
     sync_ = Sync::awaited;
 }
 
-BlockEngine::BlockEngine(Reporter& reporter, const PacketReader& reader)
-    : reporter_(reporter), reader_(reader), waits_take_atoms_(traces_waits(reporter.source())) {
-    reporter_.forget_context();
+BlockEngine::BlockEngine(EventEmitter& emitter, const PacketReader& reader)
+    : emitter_(emitter), reader_(reader), waits_take_atoms_(traces_waits(emitter.source())) {
+    emitter_.forget_context();
 }
 
 bool BlockEngine::run(size_t end) {
     while (reader_.offset() < end) {
-        reporter_.set_muted(reader_.offset() < reports_from_);
-        if (memo_ != nullptr) {
-            race();
+        emitter_.set_muted(reader_.offset() < reports_from_);
+        if (cache_ != nullptr) {
+            count_cached();
         } else if (reader_.offset() >= reports_from_) {
-            stride(end);
+            emit_batch(end);
         }
         packet_start_ = reader_.offset();
         if (packet_start_ < end && !step(reader_.next(), packet_start_)) return false;
@@ -57,22 +57,22 @@ bool BlockEngine::run(size_t end) {
     return true;
 }
 
-Seam BlockEngine::stopping_point() const {
+SplitPoint BlockEngine::stopping_point() const {
     const size_t offset = std::max(packet_start_, reports_from_);
     return {restart_for(offset), offset};
 }
 
 // The latest sync from which another decoder would be in step by `offset`.
 size_t BlockEngine::restart_for(size_t offset) const {
-    return find_seam(reporter_.source(), reader_.trace().first(offset), last_sync_) ? last_sync_ : restart_;
+    return find_split_point(emitter_.source(), reader_.trace().first(offset), last_sync_) ? last_sync_ : restart_;
 }
 
-void BlockEngine::race() {
-    // The memo looks for a branch's target in the branch's own graph.
+void BlockEngine::count_cached() {
+    // The atom cache looks for a branch's target in the branch's own graph.
     const bool awaits = position_ == Position::awaited && branched_from_ != nullptr && branched_from_->graph == graph_;
-    if (!(awaits || position_ == Position::known) || !reporter_.begin_event()) return;
-    StepMemo::Place place{awaits ? branched_from_ : node_, awaits};
-    reporter_.add_instructions(memo_->race(place, reader_));
+    if (!(awaits || position_ == Position::known) || !emitter_.begin_event()) return;
+    AtomCache::Cursor place{awaits ? branched_from_ : node_, awaits};
+    emitter_.add_instructions(cache_->count_cached(place, reader_));
     node_ = place.node;
     branched_from_ = place.awaits_address ? place.node : nullptr;
     position_ = place.awaits_address ? Position::awaited : Position::known;
@@ -80,7 +80,7 @@ void BlockEngine::race() {
 
 // Nearly all packets are atoms or plain addresses. This takes a batch of them as step() would, with its state in
 // registers, and leaves the first packet that needs more care.
-void BlockEngine::stride(size_t end) {
+void BlockEngine::emit_batch(size_t end) {
     if (graph_ == nullptr || (position_ != Position::known && position_ != Position::awaited)) return;
     std::array<Run, 256> runs;
     Run* done = runs.data();
@@ -133,7 +133,7 @@ void BlockEngine::stride(size_t end) {
     position_ = awaits ? Position::awaited : Position::known;
     reader_.history() = history;
     reader_.move_to(at - reader_.trace().data());
-    reporter_.runs({runs.data(), done}, instructions);
+    emitter_.runs({runs.data(), done}, instructions);
 }
 
 bool BlockEngine::step(const ParsedPacket& packet, size_t offset) {
@@ -154,16 +154,16 @@ bool BlockEngine::step(const ParsedPacket& packet, size_t offset) {
     if (sync_ != Sync::complete) return packet.kind != PacketKind::unknown;
     switch (packet.kind) {
     case PacketKind::atoms: return take_atoms(atoms_of(packet.value));
-    case PacketKind::position: return take_position(packet, offset);
+    case PacketKind::address_context: return take_address_context(packet, offset);
     case PacketKind::exception: return take_exception(packet, offset);
     case PacketKind::source_address: return take_source_address(packet.value);
-    case PacketKind::timestamp: reporter_.timestamp(packet.value); return true;
-    case PacketKind::cycles: reporter_.cycles(packet.value); return true;
+    case PacketKind::timestamp: emitter_.timestamp(packet.value); return true;
+    case PacketKind::cycles: emitter_.cycles(packet.value); return true;
     case PacketKind::overflow: take_overflow(); return true;
     case PacketKind::trace_on:
         branched_from_ = nullptr;
         if (position_ == Position::known) position_ = Position::provisional;
-        reporter_.restart();
+        emitter_.trace_on();
         return true;
     default: return false;
     }
@@ -176,7 +176,7 @@ bool BlockEngine::take_atoms(Atoms atoms) {
     arrive();
     for (; atoms.count != 0; --atoms.count, atoms.bits >>= 1) {
         if (node_->is_missing()) {
-            reporter_.missing(*node_->absence);
+            emitter_.missing(*node_->absence);
             position_ = Position::lost;
             return true;
         }
@@ -185,7 +185,7 @@ bool BlockEngine::take_atoms(Atoms atoms) {
     return true;
 }
 
-bool BlockEngine::take_position(const ParsedPacket& packet, size_t offset) {
+bool BlockEngine::take_address_context(const ParsedPacket& packet, size_t offset) {
     if (packet.has_address && position_ == Position::known && packet.value != node_->start()) return false;
     if (packet.has_context && !switch_context(offset)) return false;
     if (!packet.has_address) return true;
@@ -196,16 +196,16 @@ bool BlockEngine::take_position(const ParsedPacket& packet, size_t offset) {
 }
 
 bool BlockEngine::switch_context(size_t offset) {
-    if (!reader_.core().aarch64) return false;
-    reporter_.set_context(reader_.core(), offset);
-    graph_ = &reporter_.blocks().graph(*reporter_.space(), waits_take_atoms_);
+    if (!reader_.pe().aarch64) return false;
+    emitter_.set_context(reader_.pe(), offset);
+    graph_ = &emitter_.blocks().graph(*emitter_.space(), waits_take_atoms_);
     if (position_ != Position::unknown) node_ = &graph_->at(node_ != nullptr ? node_->start() : address_);
     return true;
 }
 
 bool BlockEngine::take_exception(const ParsedPacket& packet, size_t offset) {
     const uint64_t preferred_return = packet.value;
-    if (packet.address_is_target ? !take_position(packet, offset) : packet.has_context) return false;
+    if (packet.address_is_target ? !take_address_context(packet, offset) : packet.has_context) return false;
     if (graph_ == nullptr) return true;
     if (position_ == Position::unknown || position_ == Position::awaited) return false;
 
@@ -214,19 +214,19 @@ bool BlockEngine::take_exception(const ParsedPacket& packet, size_t offset) {
         arrive();
     } else if (node_->is_missing()) {
         arrive();
-        reporter_.missing_up_to_exception(*node_->absence);
+        emitter_.missing_up_to_exception(*node_->absence);
         position_ = Position::lost;
     } else {
         const bool can_include_last = node_->block.last.flow == disasm::Flow::none;
         if (position_ == Position::lost || size > node_->block.size - (can_include_last ? 0 : 4)) return false;
-        const SpanBlock& part = reporter_.blocks().of({reporter_.space(), node_->start(), preferred_return});
+        const SpanBlock& part = emitter_.blocks().of({emitter_.space(), node_->start(), preferred_return});
         if (packet.exception == Exception::call && !part.ends_in_system_call) return false;
         arrive();
-        reporter_.run(part.block, false);
+        emitter_.run(part.block, false);
         node_ = &graph_->at(preferred_return);
     }
     if (position_ != Position::lost) position_ = Position::provisional;
-    reporter_.exception(packet.exception, preferred_return);
+    emitter_.exception(packet.exception, preferred_return);
     return true;
 }
 
@@ -243,8 +243,8 @@ bool BlockEngine::take_source_address(uint64_t address) {
 }
 
 void BlockEngine::take_overflow() {
-    reporter_.lost({GapCause::overflow, reporter_.source().buffer});
-    reporter_.forget_context();
+    emitter_.lost({GapCause::overflow, emitter_.source().sink});
+    emitter_.forget_context();
     sync_ = Sync::awaited;
     position_ = Position::unknown;
     graph_ = nullptr;
@@ -252,7 +252,7 @@ void BlockEngine::take_overflow() {
 }
 
 void BlockEngine::run_node(bool taken) {
-    reporter_.run(node_->block, taken && node_->block.last.is_branch());
+    emitter_.run(node_->block, taken && node_->block.last.is_branch());
     if (node_->block.last.indirect) {
         branched_from_ = node_;
         position_ = Position::awaited;
@@ -264,7 +264,7 @@ void BlockEngine::run_node(bool taken) {
 
 // Like OpenCSD, tell of a target only once something happens there: a filter may end the trace first.
 void BlockEngine::arrive() {
-    if (branched_from_ != nullptr) reporter_.target(std::exchange(branched_from_, nullptr)->block, node_->block.start);
+    if (branched_from_ != nullptr) emitter_.target(std::exchange(branched_from_, nullptr)->block, node_->block.start);
 }
 
 }  // namespace cstrace::decode

@@ -13,39 +13,39 @@ class BlockEngine {
 public:
     static bool can_decode(const tracefile::Source& source);
 
-    // Decodes from `start.sync`, and reports from `start.offset`. With a memo, most runs go to it and not to the
-    // reporter.
-    BlockEngine(Reporter& reporter, Seam start, StepMemo* memo);
+    // Decodes from `start.sync`, and reports from `start.offset`. With an atom cache, most runs go to it and not to the
+    // emitter.
+    BlockEngine(EventEmitter& emitter, SplitPoint start, AtomCache* cache);
     // Takes up where `reader` is, knowing neither the context nor the address.
-    BlockEngine(Reporter& reporter, const PacketReader& reader);
+    BlockEngine(EventEmitter& emitter, const PacketReader& reader);
 
-    // `end` is between packets, and with a memo it is the end of the piece.
+    // `end` is between packets, and with an atom cache it is the end of the piece.
     // Returns false if it stopped short of that, and is then of no further use.
     bool run(size_t end);
     // Where OpenCSD must take over after run() stopped short.
-    Seam stopping_point() const;
+    SplitPoint stopping_point() const;
 
 private:
     size_t restart_for(size_t offset) const;
     bool step(const ParsedPacket& packet, size_t offset);
     bool take_atoms(Atoms atoms);
-    bool take_position(const ParsedPacket& packet, size_t offset);
+    bool take_address_context(const ParsedPacket& packet, size_t offset);
     bool take_exception(const ParsedPacket& packet, size_t offset);
     bool take_source_address(uint64_t address);
     bool switch_context(size_t offset);
     void take_overflow();
     void run_node(bool taken);
     void arrive();
-    void race();
-    void stride(size_t end);
+    void count_cached();
+    void emit_batch(size_t end);
 
-    Reporter& reporter_;
+    EventEmitter& emitter_;
     PacketReader reader_;
-    StepMemo* memo_ = nullptr;
+    AtomCache* cache_ = nullptr;
     size_t reports_from_ = 0;
     size_t packet_start_ = 0;
     size_t last_sync_ = 0;
-    size_t restart_ = 0;  // an earlier sync, for when the last has no seam
+    size_t restart_ = 0;  // an earlier sync, for when the last has no split point
     enum class Sync : uint8_t { awaited, seen, complete } sync_ = Sync::complete;  // complete with a trace info
     bool waits_take_atoms_;
 

@@ -27,7 +27,7 @@ struct Node {
     Block block;                   // no instructions if the code is missing, and Flow::none if the code ends first
     const Gap* absence = nullptr;  // why, in both cases
     Graph* graph = nullptr;
-    uint32_t steps = 0;  // StepMemo's link to its table
+    uint32_t steps = 0;  // AtomCache's link to its table
     uint32_t jumps = 0;  // and to its targets
 
     uint64_t start() const { return block.start.runtime_address(); }

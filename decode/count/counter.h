@@ -11,7 +11,7 @@
 namespace cstrace::decode {
 
 // Adds up one decoding thread's events.
-class Counter final : public PathSink {
+class Counter final : public PathListener {
 public:
     void on_context(const Context& context) override;
     void on_run(const Block& block, bool taken) override {

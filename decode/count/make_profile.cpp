@@ -177,7 +177,7 @@ Profile make_profile(const tracefile::Trace& trace, std::span<const Counter* con
             const tracefile::Source& source = trace.sources[context.first];
             const Thread& thread = *context.second;
             profile.instructions += instructions;
-            profile.sources.push_back({source.buffer, source.trace_id, source.cpu, instructions});
+            profile.sources.push_back({source.sink, source.trace_id, source.cpu, instructions});
             profile.threads.push_back({thread.pid, thread.tid, thread.comm, instructions});
         }
     }

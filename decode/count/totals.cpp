@@ -48,7 +48,7 @@ void total_up(std::vector<FunctionCount>& functions) {
 }
 
 void total_up(std::vector<SourceCount>& sources) {
-    const auto key = [](const SourceCount& source) { return std::tie(source.buffer, source.trace_id, source.cpu); };
+    const auto key = [](const SourceCount& source) { return std::tie(source.sink, source.trace_id, source.cpu); };
     total_by(sources, key, &SourceCount::instructions);
 }
 

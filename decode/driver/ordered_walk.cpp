@@ -32,54 +32,54 @@ void add_turns(const tracefile::Source& source, const Piece& piece, size_t index
     if (!has_plain_packets(source)) return;
 
     PacketReader reader(source, piece.bytes(), piece.start.sync);
-    CoreState before;
+    PeContext before;
     size_t after_instructions = 0;
     for (size_t last_cut = piece.start.offset;;) {
         const size_t offset = reader.offset();
         const ParsedPacket packet = reader.next_or_resync();
         if (packet.kind == PacketKind::end) return;
-        const bool other_thread = reader.core().context_id != before.context_id || reader.core().vmid != before.vmid;
-        if (other_thread) before = reader.core();
+        const bool other_thread = reader.pe().context_id != before.context_id || reader.pe().vmid != before.vmid;
+        if (other_thread) before = reader.pe();
         if ((packet.kind == PacketKind::trace_on || other_thread) && after_instructions > last_cut) {
             turns.back().end = last_cut = after_instructions;
             start_turn(offset);
         }
-        if (packet.moves_on()) after_instructions = reader.offset();
+        if (packet.is_p0()) after_instructions = reader.offset();
     }
 }
 
-void walk_batch(Workspace& workspace, Settler& settler, Engine engine, const Batch& batch) {
+void walk_batch(WorkerState& worker, MappingResolver& resolver, Engine engine, const Batch& batch) {
     std::deque<PieceDecoder> decoders;
     std::vector<Turn> turns;
     for (const Piece& piece : batch.pieces()) {
         if (batch.size == 1) {
             turns.push_back({0, 0, piece.bytes().size()});
         } else {
-            add_turns(workspace.machine.trace().sources[piece.source], piece, decoders.size(), turns);
+            add_turns(worker.system.trace().sources[piece.source], piece, decoders.size(), turns);
         }
-        decoders.emplace_back(workspace, piece, settler.settle(piece), engine, nullptr);
+        decoders.emplace_back(worker, piece, resolver.resolve(piece), engine, nullptr);
     }
     std::ranges::stable_sort(turns, {}, &Turn::frame);
     for (const Turn& turn : turns) {
-        if (workspace.sink.wants_more()) decoders[turn.piece].advance(turn.end);
+        if (worker.listener.wants_more()) decoders[turn.piece].advance(turn.end);
     }
 }
 
 }  // namespace
 
-Outcome walk_in_order(const Machine& machine, const DecodeOptions& options, PathSink& sink) {
-    const tracefile::Trace& trace = machine.trace();
+Outcome walk_in_order(const TracedSystem& system, const DecodeOptions& options, PathListener& listener) {
+    const tracefile::Trace& trace = system.trace();
     const bool shared = std::ranges::any_of(trace.routes, [](const auto& route) { return route.sources.size() > 1; });
     PieceCutter cutter(trace, shared ? ordering_window : PieceCutter::usual_window, shared, options.on_progress);
-    Workspace workspace(machine, sink, options.all_processes);
-    Settler settler(machine);
-    for (const Gap& gap : machine.losses()) workspace.add_gap(gap);
-    for (Batch batch; sink.wants_more() && cutter.next(batch);) {
-        for (const Gap& gap : batch.gaps_before) workspace.add_gap(gap);
-        walk_batch(workspace, settler, options.engine, batch);
-        for (const Gap& gap : batch.gaps_after) workspace.add_gap(gap);
+    WorkerState worker(system, listener, options.all_processes);
+    MappingResolver resolver(system);
+    for (const Gap& gap : system.losses()) worker.add_gap(gap);
+    for (Batch batch; listener.wants_more() && cutter.next(batch);) {
+        for (const Gap& gap : batch.gaps_before) worker.add_gap(gap);
+        walk_batch(worker, resolver, options.engine, batch);
+        for (const Gap& gap : batch.gaps_after) worker.add_gap(gap);
     }
-    return {workspace.funnel += cutter.funnel(), workspace.gaps};
+    return {worker.account += cutter.account(), worker.gaps};
 }
 
 }  // namespace cstrace::decode

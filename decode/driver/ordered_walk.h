@@ -8,6 +8,6 @@
 namespace cstrace::decode {
 
 // Decoder::walk.
-Outcome walk_in_order(const Machine& machine, const DecodeOptions& options, PathSink& sink);
+Outcome walk_in_order(const TracedSystem& system, const DecodeOptions& options, PathListener& listener);
 
 }  // namespace cstrace::decode

@@ -22,7 +22,7 @@ public:
         const std::lock_guard lock(mutex_);
         return cutter_.next(batch);
     }
-    const Funnel& funnel() const { return cutter_.funnel(); }
+    const ByteAccount& account() const { return cutter_.account(); }
 
 private:
     std::mutex mutex_;
@@ -31,32 +31,32 @@ private:
 
 // Jobs share nothing that they write to, so each finds the blocks for itself.
 struct Job {
-    Job(const Machine& machine, const DecodeOptions& options) : workspace(machine, counter, options.all_processes) {}
+    Job(const TracedSystem& system, const DecodeOptions& options) : worker(system, counter, options.all_processes) {}
 
     void run(SharedCutter& cutter, Engine engine) {
-        StepMemo memo(counter);
-        Settler settler(workspace.machine);
+        AtomCache cache(counter);
+        MappingResolver resolver(worker.system);
         for (Batch batch; cutter.next(batch);) {
-            for (const Gap& gap : batch.gaps_before) workspace.add_gap(gap);
-            for (const Gap& gap : batch.gaps_after) workspace.add_gap(gap);
+            for (const Gap& gap : batch.gaps_before) worker.add_gap(gap);
+            for (const Gap& gap : batch.gaps_after) worker.add_gap(gap);
             for (const Piece& piece : batch.pieces()) {
-                PieceDecoder(workspace, piece, settler.settle(piece), engine, &memo).finish();
+                PieceDecoder(worker, piece, resolver.resolve(piece), engine, &cache).finish();
             }
         }
-        memo.flush();
+        cache.flush();
     }
 
     Counter counter;
-    Workspace workspace;
+    WorkerState worker;
 };
 
 }  // namespace
 
-Profile count_in_parallel(const Machine& machine, const DecodeOptions& options, Outcome& outcome) {
-    const uint64_t worth_having = 1 + total_bytes(machine.trace()) / PieceCutter::usual_window;
-    SharedCutter cutter(machine.trace(), options);
+Profile count_in_parallel(const TracedSystem& system, const DecodeOptions& options, Outcome& outcome) {
+    const uint64_t worth_having = 1 + total_bytes(system.trace()) / PieceCutter::usual_window;
+    SharedCutter cutter(system.trace(), options);
     std::deque<Job> jobs;
-    while (jobs.size() < std::clamp<uint64_t>(options.jobs, 1, worth_having)) jobs.emplace_back(machine, options);
+    while (jobs.size() < std::clamp<uint64_t>(options.jobs, 1, worth_having)) jobs.emplace_back(system, options);
     {
         std::vector<std::future<void>> others;
         for (size_t i = 1; i < jobs.size(); ++i) {
@@ -66,15 +66,15 @@ Profile count_in_parallel(const Machine& machine, const DecodeOptions& options, 
         for (std::future<void>& other : others) other.get();
     }
 
-    outcome = {cutter.funnel()};
-    for (const Gap& gap : machine.losses()) ++outcome.gaps[gap];
+    outcome = {cutter.account()};
+    for (const Gap& gap : system.losses()) ++outcome.gaps[gap];
     std::vector<const Counter*> counters;
     for (const Job& job : jobs) {
         counters.push_back(&job.counter);
-        outcome.funnel += job.workspace.funnel;
-        for (const auto& [gap, count] : job.workspace.gaps) outcome.gaps[gap] += count;
+        outcome.account += job.worker.account;
+        for (const auto& [gap, count] : job.worker.gaps) outcome.gaps[gap] += count;
     }
-    Profile profile = make_profile(machine.trace(), counters);
+    Profile profile = make_profile(system.trace(), counters);
     profile.gaps = outcome.gaps;
     return profile;
 }

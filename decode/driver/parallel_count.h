@@ -6,6 +6,6 @@
 namespace cstrace::decode {
 
 // Decoder::count.
-Profile count_in_parallel(const Machine& machine, const DecodeOptions& options, Outcome& outcome);
+Profile count_in_parallel(const TracedSystem& system, const DecodeOptions& options, Outcome& outcome);
 
 }  // namespace cstrace::decode

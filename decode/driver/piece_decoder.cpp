@@ -4,20 +4,20 @@
 
 namespace cstrace::decode {
 
-PieceDecoder::PieceDecoder(Workspace& workspace, const Piece& piece, std::vector<Ruling> rulings, Engine engine,
-                           StepMemo* memo)
-    : workspace_(workspace),
+PieceDecoder::PieceDecoder(WorkerState& worker, const Piece& piece, std::vector<SpaceChoice> choices, Engine engine,
+                           AtomCache* cache)
+    : worker_(worker),
       piece_(piece),
-      reporter_(workspace, piece, std::move(rulings)),
-      memo_(memo),
+      emitter_(worker, piece, std::move(choices)),
+      cache_(cache),
       done_(piece.start.offset) {
     if (done_ == piece.bytes().size()) return;
-    if (engine == Engine::block && BlockEngine::can_decode(reporter_.source())) {
-        block_.emplace(reporter_, piece.start, memo_);
+    if (engine == Engine::block && BlockEngine::can_decode(emitter_.source())) {
+        block_.emplace(emitter_, piece.start, cache_);
         return;
     }
     if (piece.first) {
-        for (const Gap& limit : opencsd_limits(reporter_.source())) workspace.add_gap(limit);
+        for (const Gap& limit : opencsd_limits(emitter_.source())) worker.add_gap(limit);
     }
     hand_to_opencsd(piece.start, std::nullopt);
 }
@@ -25,31 +25,31 @@ PieceDecoder::PieceDecoder(Workspace& workspace, const Piece& piece, std::vector
 PieceDecoder::~PieceDecoder() = default;
 
 void PieceDecoder::advance(size_t end) {
-    reporter_.resume();
+    emitter_.resume();
     while (done_ < end) {
         if (block_ && block_->run(end)) {
-            credit(workspace_.funnel.block_engine, end);
+            credit(worker_.account.block_engine, end);
         } else if (block_) {
-            const Seam stop = block_->stopping_point();
-            credit(workspace_.funnel.block_engine, stop.offset);
-            hand_to_opencsd(stop, find_seam(reporter_.source(), piece_.bytes(), stop.offset + 1));
+            const SplitPoint stop = block_->stopping_point();
+            credit(worker_.account.block_engine, stop.offset);
+            hand_to_opencsd(stop, find_split_point(emitter_.source(), piece_.bytes(), stop.offset + 1));
         } else {
             const size_t stop = hand_back_ ? std::min(end, hand_back_->offset) : end;
             opencsd_->run(stop);
-            credit(workspace_.funnel.opencsd, stop);
+            credit(worker_.account.opencsd, stop);
             if (!hand_back_ || stop != hand_back_->offset) continue;
             if (opencsd_->is_in_step()) {
-                block_.emplace(reporter_, *hand_back_, memo_);
+                block_.emplace(emitter_, *hand_back_, cache_);
             } else {
-                hand_back_ = find_seam(reporter_.source(), piece_.bytes(), stop);
+                hand_back_ = find_split_point(emitter_.source(), piece_.bytes(), stop);
             }
         }
     }
 }
 
-void PieceDecoder::hand_to_opencsd(Seam from, std::optional<Seam> until) {
+void PieceDecoder::hand_to_opencsd(SplitPoint from, std::optional<SplitPoint> until) {
     block_.reset();
-    opencsd_ = std::make_unique<OpenCsdEngine>(reporter_, from);
+    opencsd_ = std::make_unique<OpenCsdEngine>(emitter_, from);
     hand_back_ = until;
 }
 

@@ -10,11 +10,12 @@ namespace cstrace::decode {
 
 class OpenCsdEngine;
 
-// Decodes one piece. Where the block engine stops short, OpenCSD takes over until the next seam, and each packet is
-// reported by exactly one of them.
+// Decodes one piece. Where the block engine stops short, OpenCSD takes over until the next split point, and each packet
+// is reported by exactly one of them.
 class PieceDecoder {
 public:
-    PieceDecoder(Workspace& workspace, const Piece& piece, std::vector<Ruling> rulings, Engine engine, StepMemo* memo);
+    PieceDecoder(WorkerState& worker, const Piece& piece, std::vector<SpaceChoice> choices, Engine engine,
+                 AtomCache* cache);
     ~PieceDecoder();
 
     // `end` is just after a packet that stands for instructions, or is the end of the piece.
@@ -22,17 +23,17 @@ public:
     void finish() { advance(piece_.bytes().size()); }
 
 private:
-    void hand_to_opencsd(Seam from, std::optional<Seam> until);
+    void hand_to_opencsd(SplitPoint from, std::optional<SplitPoint> until);
     void credit(uint64_t& share, size_t end);
 
-    Workspace& workspace_;
+    WorkerState& worker_;
     const Piece& piece_;
-    Reporter reporter_;
-    StepMemo* memo_;
+    EventEmitter emitter_;
+    AtomCache* cache_;
     size_t done_;
     std::optional<BlockEngine> block_;
     std::unique_ptr<OpenCsdEngine> opencsd_;
-    std::optional<Seam> hand_back_;
+    std::optional<SplitPoint> hand_back_;
 };
 
 }  // namespace cstrace::decode

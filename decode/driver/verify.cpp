@@ -21,7 +21,7 @@ struct Event {
 };
 
 // Keeps one piece's events, and counts all. Times are left out, as OpenCSD drops some at the end of a trace.
-class Transcript final : public PathSink {
+class Transcript final : public PathListener {
 public:
     void on_context(const Context& context) override { counter.on_context(context_ = context); }
     void on_run(const Block& block, bool taken) override {
@@ -59,27 +59,27 @@ std::string describe(const std::vector<Event>& events, size_t index) {
 
 }  // namespace
 
-void compare_engines(const Machine& machine, const DecodeOptions& options) {
+void compare_engines(const TracedSystem& system, const DecodeOptions& options) {
     Transcript reference;
     Transcript tuned;
-    Workspace reference_workspace(machine, reference, options.all_processes);
-    Workspace tuned_workspace(machine, tuned, options.all_processes);
-    Settler settler(machine);
-    PieceCutter cutter(machine.trace(), PieceCutter::usual_window, false, options.on_progress);
+    WorkerState reference_worker(system, reference, options.all_processes);
+    WorkerState tuned_worker(system, tuned, options.all_processes);
+    MappingResolver resolver(system);
+    PieceCutter cutter(system.trace(), PieceCutter::usual_window, false, options.on_progress);
     for (Batch batch; cutter.next(batch);) {
         for (const Piece& piece : batch.pieces()) {
-            const std::vector<Ruling> rulings = settler.settle(piece);
+            const std::vector<SpaceChoice> choices = resolver.resolve(piece);
             reference.events.clear();
             tuned.events.clear();
-            PieceDecoder(reference_workspace, piece, rulings, Engine::opencsd, nullptr).finish();
-            PieceDecoder(tuned_workspace, piece, rulings, Engine::block, nullptr).finish();
+            PieceDecoder(reference_worker, piece, choices, Engine::opencsd, nullptr).finish();
+            PieceDecoder(tuned_worker, piece, choices, Engine::block, nullptr).finish();
             if (reference.events == tuned.events) continue;
             const size_t index = std::ranges::mismatch(reference.events, tuned.events).in1 - reference.events.begin();
             throw CheckFailed(fmt::format(
                 "the engines disagree in fragment {}, trace ID {:#04x}, {} events after byte {}:\nOpenCSD has {}\n"
                 "the block engine has {}\nUse --engine opencsd, and please report this trace.",
-                piece.fragment, machine.trace().sources[piece.source].trace_id, index,
-                piece.origin + piece.start.offset, describe(reference.events, index), describe(tuned.events, index)));
+                piece.fragment, system.trace().sources[piece.source].trace_id, index, piece.origin + piece.start.offset,
+                describe(reference.events, index), describe(tuned.events, index)));
         }
     }
 
@@ -87,10 +87,10 @@ void compare_engines(const Machine& machine, const DecodeOptions& options) {
     DecodeOptions counting = options;
     counting.engine = Engine::block;
     Outcome outcome;
-    Profile counted = count_in_parallel(machine, counting, outcome);
+    Profile counted = count_in_parallel(system, counting, outcome);
     counted.gaps.clear();
     const Counter* const counter = &reference.counter;
-    if (counted != make_profile(machine.trace(), {&counter, 1})) {
+    if (counted != make_profile(system.trace(), {&counter, 1})) {
         throw CheckFailed(
             "the engines agree on the path but not on its counts. Use --engine opencsd, and please report this trace.");
     }

@@ -6,6 +6,6 @@
 namespace cstrace::decode {
 
 // Decoder::verify.
-void compare_engines(const Machine& machine, const DecodeOptions& options);
+void compare_engines(const TracedSystem& system, const DecodeOptions& options);
 
 }  // namespace cstrace::decode

@@ -14,118 +14,119 @@ constexpr uint64_t convincing_runs = 32;
 
 }  // namespace
 
-struct Settler::Stretch {
+struct MappingResolver::Interval {
     PacketReader start;
     size_t end = 0;
     const Process* process = nullptr;
-    std::span<const Era> eras;  // empty if nothing is in dispute
+    std::span<const MappingEpoch> epochs;  // empty if nothing is in dispute
 
     struct Candidate {
-        const Era* era;
+        const MappingEpoch* epoch;
         uint64_t path_hash;
     };
     std::vector<Candidate> candidates;  // oldest first
 };
 
-void Settler::Witness::on_run(const Block& block, bool /*taken*/) {
+void MappingResolver::TrialListener::on_run(const Block& block, bool /*taken*/) {
     const auto binary = reinterpret_cast<uintptr_t>(block.start.binary);
-    evidence.path_hash = (evidence.path_hash ^ binary ^ block.start.address << 20) * 0x100000001b3;
-    ++evidence.runs;
+    trial.path_hash = (trial.path_hash ^ binary ^ block.start.address << 20) * 0x100000001b3;
+    ++trial.runs;
 }
 
-void Settler::Witness::on_gap(const Gap& gap) {
-    evidence.path_hash = (evidence.path_hash ^ reinterpret_cast<uintptr_t>(&gap)) * 0x100000001b3;
-    evidence.disputed |= gap.cause == GapCause::ambiguous_mapping;
-    evidence.unmapped |= Processes::is_no_code(gap);
-    evidence.missing_code = true;
+void MappingResolver::TrialListener::on_gap(const Gap& gap) {
+    trial.path_hash = (trial.path_hash ^ reinterpret_cast<uintptr_t>(&gap)) * 0x100000001b3;
+    trial.disputed |= gap.cause == GapCause::ambiguous_mapping;
+    trial.unmapped |= Processes::is_no_code(gap);
+    trial.missing_code = true;
 }
 
-// A stretch starts after the last instructions before user code that follows a system call or another thread.
-std::vector<Settler::Stretch> Settler::find_stretches(const Piece& piece) const {
-    const Machine& machine = workspace_.machine;
-    PacketReader reader(machine.trace().sources[piece.source], piece.bytes(), piece.start.sync);
+// An interval starts after the last instructions before user code that follows a system call or another thread.
+std::vector<MappingResolver::Interval> MappingResolver::find_intervals(const Piece& piece) const {
+    const TracedSystem& system = worker_.system;
+    PacketReader reader(system.trace().sources[piece.source], piece.bytes(), piece.start.sync);
     PacketReader after_instructions = reader;
-    std::vector<Stretch> stretches;
+    std::vector<Interval> intervals;
     const Task* task = nullptr;
     for (;;) {
         const size_t offset = reader.offset();
         const ParsedPacket packet = reader.next_or_resync();
         if (packet.kind == PacketKind::end) break;
         if (packet.breaks_off()) {
-            if (!stretches.empty()) stretches.back().end = std::min(stretches.back().end, offset);
+            if (!intervals.empty()) intervals.back().end = std::min(intervals.back().end, offset);
             after_instructions = reader;
             task = nullptr;
             continue;
         }
-        if (packet.has_context && reader.core().exception_level == 0) {
-            const Running running = machine.running(piece.source, piece.fragment, reader.core());
+        if (packet.has_context && reader.pe().exception_level == 0) {
+            const Running running = system.running(piece.source, piece.fragment, reader.pe());
             if (std::exchange(task, running.task) != running.task) {
-                if (!stretches.empty())
-                    stretches.back().end = std::min(stretches.back().end, after_instructions.offset());
-                stretches.push_back({after_instructions, piece.bytes().size(), task->process, running.disputed_eras});
+                if (!intervals.empty())
+                    intervals.back().end = std::min(intervals.back().end, after_instructions.offset());
+                intervals.push_back({after_instructions, piece.bytes().size(), task->process, running.disputed_epochs});
             }
         }
         if (packet.kind == PacketKind::exception && packet.exception == Exception::call) task = nullptr;
-        if (packet.moves_on()) after_instructions = reader;
+        if (packet.is_p0()) after_instructions = reader;
     }
-    return stretches;
+    return intervals;
 }
 
-Settler::Evidence Settler::walk(const Piece& piece, const Stretch& stretch, const AddressSpace* space) {
-    witness_.evidence = {};
-    Reporter reporter(workspace_, piece, {{0, space}});
-    witness_.evidence.contradicted = !BlockEngine(reporter, stretch.start).run(stretch.end);
-    return witness_.evidence;
+MappingResolver::TrialResult MappingResolver::walk(const Piece& piece, const Interval& interval,
+                                                   const AddressSpace* space) {
+    listener_.trial = {};
+    EventEmitter emitter(worker_, piece, {{0, space}});
+    listener_.trial.contradicted = !BlockEngine(emitter, interval.start).run(interval.end);
+    return listener_.trial;
 }
 
-void Settler::try_eras(const Piece& piece, Stretch& stretch) {
-    const Evidence united = walk(piece, stretch, nullptr);
+void MappingResolver::try_epochs(const Piece& piece, Interval& interval) {
+    const TrialResult united = walk(piece, interval, nullptr);
     if (!united.disputed) return;
-    std::map<const AddressSpace*, Evidence> trials;
+    std::map<const AddressSpace*, TrialResult> trials;
     uint64_t most_runs = 0;
-    for (const Era& era : stretch.eras) {
-        if (trials.contains(era.space)) continue;
+    for (const MappingEpoch& epoch : interval.epochs) {
+        if (trials.contains(epoch.space)) continue;
         if (trials.size() == most_trials) return;
-        Evidence& trial = trials[era.space] = walk(piece, stretch, era.space);
+        TrialResult& trial = trials[epoch.space] = walk(piece, interval, epoch.space);
         trial.contradicted |= trial.unmapped && !united.unmapped;
         if (!trial.contradicted) most_runs = std::max(most_runs, trial.runs);
     }
-    for (const Era& era : stretch.eras) {
-        const Evidence& trial = trials[era.space];
+    for (const MappingEpoch& epoch : interval.epochs) {
+        const TrialResult& trial = trials[epoch.space];
         if (trial.contradicted || (trial.missing_code && trial.runs + convincing_runs <= most_runs)) continue;
-        stretch.candidates.push_back({&era, trial.path_hash});
+        interval.candidates.push_back({&epoch, trial.path_hash});
     }
 }
 
-std::vector<Ruling> Settler::settle(const Piece& piece) {
-    const tracefile::Trace& trace = workspace_.machine.trace();
+std::vector<SpaceChoice> MappingResolver::resolve(const Piece& piece) {
+    const tracefile::Trace& trace = worker_.system.trace();
     const tracefile::Fragment& fragment = trace.fragments[piece.fragment];
-    if (!workspace_.machine.processes().code_changes(fragment.begin, fragment.end)) return {};
+    if (!worker_.system.processes().code_changes(fragment.begin, fragment.end)) return {};
     if (!BlockEngine::can_decode(trace.sources[piece.source])) return {};
 
-    std::vector<Stretch> stretches = find_stretches(piece);
-    std::map<const Process*, const Era*> bound;
-    for (Stretch& stretch : stretches) {
-        if (!stretch.eras.empty()) try_eras(piece, stretch);
-        std::erase_if(stretch.candidates,
-                      [&](const auto& each) { return std::less()(each.era, bound[stretch.process]); });
-        if (!stretch.candidates.empty()) bound[stretch.process] = stretch.candidates.front().era;
+    std::vector<Interval> intervals = find_intervals(piece);
+    std::map<const Process*, const MappingEpoch*> bound;
+    for (Interval& interval : intervals) {
+        if (!interval.epochs.empty()) try_epochs(piece, interval);
+        std::erase_if(interval.candidates,
+                      [&](const auto& each) { return std::less()(each.epoch, bound[interval.process]); });
+        if (!interval.candidates.empty()) bound[interval.process] = interval.candidates.front().epoch;
     }
     bound.clear();
-    std::vector<Ruling> rulings;
-    std::ranges::reverse(stretches);
-    for (Stretch& stretch : stretches) {
-        auto& candidates = stretch.candidates;
-        const Era*& latest = bound[stretch.process];
-        std::erase_if(candidates, [&](const auto& each) { return latest != nullptr && each.era > latest; });
-        if (!candidates.empty()) latest = candidates.back().era;
+    std::vector<SpaceChoice> choices;
+    std::ranges::reverse(intervals);
+    for (Interval& interval : intervals) {
+        auto& candidates = interval.candidates;
+        const MappingEpoch*& latest = bound[interval.process];
+        std::erase_if(candidates, [&](const auto& each) { return latest != nullptr && each.epoch > latest; });
+        if (!candidates.empty()) latest = candidates.back().epoch;
         const bool agree = !candidates.empty() && std::ranges::all_of(candidates, [&](const auto& each) {
             return each.path_hash == candidates.front().path_hash;
         });
-        rulings.push_back({stretch.start.offset(), agree ? latest->space : nullptr});
+        choices.push_back({interval.start.offset(), agree ? latest->space : nullptr});
     }
-    std::ranges::reverse(rulings);
-    return rulings;
+    std::ranges::reverse(choices);
+    return choices;
 }
 
 }  // namespace cstrace::decode

@@ -1,8 +1,9 @@
 // Where one fragment spans an exec, or a library loaded where another was, tells from the trace which code ran when.
 //
-// Code is replaced only in a system call, so the trace is cut into stretches between those. Each stretch is walked
+// Code is replaced only in a system call, so the trace is cut into intervals between those. Each interval is walked
 // through each address space that it could have had; the wrong code soon meets an atom or an address that it cannot
-// explain. A stretch is settled if all the spaces that survive, and that keep time moving forward, give the same path.
+// explain. An interval is resolved if all the spaces that survive, and that keep time moving forward, give the same
+// path.
 #pragma once
 
 #include <vector>
@@ -11,38 +12,38 @@
 
 namespace cstrace::decode {
 
-class Settler {
+class MappingResolver {
 public:
-    explicit Settler(const Machine& machine) : workspace_(machine, witness_, true) {}
+    explicit MappingResolver(const TracedSystem& system) : worker_(system, listener_, true) {}
 
-    std::vector<Ruling> settle(const Piece& piece);
+    std::vector<SpaceChoice> resolve(const Piece& piece);
 
 private:
-    // What one walk of a stretch saw.
-    struct Evidence {
+    // What one walk of a interval saw.
+    struct TrialResult {
         uint64_t path_hash = 0;
         uint64_t runs = 0;
         bool missing_code = false;
-        bool disputed = false;  // it ran into code that differs between the eras
+        bool disputed = false;  // it ran into code that differs between the epochs
         bool unmapped = false;
         bool contradicted = false;
     };
 
-    class Witness final : public PathSink {
+    class TrialListener final : public PathListener {
     public:
         void on_run(const Block& block, bool taken) override;
         void on_gap(const Gap& gap) override;
 
-        Evidence evidence;
+        TrialResult trial;
     };
 
-    struct Stretch;
-    std::vector<Stretch> find_stretches(const Piece& piece) const;
-    Evidence walk(const Piece& piece, const Stretch& stretch, const AddressSpace* space);
-    void try_eras(const Piece& piece, Stretch& stretch);
+    struct Interval;
+    std::vector<Interval> find_intervals(const Piece& piece) const;
+    TrialResult walk(const Piece& piece, const Interval& interval, const AddressSpace* space);
+    void try_epochs(const Piece& piece, Interval& interval);
 
-    Witness witness_;
-    Workspace workspace_;
+    TrialListener listener_;
+    WorkerState worker_;
 };
 
 }  // namespace cstrace::decode

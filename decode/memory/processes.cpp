@@ -30,19 +30,19 @@ struct Processes::Builder {
     std::map<int32_t, Live> live;
     size_t now = 0;
 
-    void close_era(Live& entry) { entry.process->eras.back().space = self.intern(entry.space); }
+    void close_epoch(Live& entry) { entry.process->epochs.back().space = self.intern(entry.space); }
 
-    void start_era(Live& entry) {
+    void start_epoch(Live& entry) {
         if (entry.space.regions().empty()) return;
-        close_era(entry);
-        entry.process->eras.push_back({now});
+        close_epoch(entry);
+        entry.process->epochs.push_back({now});
         self.changes_.push_back(now);
     }
 
     Live& start_process(int32_t pid, const AddressSpace& space, bool parent_in_workload) {
-        if (const auto old = live.find(pid); old != live.end()) close_era(old->second);
+        if (const auto old = live.find(pid); old != live.end()) close_epoch(old->second);
         const bool in_workload = parent_in_workload || workload.empty() || std::ranges::count(workload, pid) != 0;
-        Process& process = self.processes_.emplace_back(Process{{Era{}}, in_workload});
+        Process& process = self.processes_.emplace_back(Process{{MappingEpoch{}}, in_workload});
         self.intern(space);  // counts the copy against the limit
         return live.insert_or_assign(pid, Live{&process, space}).first->second;
     }
@@ -66,7 +66,7 @@ struct Processes::Builder {
         if (mapping.kernel) return self.kernel_.insert(region);
         task(mapping.pid, mapping.tid);
         Live& entry = process(mapping.pid);
-        if (!entry.space.conflicts_with(region).empty()) start_era(entry);
+        if (!entry.space.conflicts_with(region).empty()) start_epoch(entry);
         entry.space.insert(region);
     }
 
@@ -75,7 +75,7 @@ struct Processes::Builder {
         if (!seen.comm.empty()) seen_task.thread.comm = seen.comm;
         if (!seen.exec) return;
         Live& entry = process(seen.pid);
-        start_era(entry);
+        start_epoch(entry);
         entry.space = AddressSpace(unmapped_user);
     }
 
@@ -89,9 +89,9 @@ struct Processes::Builder {
     }
 };
 
-std::span<const Era> Process::eras_during(size_t begin, size_t end) const {
+std::span<const MappingEpoch> Process::epochs_during(size_t begin, size_t end) const {
     const auto after = [this](size_t index) {
-        return std::ranges::lower_bound(eras.begin() + 1, eras.end(), index, {}, &Era::begin);
+        return std::ranges::lower_bound(epochs.begin() + 1, epochs.end(), index, {}, &MappingEpoch::begin);
     };
     return {after(begin) - 1, after(std::max(begin, end))};
 }
@@ -106,14 +106,14 @@ Processes::Processes(const tracefile::Trace& trace, CodeLibrary& library)
         std::visit(builder, record);
         ++builder.now;
     }
-    for (auto& [pid, entry] : builder.live) builder.close_era(entry);
+    for (auto& [pid, entry] : builder.live) builder.close_epoch(entry);
     const AddressSpace* no_code = intern(AddressSpace(no_process));
-    unknown_process_.eras.front().space = no_code;
+    unknown_process_.epochs.front().space = no_code;
 
     // Without thread IDs, user code can be placed only if a single process has any.
     std::vector<const Process*> with_code;
     for (const Process& process : processes_) {
-        if (!process.eras.front().space->regions().empty()) with_code.push_back(&process);
+        if (!process.epochs.front().space->regions().empty()) with_code.push_back(&process);
     }
     nameless_process_ = with_code.size() == 1 ? with_code.front() : &processes_.emplace_back(Process{{{0, no_code}}});
 }
@@ -153,15 +153,15 @@ bool Processes::code_changes(size_t begin, size_t end) const {
     return first != changes_.end() && *first < end;
 }
 
-Processes::Union Processes::unite(std::span<const Era> eras) const {
-    if (eras.size() == 1) return {eras.front().space, false};
+Processes::Union Processes::unite(std::span<const MappingEpoch> epochs) const {
+    if (epochs.size() == 1) return {epochs.front().space, false};
     const std::lock_guard lock(mutex_);
-    const std::pair key{eras.data(), eras.size()};
+    const std::pair key{epochs.data(), epochs.size()};
     if (const auto known = unions_.find(key); known != unions_.end()) return known->second;
-    AddressSpace united = *eras.front().space;
+    AddressSpace united = *epochs.front().space;
     bool conflicts = false;
-    for (const Era& era : eras.subspan(1)) {
-        for (const Region& region : era.space->regions()) {
+    for (const MappingEpoch& epoch : epochs.subspan(1)) {
+        for (const Region& region : epoch.space->regions()) {
             const std::vector<Region> disputed = united.conflicts_with(region);
             united.insert(region);
             for (const Region& part : disputed) united.insert({part.start, part.end, ambiguous_});

@@ -13,19 +13,19 @@
 
 namespace cstrace::decode {
 
-// A period in which no code of a process is replaced. Code that is only added needs no new era, since nothing can have
-// run at its addresses before: `space` holds all that the era ever maps.
-struct Era {
+// A period in which no code of a process is replaced. Code that is only added needs no new epoch, since nothing can
+// have run at its addresses before: `space` holds all that the epoch ever maps.
+struct MappingEpoch {
     size_t begin = 0;  // the side-band record that starts it
     const AddressSpace* space = nullptr;
 };
 
 struct Process {
-    std::vector<Era> eras;  // never empty
+    std::vector<MappingEpoch> epochs;  // never empty
     bool in_workload = true;
 
-    // The eras that overlap side-band records [begin, end).
-    std::span<const Era> eras_during(size_t begin, size_t end) const;
+    // The epochs that overlap side-band records [begin, end).
+    std::span<const MappingEpoch> epochs_during(size_t begin, size_t end) const;
 };
 
 struct Task {
@@ -52,10 +52,10 @@ public:
     bool code_changes(size_t begin, size_t end) const;
 
     struct Union {
-        const AddressSpace* space;  // where the eras disagree, it gives an ambiguous-mapping gap
+        const AddressSpace* space;  // where the epochs disagree, it gives an ambiguous-mapping gap
         bool conflicts;
     };
-    Union unite(std::span<const Era> eras) const;
+    Union unite(std::span<const MappingEpoch> epochs) const;
 
 private:
     struct Builder;
@@ -75,7 +75,7 @@ private:
     mutable std::map<std::pair<int32_t, size_t>, const Task*> strangers_;
     mutable std::set<AddressSpace> spaces_;  // equal spaces are one, so that they share their blocks
     mutable size_t regions_held_ = 0;
-    mutable std::map<std::pair<const Era*, size_t>, Union> unions_;
+    mutable std::map<std::pair<const MappingEpoch*, size_t>, Union> unions_;
 };
 
 }  // namespace cstrace::decode

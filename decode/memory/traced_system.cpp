@@ -20,13 +20,13 @@ bool thread_id_is_vmid(const tracefile::Source& source) {
 
 bool trace_starts_at_el2(const tracefile::Trace& trace) {
     PieceCutter cutter(trace, 64 << 10, false);
-    for (Batch batch; cutter.funnel().bytes < (1 << 20) && cutter.next(batch);) {
+    for (Batch batch; cutter.account().bytes < (1 << 20) && cutter.next(batch);) {
         for (const Piece& piece : batch.pieces()) {
             if (!has_plain_packets(trace.sources[piece.source])) continue;
             PacketReader reader(trace.sources[piece.source], piece.bytes(), piece.start.sync);
             for (PacketKind kind{}; kind != PacketKind::end && kind != PacketKind::unknown;) {
                 kind = reader.next().kind;
-                if (reader.core().exception_level == 2) return true;
+                if (reader.pe().exception_level == 2) return true;
             }
         }
     }
@@ -40,16 +40,16 @@ bool kernel_is_at_el2(const tracefile::Trace& trace) {
            (trace.origin.traces_kernel && trace.memories.empty() && trace_starts_at_el2(trace));
 }
 
-uint8_t memory_space(const CoreState& core) {
+uint8_t memory_space(const PeContext& pe) {
     namespace space = tracefile::space;
-    if (core.exception_level == 3) return space::el3;
-    if (core.exception_level == 2) return core.secure ? space::el2_secure : space::el2;
-    return core.secure ? space::el1_secure : space::el1_non_secure;
+    if (pe.exception_level == 3) return space::el3;
+    if (pe.exception_level == 2) return pe.secure ? space::el2_secure : space::el2;
+    return pe.secure ? space::el1_secure : space::el1_non_secure;
 }
 
 }  // namespace
 
-Machine::Machine(const tracefile::Trace& trace, disasm::SearchPaths paths)
+TracedSystem::TracedSystem(const tracefile::Trace& trace, disasm::SearchPaths paths)
     : trace_(trace),
       library_(std::move(paths)),
       processes_(trace, library_),
@@ -67,25 +67,25 @@ Machine::Machine(const tracefile::Trace& trace, disasm::SearchPaths paths)
     }
 }
 
-const Task& Machine::task(size_t source, const tracefile::Fragment& fragment, const CoreState& core) const {
-    const std::optional<uint32_t> traced = thread_id_is_vmid(trace_.sources[source]) ? core.vmid : core.context_id;
+const Task& TracedSystem::task(size_t source, const tracefile::Fragment& fragment, const PeContext& pe) const {
+    const std::optional<uint32_t> traced = thread_id_is_vmid(trace_.sources[source]) ? pe.vmid : pe.context_id;
     // A trace unit may send an ID of 0 where the kernel never set one.
     const int32_t tid =
         traced.value_or(0) != 0 ? static_cast<int32_t>(*traced) : fragment.tid.value_or(traced ? 0 : -1);
     return tid == 0 || tid == -1 ? processes_.nameless_task(source, tid) : processes_.task(tid, fragment.end);
 }
 
-Running Machine::running(size_t source, size_t fragment_index, const CoreState& core) const {
+Running TracedSystem::running(size_t source, size_t fragment_index, const PeContext& pe) const {
     const tracefile::Fragment& fragment = trace_.fragments[fragment_index];
-    const Task& current = task(source, fragment, core);
+    const Task& current = task(source, fragment, pe);
     if (const std::optional<size_t> memory = trace_.sources[source].memory) {
-        return {&current, &memories_[*memory][std::countr_zero(memory_space(core))]};
+        return {&current, &memories_[*memory][std::countr_zero(memory_space(pe))]};
     }
-    if (core.exception_level == 1 && kernel_at_el2_) return {&current, &guest_space};
-    if (core.exception_level != 0) return {&current, &processes_.kernel()};
-    const std::span<const Era> eras = current.process->eras_during(fragment.begin, fragment.end);
-    const Processes::Union united = processes_.unite(eras);
-    return {&current, united.space, united.conflicts ? eras : std::span<const Era>()};
+    if (pe.exception_level == 1 && kernel_at_el2_) return {&current, &guest_space};
+    if (pe.exception_level != 0) return {&current, &processes_.kernel()};
+    const std::span<const MappingEpoch> epochs = current.process->epochs_during(fragment.begin, fragment.end);
+    const Processes::Union united = processes_.unite(epochs);
+    return {&current, united.space, united.conflicts ? epochs : std::span<const MappingEpoch>()};
 }
 
 }  // namespace cstrace::decode

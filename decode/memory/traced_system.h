@@ -12,16 +12,16 @@ namespace cstrace::decode {
 struct Running {
     const Task* task = nullptr;
     const AddressSpace* space = nullptr;
-    // Not empty if the fragment spans eras of the task's process that put different code at one address.
-    std::span<const Era> disputed_eras;
+    // Not empty if the fragment spans epochs of the task's process that put different code at one address.
+    std::span<const MappingEpoch> disputed_epochs;
 };
 
 // The traced machine's software: its processes and kernel, or a snapshot's memories. Thread-safe.
-class Machine {
+class TracedSystem {
 public:
-    Machine(const tracefile::Trace& trace, disasm::SearchPaths paths);
+    TracedSystem(const tracefile::Trace& trace, disasm::SearchPaths paths);
 
-    Running running(size_t source, size_t fragment, const CoreState& core) const;
+    Running running(size_t source, size_t fragment, const PeContext& pe) const;
 
     const tracefile::Trace& trace() const { return trace_; }
     const Processes& processes() const { return processes_; }
@@ -30,7 +30,7 @@ public:
     const std::vector<Gap>& losses() const { return losses_; }
 
 private:
-    const Task& task(size_t source, const tracefile::Fragment& fragment, const CoreState& core) const;
+    const Task& task(size_t source, const tracefile::Fragment& fragment, const PeContext& pe) const;
 
     const tracefile::Trace& trace_;
     CodeLibrary library_;

@@ -48,20 +48,20 @@ void disguise_new_branches(std::span<uint8_t> code) {
 
 }  // namespace
 
-OpenCsdEngine::OpenCsdEngine(Reporter& reporter, Seam start)
-    : reporter_(reporter),
-      source_(reporter.source()),
-      trace_(reporter.piece().bytes()),
+OpenCsdEngine::OpenCsdEngine(EventEmitter& emitter, SplitPoint start)
+    : emitter_(emitter),
+      source_(emitter.source()),
+      trace_(emitter.piece().bytes()),
       reports_from_(start.offset),
       offset_(start.sync),
       padding_start_(as_text(trace_).find_last_not_of('\0') + 1),
       checks_packets_(traces_every_branch(source_)),
       tree_(source_, OpenCsdTree::Depth::instructions, *this) {
-    reporter_.forget_context();
-    reporter_.set_muted(false);
+    emitter_.forget_context();
+    emitter_.set_muted(false);
     if (!tree_.usable()) {
-        reporter_.lost({GapCause::unsupported, source_.buffer,
-                        "no OpenCSD version decodes data trace or conditional-instruction trace"});
+        emitter_.lost({GapCause::unsupported, source_.sink,
+                       "no OpenCSD version decodes data trace or conditional-instruction trace"});
     }
 }
 
@@ -70,10 +70,10 @@ void OpenCsdEngine::run(size_t end) {
         const std::optional<size_t> failed_at = tree_.feed(offset_, trace_.subspan(offset_, end - offset_));
         if (!failed_at) {
             offset_ = end;
-            if (end == trace_.size() && reporter_.piece().last) finish();
+            if (end == trace_.size() && emitter_.piece().last) finish();
             return;
         }
-        reporter_.set_muted(*failed_at < reports_from_);
+        emitter_.set_muted(*failed_at < reports_from_);
         on_lost_sync(0, UNSYNC_BAD_PACKET);
         tree_.reset();
         offset_ = find_sync(trace_, std::max(*failed_at, offset_ + 1), source_.protocol);
@@ -94,10 +94,10 @@ size_t OpenCsdEngine::read_code(uint64_t address, std::span<uint8_t> into) {
     // With the wrong code, the walk to an exception's address can run on to the end of the binary.
     constexpr size_t longest_walk = 256 << 10;
     read_since_element_ += into.size();
-    if (reporter_.space() == nullptr || read_since_element_ > longest_walk) return 0;
+    if (emitter_.space() == nullptr || read_since_element_ > longest_walk) return 0;
     size_t filled = 0;
     while (filled < 4) {
-        const Bytes code = reporter_.space()->at(address + filled).bytes;
+        const Bytes code = emitter_.space()->at(address + filled).bytes;
         if (code.empty()) break;
         const size_t size = std::min(code.size(), into.size() - filled);
         std::memcpy(into.data() + filled, code.data(), size);
@@ -113,10 +113,10 @@ size_t OpenCsdEngine::read_code(uint64_t address, std::span<uint8_t> into) {
 }
 
 void OpenCsdEngine::on_element(size_t offset, const ocsd_generic_trace_elem& element) {
-    reporter_.set_muted(offset < reports_from_);
+    emitter_.set_muted(offset < reports_from_);
     last_element_ = offset;
     read_since_element_ = 0;
-    const bool has_context = reporter_.space() != nullptr;
+    const bool has_context = emitter_.space() != nullptr;
     switch (element.elem_type) {
     case OCSD_GEN_TRC_ELEM_PE_CONTEXT: on_context(offset, element); break;
     case OCSD_GEN_TRC_ELEM_INSTR_RANGE:
@@ -130,15 +130,15 @@ void OpenCsdEngine::on_element(size_t offset, const ocsd_generic_trace_elem& ele
         break;
     case OCSD_GEN_TRC_ELEM_I_RANGE_NOPATH:
         forget_position();
-        reporter_.lost({GapCause::unsupported, "Q elements", "they count instructions and leave out the path"});
+        emitter_.lost({GapCause::unsupported, "Q elements", "they count instructions and leave out the path"});
         break;
     case OCSD_GEN_TRC_ELEM_TRACE_ON:
         forget_position();
         if (element.trace_on_reason == TRACE_ON_OVERFLOW && !overflow_reported_) {
-            reporter_.lost({GapCause::overflow, source_.buffer});
+            emitter_.lost({GapCause::overflow, source_.sink});
         }
         overflow_reported_ = false;
-        reporter_.restart();
+        emitter_.trace_on();
         break;
     case OCSD_GEN_TRC_ELEM_EO_TRACE:
         if (element.unsync_eot_info == UNSYNC_OVERFLOW && !overflow_reported_) on_lost_sync(offset, UNSYNC_OVERFLOW);
@@ -146,21 +146,21 @@ void OpenCsdEngine::on_element(size_t offset, const ocsd_generic_trace_elem& ele
     case OCSD_GEN_TRC_ELEM_NO_SYNC: on_lost_sync(offset, element.unsync_eot_info); break;
     case OCSD_GEN_TRC_ELEM_ADDR_UNKNOWN:
     case OCSD_GEN_TRC_ELEM_MEMTRANS: forget_position(); break;
-    case OCSD_GEN_TRC_ELEM_TIMESTAMP: reporter_.timestamp(element.timestamp); break;
-    case OCSD_GEN_TRC_ELEM_CYCLE_COUNT: reporter_.cycles(element.cycle_count); break;
+    case OCSD_GEN_TRC_ELEM_TIMESTAMP: emitter_.timestamp(element.timestamp); break;
+    case OCSD_GEN_TRC_ELEM_CYCLE_COUNT: emitter_.cycles(element.cycle_count); break;
     default: break;
     }
 }
 
 void OpenCsdEngine::on_context(size_t offset, const ocsd_generic_trace_elem& element) {
     const ocsd_pe_context& context = element.context;
-    CoreState core;
-    core.exception_level = context.el_valid != 0 ? std::max<int>(context.exception_level, 0) : 0;
-    core.secure = context.security_level == ocsd_sec_secure;
-    core.aarch64 = aarch64_ = context.bits64 != 0;
-    if (context.ctxt_id_valid != 0) core.context_id = context.context_id;
-    if (context.vmid_valid != 0) core.vmid = context.vmid;
-    reporter_.set_context(core, offset);
+    PeContext pe;
+    pe.exception_level = context.el_valid != 0 ? std::max<int>(context.exception_level, 0) : 0;
+    pe.secure = context.security_level == ocsd_sec_secure;
+    pe.aarch64 = aarch64_ = context.bits64 != 0;
+    if (context.ctxt_id_valid != 0) pe.context_id = context.context_id;
+    if (context.vmid_valid != 0) pe.vmid = context.vmid;
+    emitter_.set_context(pe, offset);
 }
 
 bool OpenCsdEngine::is_exception_at(size_t offset) const {
@@ -169,47 +169,47 @@ bool OpenCsdEngine::is_exception_at(size_t offset) const {
 
 void OpenCsdEngine::on_missing_code(size_t offset, uint64_t address) {
     arrive(address);
-    const Gap& absence = *reporter_.space()->at(address).absence;
-    is_exception_at(offset) ? reporter_.missing_up_to_exception(absence) : reporter_.missing(absence);
+    const Gap& absence = *emitter_.space()->at(address).absence;
+    is_exception_at(offset) ? emitter_.missing_up_to_exception(absence) : emitter_.missing(absence);
 }
 
 void OpenCsdEngine::on_range(size_t offset, const ocsd_generic_trace_elem& element) {
     const bool executed = element.last_instr_exec != 0;
     const disasm::Branch last = last_instruction_of(element);
-    Span span{reporter_.space(), element.st_addr, element.en_addr, isa_of(element.isa)};
+    Span span{emitter_.space(), element.st_addr, element.en_addr, isa_of(element.isa)};
     span.condition_failed = !executed && source_.protocol == tracefile::Protocol::etmv3 && !last.is_branch();
     // Before an exception, OpenCSD walks to the return address through whatever is in the way.
     const bool cut_short = is_exception_at(offset);
     arrive(span.start);
     while (span.start < span.end) {  // more than once only if the range runs from one dump into the next
-        const SpanBlock& found = reporter_.blocks().of(span, last);
+        const SpanBlock& found = emitter_.blocks().of(span, last);
         if (found.block.size == 0) return;
         if (found.has_inner_branch || (cut_short && found.block.last.is_branch())) {
             previous_ = nullptr;
-            reporter_.impossible_path(*found.block.start.binary);
+            emitter_.impossible_path(*found.block.start.binary);
             if (span.isa == Isa::a64) return;  // in AArch32, the library has the last word on what is a branch
         }
         previous_ = &found;
         previous_taken_ = executed && found.block.last.is_branch();
         previous_cut_short_ = cut_short;
-        reporter_.run(found.block, previous_taken_);
+        emitter_.run(found.block, previous_taken_);
         span.start += found.block.size;
     }
     if (previous_ != nullptr && !cut_short) check_atom(offset, previous_->block, previous_taken_);
-    if (element.has_cc != 0) reporter_.cycles(element.cycle_count);
+    if (element.has_cc != 0) emitter_.cycles(element.cycle_count);
 }
 
 void OpenCsdEngine::check_atom(size_t offset, const Block& block, bool taken) {
     runs_of_packet_ = offset == std::exchange(last_atoms_, offset) ? runs_of_packet_ + 1 : 1;
-    if (block.isa != Isa::t32 && !taken && !can_fall_through(block)) reporter_.impossible_path(*block.start.binary);
+    if (block.isa != Isa::t32 && !taken && !can_fall_through(block)) emitter_.impossible_path(*block.start.binary);
     // An address must follow an indirect branch. OpenCSD drops any atoms that come first, without a word.
     if (!checks_packets_ || !taken || !block.last.indirect || !is_atom_header(trace_[offset])) return;
     if (runs_of_packet_ == atoms_of(trace_[offset]).count) {
         if (offset + 1 == trace_.size() || !is_atom_header(trace_[offset + 1])) return;
         blamed_ = offset + 1;  // the fault is the next packet's
-        reporter_.set_muted(blamed_ < reports_from_);
+        emitter_.set_muted(blamed_ < reports_from_);
     }
-    reporter_.impossible_path(*block.start.binary);
+    emitter_.impossible_path(*block.start.binary);
     forget_position();
 }
 
@@ -219,31 +219,31 @@ void OpenCsdEngine::on_exception(const ocsd_generic_trace_elem& element) {
     if (checks_packets_ && preferred_return) {
         if (previous_ != nullptr && previous_cut_short_ && element.exception_number == Exception::call &&
             previous_->block.isa == Isa::a64 && !previous_->ends_in_system_call) {
-            reporter_.impossible_path(*previous_->block.start.binary);
+            emitter_.impossible_path(*previous_->block.start.binary);
         }
         arrive(*preferred_return);
     }
     forget_position();
-    reporter_.exception(element.exception_number, preferred_return);
+    emitter_.exception(element.exception_number, preferred_return);
 }
 
 void OpenCsdEngine::on_lost_sync(size_t offset, unsync_info_t reason) {
     constexpr uint8_t instrumentation_header = 0x09;
     if (reason == UNSYNC_OVERFLOW) {
-        reporter_.lost({GapCause::overflow, source_.buffer});
+        emitter_.lost({GapCause::overflow, source_.sink});
         overflow_reported_ = true;
     } else if (reason == UNSYNC_BAD_PACKET && (offset < padding_start_ || finished_)) {
         // The offset is that of the packet after the bad one.
         const bool instrumentation = source_.protocol == tracefile::Protocol::ete && offset - 1 < trace_.size() &&
                                      trace_[offset - 1] == instrumentation_header;
-        reporter_.lost(instrumentation
-                           ? Gap{GapCause::unsupported, "instrumentation packets", "needs OpenCSD 1.4.0 or later"}
-                           : Gap{GapCause::bad_packet, source_.buffer});
+        emitter_.lost(instrumentation
+                          ? Gap{GapCause::unsupported, "instrumentation packets", "needs OpenCSD 1.4.0 or later"}
+                          : Gap{GapCause::bad_packet, source_.sink});
     } else if (reason == UNSYNC_DISCARD) {
-        reporter_.lost({GapCause::unsynchronised, source_.buffer, "the trace unit discarded speculative trace"});
+        emitter_.lost({GapCause::unsynchronised, source_.sink, "the trace unit discarded speculative trace"});
     }
     forget_position();
-    reporter_.forget_context();
+    emitter_.forget_context();
 }
 
 // Joins the previous run to whatever happens next, at `address`.
@@ -251,10 +251,10 @@ void OpenCsdEngine::arrive(uint64_t address) {
     if (previous_ == nullptr) return;
     const Block& from = std::exchange(previous_, nullptr)->block;
     if (previous_taken_ && !from.has_fixed_target()) {
-        return reporter_.target(from, reporter_.space()->at(address).location);
+        return emitter_.target(from, emitter_.space()->at(address).location);
     }
     const uint64_t expected = previous_taken_ ? from.target.runtime_address() : from.end() + from.start.bias;
-    if (checks_packets_ && address != expected) reporter_.impossible_path(*from.start.binary);
+    if (checks_packets_ && address != expected) emitter_.impossible_path(*from.start.binary);
 }
 
 }  // namespace cstrace::decode

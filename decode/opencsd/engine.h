@@ -11,14 +11,14 @@ namespace cstrace::decode {
 class OpenCsdEngine final : private OpenCsdTree::Client {
 public:
     // Decodes from `start.sync`, and reports from `start.offset`.
-    OpenCsdEngine(Reporter& reporter, Seam start);
+    OpenCsdEngine(EventEmitter& emitter, SplitPoint start);
 
     // `end` is just after a packet that stands for instructions, or is the end of the piece.
     void run(size_t end);
     // Whether the last byte was decoded as atoms, and nothing after it has been reported. A damaged packet may have
     // swallowed the sync before it.
     bool is_in_step() const {
-        return last_element_ + 1 == offset_ && blamed_ != offset_ && reporter_.space() != nullptr;
+        return last_element_ + 1 == offset_ && blamed_ != offset_ && emitter_.space() != nullptr;
     }
 
 private:
@@ -36,7 +36,7 @@ private:
     void forget_position() { previous_ = nullptr; }
     void finish();
 
-    Reporter& reporter_;
+    EventEmitter& emitter_;
     const tracefile::Source& source_;
     const Bytes trace_;
     const size_t reports_from_;

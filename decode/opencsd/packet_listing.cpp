@@ -25,7 +25,7 @@ public:
         if (piece_.start.sync != 0) on_packet(0, bytes.first(piece_.start.sync), "NOT_SYNC : before the first sync");
         OpenCsdTree tree(source, OpenCsdTree::Depth::packets, *this);
         if (!tree.usable())
-            fail("OpenCSD refuses the registers of trace ID {:#04x} in {}", source.trace_id, source.buffer);
+            fail("OpenCSD refuses the registers of trace ID {:#04x} in {}", source.trace_id, source.sink);
         for (size_t offset = piece_.start.sync; offset < bytes.size();) {
             const std::optional<size_t> failed_at = tree.feed(offset, bytes.subspan(offset));
             if (!failed_at) break;

@@ -70,7 +70,7 @@ ParsedPacket PacketReader::parse() {
     default: break;
     }
     if (header >= 0xb0) return version_ >= ete_version ? source_address(header) : ParsedPacket{};
-    if (header >= 0x80) return position(header);
+    if (header >= 0x80) return address_context(header);
     if (header >= 0x0c && header < 0x20) return cycle_count(header);
     return ignorable_if(header > 0x70);  // events
 }
@@ -146,7 +146,7 @@ ParsedPacket PacketReader::exception() {
     const bool has_no_address =
         version_ >= ete_version && (number == 0 || number == 0x18);  // reset, failed transaction
     if (info >= 0x80 || has_no_address) return {};
-    ParsedPacket packet = position(byte());
+    ParsedPacket packet = address_context(byte());
     if (!packet.has_address) return {};
     packet.kind = PacketKind::exception;
     packet.exception = number;
@@ -154,10 +154,10 @@ ParsedPacket PacketReader::exception() {
     return packet;
 }
 
-ParsedPacket PacketReader::position(uint8_t header) {
+ParsedPacket PacketReader::address_context(uint8_t header) {
     switch (header) {
     case 0x80: return {PacketKind::ignorable};  // the context is as before
-    case 0x81: return with_context({PacketKind::position});
+    case 0x81: return with_context({PacketKind::address_context});
     case 0x82:
     case 0x83: return with_context(long_address(4, header == 0x83));
     case 0x85:
@@ -187,7 +187,7 @@ ParsedPacket PacketReader::source_address(uint8_t header) {
 
 ParsedPacket PacketReader::address(uint64_t value, bool thumb) {
     history_.push(value);
-    return {.kind = PacketKind::position, .has_address = true, .thumb = thumb, .value = value};
+    return {.kind = PacketKind::address_context, .has_address = true, .thumb = thumb, .value = value};
 }
 
 ParsedPacket PacketReader::short_address(bool thumb) {
@@ -204,25 +204,25 @@ ParsedPacket PacketReader::long_address(unsigned size, bool thumb) {
     offset_ += size;
     uint64_t value = thumb ? (payload & ~uint64_t{0xff}) | (payload & 0x7f) << 1
                            : (payload & ~uint64_t{0xffff}) | (payload & 0x7f00) << 1 | (payload & 0x7f) << 2;
-    if (size == 4) value = (value & 0xffffffff) | (core_.aarch64 ? history_.recent(0) >> 32 << 32 : 0);
+    if (size == 4) value = (value & 0xffffffff) | (pe_.aarch64 ? history_.recent(0) >> 32 << 32 : 0);
     return address(value, thumb);
 }
 
 ParsedPacket PacketReader::with_context(ParsedPacket packet) {
     const uint8_t info = byte();
-    core_.exception_level = info & 3;
-    core_.aarch64 = (info & 0x10) != 0;
-    core_.secure = (info & 0x28) == 0;  // neither non-secure nor root
+    pe_.exception_level = info & 3;
+    pe_.aarch64 = (info & 0x10) != 0;
+    pe_.secure = (info & 0x28) == 0;  // neither non-secure nor root
     const bool has_vmid = (info & 0x40) != 0;
     const bool has_context_id = (info & 0x80) != 0;
     if ((has_vmid && vmid_size_ == 0) || (has_context_id && context_id_size_ == 0)) return {};
-    if (has_vmid) core_.vmid = little_endian(vmid_size_);
-    if (has_context_id) core_.context_id = little_endian(context_id_size_);
+    if (has_vmid) pe_.vmid = little_endian(vmid_size_);
+    if (has_context_id) pe_.context_id = little_endian(context_id_size_);
     packet.has_context = true;
     return packet;
 }
 
-std::optional<Seam> find_seam(const tracefile::Source& source, Bytes trace, size_t from) {
+std::optional<SplitPoint> find_split_point(const tracefile::Source& source, Bytes trace, size_t from) {
     for (size_t sync = find_sync(trace, from, source.protocol); sync < trace.size();) {
         PacketReader reader(source, trace, sync);
         reader.next();
@@ -231,10 +231,10 @@ std::optional<Seam> find_seam(const tracefile::Source& source, Bytes trace, size
         ParsedPacket packet = reader.next();
         for (bool usable = packet.kind == PacketKind::trace_info; usable;) {
             packet = reader.next();
-            if (packet.kind == PacketKind::atoms && address && context) return Seam{sync, reader.offset()};
+            if (packet.kind == PacketKind::atoms && address && context) return SplitPoint{sync, reader.offset()};
             // With no context there is no code to follow, so an address is out of date once the path moves on.
-            if (packet.moves_on() && !context) address = false;
-            address |= packet.kind == PacketKind::position && packet.has_address;
+            if (packet.is_p0() && !context) address = false;
+            address |= packet.kind == PacketKind::address_context && packet.has_address;
             context |= packet.has_context;
             usable = !packet.breaks_off() && packet.kind != PacketKind::end && packet.kind != PacketKind::sync;
         }

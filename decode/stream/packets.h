@@ -59,7 +59,7 @@ private:
 };
 
 // The state of the core, as context packets give it.
-struct CoreState {
+struct PeContext {
     uint8_t exception_level = 0;
     bool secure = false;
     bool aarch64 = false;
@@ -72,8 +72,8 @@ enum class PacketKind : uint8_t {
     trace_info,
     trace_on,
     atoms,
-    position,   // an address, a context, or both
-    exception,  // with the address packet that belongs to it
+    address_context,  // an address, a context, or both
+    exception,        // with the address packet that belongs to it
     source_address,
     timestamp,
     cycles,
@@ -94,7 +94,7 @@ struct ParsedPacket {
 
     bool breaks_off() const { return kind == PacketKind::unknown || kind == PacketKind::overflow; }
     // Whether it stands for instructions. OpenCSD holds other packets back until one of these comes.
-    bool moves_on() const {
+    bool is_p0() const {
         return kind == PacketKind::atoms || kind == PacketKind::exception || kind == PacketKind::source_address;
     }
 };
@@ -122,7 +122,7 @@ public:
     Bytes trace() const { return trace_; }
     size_t offset() const { return offset_; }
     void move_to(size_t offset) { offset_ = offset; }
-    const CoreState& core() const { return core_; }
+    const PeContext& pe() const { return pe_; }
     AddressHistory& history() { return history_; }
 
 private:
@@ -135,7 +135,7 @@ private:
     ParsedPacket timestamp(uint8_t header);
     ParsedPacket cycle_count(uint8_t header);
     ParsedPacket exception();
-    ParsedPacket position(uint8_t header);
+    ParsedPacket address_context(uint8_t header);
     ParsedPacket source_address(uint8_t header);
     ParsedPacket address(uint64_t value, bool thumb);
     ParsedPacket short_address(bool thumb);
@@ -145,7 +145,7 @@ private:
     Bytes trace_;
     size_t offset_;
     AddressHistory history_;
-    CoreState core_;
+    PeContext pe_;
     uint64_t time_ = 0;
     uint32_t cycle_threshold_ = 0;
     uint8_t version_;  // 0x43 is ETMv4.3, and ETE is 0x50
@@ -156,12 +156,12 @@ private:
 
 // A place where one decoder can take over from another. Decoding from `sync` and discarding what comes before `offset`
 // leaves a decoder in the very state that it would have had from the start of the trace.
-struct Seam {
+struct SplitPoint {
     size_t sync = 0;
     size_t offset = 0;
 };
 
-// The seam of the first sync at or after `from` that has one.
-std::optional<Seam> find_seam(const tracefile::Source& source, Bytes trace, size_t from);
+// The split point of the first sync at or after `from` that has one.
+std::optional<SplitPoint> find_split_point(const tracefile::Source& source, Bytes trace, size_t from);
 
 }  // namespace cstrace::decode

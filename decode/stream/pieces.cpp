@@ -11,19 +11,19 @@ namespace {
 using etm::is_padding;
 using tracefile::Framing;
 
-// A stream with no seams is cut here regardless, which costs a gap. OpenCSD counts offsets in 32 bits.
+// A stream with no split points is cut here regardless, which costs a gap. OpenCSD counts offsets in 32 bits.
 constexpr size_t longest_piece = size_t{1} << 30;
 
 std::string buffer_of(const tracefile::Trace& trace, const tracefile::Route& route) {
-    return route.sources.empty() ? "" : trace.sources[route.sources.front()].buffer;
+    return route.sources.empty() ? "" : trace.sources[route.sources.front()].sink;
 }
 
-// A seam near the end, so that little is carried over. Syncs are usually 4 KiB apart.
-std::optional<Seam> find_late_seam(const tracefile::Source& source, Bytes bytes, size_t searched) {
+// A split point near the end, so that little is carried over. Syncs are usually 4 KiB apart.
+std::optional<SplitPoint> find_late_split_point(const tracefile::Source& source, Bytes bytes, size_t searched) {
     if (!has_plain_packets(source)) return std::nullopt;
     const size_t late = std::max(searched, bytes.size() - std::min<size_t>(bytes.size(), 6000));
-    const std::optional<Seam> seam = find_seam(source, bytes, late);
-    return seam || late == searched ? seam : find_seam(source, bytes, searched);
+    const std::optional<SplitPoint> split = find_split_point(source, bytes, late);
+    return split || late == searched ? split : find_split_point(source, bytes, searched);
 }
 
 // Whether instructions are traced before it is known where they are. A decoder can only pass over those.
@@ -58,7 +58,7 @@ PieceCutter::PieceCutter(const tracefile::Trace& trace, size_t window, bool keep
 
 bool PieceCutter::next(Batch& batch) {
     using tracefile::GapCause;
-    if (on_progress_) on_progress_(funnel_.bytes, total_bytes_);
+    if (on_progress_) on_progress_(account_.bytes, total_bytes_);
     if (fragment_ == trace_.fragments.size()) return false;
     const tracefile::Fragment& fragment = trace_.fragments[fragment_];
     const tracefile::Route& route = trace_.routes[fragment.route];
@@ -74,8 +74,8 @@ bool PieceCutter::next(Batch& batch) {
     const bool last = offset_ == fragment.data.size();
     cut_streams(route, last || barrier, batch);
     if (barrier && !already_reported) batch.gaps_after.push_back({GapCause::wrapped, buffer_of(trace_, route)});
-    funnel_.bytes += window.size();
-    funnel_.framing = funnel_.bytes - payload_;
+    account_.bytes += window.size();
+    account_.framing = account_.bytes - payload_;
     release(window);
 
     if (last) {
@@ -130,11 +130,12 @@ void PieceCutter::cut_streams(const tracefile::Route& route, bool last, Batch& b
 void PieceCutter::cut_stream(uint8_t id, size_t source_index, bool last, Batch& batch) {
     const tracefile::Source& source = trace_.sources[source_index];
     Stream& stream = deformatter_.stream(id);
-    Progress& progress = progress_[id];
+    StreamState& progress = states_[id];
     stream.reserve(read_ahead);
     last |= stream.size >= longest_piece;
-    std::optional<Seam> end = Seam{stream.size, stream.size};
-    if (!last) end = find_late_seam(source, stream.bytes(), std::exchange(progress.size_at_last_cut, stream.size));
+    std::optional<SplitPoint> end = SplitPoint{stream.size, stream.size};
+    if (!last)
+        end = find_late_split_point(source, stream.bytes(), std::exchange(progress.size_at_last_cut, stream.size));
     if (!end) return;
 
     if (batch.size == batch.storage.size()) batch.storage.emplace_back();
@@ -154,14 +155,14 @@ void PieceCutter::cut_stream(uint8_t id, size_t source_index, bool last, Batch& 
         piece.start = {sync, sync};
         const bool padded = is_padding(piece.bytes().first(sync));
         payload_ -= padded ? sync : 0;
-        funnel_.unsynchronised += padded ? 0 : sync;
+        account_.unsynchronised += padded ? 0 : sync;
         if (!padded || starts_blind(source, piece.bytes(), sync)) {
-            batch.gaps_before.push_back({tracefile::GapCause::unsynchronised, source.buffer});
+            batch.gaps_before.push_back({tracefile::GapCause::unsynchronised, source.sink});
         }
     }
 
     stream.drop_front(end->sync);
-    progress = last ? Progress{} : Progress{progress.origin + end->sync, end->offset - end->sync, stream.size};
+    progress = last ? StreamState{} : StreamState{progress.origin + end->sync, end->offset - end->sync, stream.size};
 }
 
 void PieceCutter::discard_stream(uint8_t id, const tracefile::Route& route, Batch& batch) {
@@ -170,7 +171,7 @@ void PieceCutter::discard_stream(uint8_t id, const tracefile::Route& route, Batc
     constexpr uint8_t flush = 0x7b, trigger = 0x7d, sync = 0x7f;
     if (id != flush && id != trigger && id != sync && !is_padding(stream.bytes())) {
         payload_ += stream.size;
-        (id == Deformatter::no_id ? funnel_.unsynchronised : funnel_.other_sources) += stream.size;
+        (id == Deformatter::no_id ? account_.unsynchronised : account_.other_sources) += stream.size;
         if (id == Deformatter::no_id) {
             batch.gaps_before.push_back({GapCause::unsynchronised, buffer_of(trace_, route)});
         } else if (std::ranges::count(route.other_ids, id) == 0) {

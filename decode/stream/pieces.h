@@ -17,7 +17,7 @@ struct Piece {
     size_t fragment = 0;
     std::vector<uint8_t> storage;  // the bytes, and `read_ahead` more
     uint64_t origin = 0;           // the offset of the first byte among all those of the source in the fragment
-    Seam start;                    // what lies before it is the previous piece's, or cannot be decoded
+    SplitPoint start;              // what lies before it is the previous piece's, or cannot be decoded
     bool first = false;
     bool last = false;
     std::vector<Mark> marks;
@@ -49,11 +49,11 @@ public:
     // False when the trace is used up.
     bool next(Batch& batch);
     // All but the engines' shares.
-    const Funnel& funnel() const { return funnel_; }
+    const ByteAccount& account() const { return account_; }
 
 private:
     // How far one trace ID has been handed on.
-    struct Progress {
+    struct StreamState {
         uint64_t origin = 0;
         size_t handed_on = 0;
         size_t size_at_last_cut = 0;
@@ -74,8 +74,8 @@ private:
     Deformatter deformatter_;
     PortAligner aligner_;
     std::vector<uint8_t> aligned_;
-    std::array<Progress, Deformatter::no_id + 1> progress_;
-    Funnel funnel_;
+    std::array<StreamState, Deformatter::no_id + 1> states_;
+    ByteAccount account_;
     uint64_t payload_ = 0;  // bytes that came out of frames
     Bytes resident_;
 };

@@ -226,16 +226,16 @@ std::optional<SourceLine> DebugInfo::line_at(uint64_t address) const {
 }
 
 std::vector<FunctionCopy> DebugInfo::functions(size_t unit, const std::function<bool(std::string_view)>& wanted) const {
-    struct Place {
+    struct SourcePosition {
         Dwarf_Die die;
         bool in_function = false;
     };
     std::vector<FunctionCopy> all;
-    std::vector<Place> pending;  // not recursion, since the file decides the depth
+    std::vector<SourcePosition> pending;  // not recursion, since the file decides the depth
     Dwarf_Die next;
     if (dwarf_child(&state_->units[unit].die, &next) == 0) pending.push_back({next});
     while (!pending.empty()) {
-        Place place = pending.back();
+        SourcePosition place = pending.back();
         pending.pop_back();
         if (dwarf_siblingof(&place.die, &next) == 0) pending.push_back({next, place.in_function});
         const int tag = dwarf_tag(&place.die);

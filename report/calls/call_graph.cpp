@@ -64,10 +64,10 @@ void add_arc_rows(const CallGraph& graph, std::vector<CallGraph::Arc> arcs, std:
 
 }  // namespace
 
-CallGraph::CallGraph(const std::vector<analysis::StrandCalls>& strands, const analysis::FunctionTable& table)
+CallGraph::CallGraph(const std::vector<analysis::ThreadCalls>& threads, const analysis::FunctionTable& table)
     : functions(table), nodes(table.size()) {
     GraphBuilder builder(*this);
-    for (const analysis::StrandCalls& strand : strands) builder.add(strand.tree);
+    for (const analysis::ThreadCalls& thread : threads) builder.add(thread.tree);
     for (const auto& [ends, arc] : builder.arcs()) {
         nodes[ends.first].callees.push_back({ends.second, arc.calls, arc.inclusive});
         nodes[ends.second].callers.push_back({ends.first, arc.calls, arc.inclusive});

@@ -24,7 +24,7 @@ struct CallGraph {
         std::vector<Arc> callees;
     };
 
-    CallGraph(const std::vector<analysis::StrandCalls>& strands, const analysis::FunctionTable& table);
+    CallGraph(const std::vector<analysis::ThreadCalls>& threads, const analysis::FunctionTable& table);
 
     const analysis::FunctionTable& functions;
     std::vector<Node> nodes;  // by function

@@ -89,18 +89,18 @@ void fold_below(const analysis::CallTree& tree, uint32_t parent, const std::vect
 
 }  // namespace
 
-void write_call_trees(const std::vector<analysis::StrandCalls>& strands, const analysis::FunctionTable& functions,
+void write_call_trees(const std::vector<analysis::ThreadCalls>& threads, const analysis::FunctionTable& functions,
                       size_t depth, Output& out) {
     bool first = true;
-    for (const analysis::StrandCalls& strand : strands) {
-        TreeWriter writer(strand.tree, functions, depth, out);
+    for (const analysis::ThreadCalls& thread : threads) {
+        TreeWriter writer(thread.tree, functions, depth, out);
         if (writer.total() == 0) continue;
         if (!std::exchange(first, false)) out.write("\n");
-        writer.write(strand.name);
+        writer.write(thread.name);
     }
 }
 
-void write_folded(const std::vector<analysis::StrandCalls>& strands, const analysis::FunctionTable& functions,
+void write_folded(const std::vector<analysis::ThreadCalls>& threads, const analysis::FunctionTable& functions,
                   Output& out) {
     std::vector<std::string> names;
     std::vector<uint32_t> same_as;  // functions of different binaries can share a name
@@ -110,7 +110,7 @@ void write_folded(const std::vector<analysis::StrandCalls>& strands, const analy
         same_as.push_back(by_name.try_emplace(names.back(), id).first->second);
     }
     std::map<std::string, analysis::CallTree> by_comm;
-    for (const analysis::StrandCalls& strand : strands) by_comm[folded_name(strand.comm)].add(strand.tree, same_as);
+    for (const analysis::ThreadCalls& thread : threads) by_comm[folded_name(thread.comm)].add(thread.tree, same_as);
     for (const auto& [comm, tree] : by_comm) {
         std::string stack = comm;
         fold_below(tree, tree.root(), names, stack, out);

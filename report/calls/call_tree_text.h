@@ -7,12 +7,12 @@
 
 namespace cstrace::report {
 
-// An indented tree for each strand, down to `depth` levels.
-void write_call_trees(const std::vector<analysis::StrandCalls>& strands, const analysis::FunctionTable& functions,
+// An indented tree for each thread, down to `depth` levels.
+void write_call_trees(const std::vector<analysis::ThreadCalls>& threads, const analysis::FunctionTable& functions,
                       size_t depth, Output& out);
 
 // "comm;main;parse 1200", one stack a line, as flame graph tools read it. Threads with one name are added together.
-void write_folded(const std::vector<analysis::StrandCalls>& strands, const analysis::FunctionTable& functions,
+void write_folded(const std::vector<analysis::ThreadCalls>& threads, const analysis::FunctionTable& functions,
                   Output& out);
 
 }  // namespace cstrace::report

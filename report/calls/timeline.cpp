@@ -17,10 +17,10 @@ struct TimeMark {
     uint64_t time = 0;
 };
 
-// What the first walk learns of a strand, because a slice cannot begin without it.
-class Survey final : public analysis::StackListener {
+// What the first walk learns of a thread, because a slice cannot begin without it.
+class TimelineFirstPass final : public analysis::StackListener {
 public:
-    Survey(const tracefile::Trace& trace, uint64_t& latest_time)
+    TimelineFirstPass(const tracefile::Trace& trace, uint64_t& latest_time)
         : trace_(trace), latest_time_(latest_time), time_at_start_(latest_time) {}
 
     void on_enter(uint32_t function, analysis::Entry entry, uint64_t clock) override {
@@ -38,7 +38,7 @@ public:
         marks.push_back({clock, marks.empty() ? latest_time_ : std::max(latest_time_, marks.back().time)});
     }
 
-    // A strand too short to have a timestamp starts at the last one of any other.
+    // A thread too short to have a timestamp starts at the last one of any other.
     void ensure_mark(uint64_t earliest) {
         if (marks.empty()) marks.push_back({0, std::max(time_at_start_, earliest)});
     }
@@ -55,11 +55,11 @@ private:
 };
 
 // The median time of an instruction between timestamps, or 0 if no two of them tell. A mean would include sleeps.
-double usual_pace(const analysis::Strands<Survey>& surveys) {
+double usual_pace(const analysis::PerThread<TimelineFirstPass>& surveys) {
     std::vector<double> paces;
-    for (const auto& [key, survey] : surveys) {
-        for (size_t i = 1; i < survey.marks.size(); ++i) {
-            const TimeMark &from = survey.marks[i - 1], &to = survey.marks[i];
+    for (const auto& [key, first_pass] : surveys) {
+        for (size_t i = 1; i < first_pass.marks.size(); ++i) {
+            const TimeMark &from = first_pass.marks[i - 1], &to = first_pass.marks[i];
             if (to.clock == from.clock || to.time == from.time) continue;
             paces.push_back(static_cast<double>(to.time - from.time) / static_cast<double>(to.clock - from.clock));
         }
@@ -69,7 +69,7 @@ double usual_pace(const analysis::Strands<Survey>& surveys) {
     return paces[paces.size() / 2];
 }
 
-// Spreads a strand's instructions evenly between its timestamps. The clock must not go back.
+// Spreads a thread's instructions evenly between its timestamps. The clock must not go back.
 class Timing {
 public:
     Timing(const std::vector<TimeMark>& marks, double pace) : marks_(marks), pace_(pace) {}
@@ -97,7 +97,7 @@ private:
 };
 
 // What all tracks share.
-struct Canvas {
+struct TimelineWriter {
     Output& out;
     size_t depth = 0;
     double pace = 0;
@@ -114,16 +114,16 @@ struct Canvas {
 
 class Track final : public analysis::StackListener {
 public:
-    Track(Canvas& canvas, const Survey& survey, std::string ids)
-        : canvas_(canvas), survey_(survey), timing_(survey.marks, canvas.pace), ids_(std::move(ids)) {}
+    Track(TimelineWriter& writer, const TimelineFirstPass& first_pass, std::string ids)
+        : writer_(writer), first_pass_(first_pass), timing_(first_pass.marks, writer.pace), ids_(std::move(ids)) {}
 
     void on_enter(uint32_t function, analysis::Entry entry, uint64_t clock) override {
         if (entry == analysis::Entry::caller) {
             ++depth_;  // its slice began with the fresh start
             return;
         }
-        if (depth_++ == 0 && survey_.callers.contains(clock)) {
-            const std::vector<uint32_t>& callers = survey_.callers.at(clock);
+        if (depth_++ == 0 && first_pass_.callers.contains(clock)) {
+            const std::vector<uint32_t>& callers = first_pass_.callers.at(clock);
             std::for_each(callers.rbegin(), callers.rend(), [&](uint32_t caller) { push(caller, clock); });
         }
         push(function, clock);
@@ -162,8 +162,8 @@ private:
 
     void push(uint32_t function, uint64_t clock) {
         const Slice below = frames_.empty() ? Slice{} : frames_.back();
-        const bool in_root = below.in_root || canvas_.roots[function];
-        const bool drawn = in_root && below.level < canvas_.depth && !canvas_.labels[function].empty();
+        const bool in_root = below.in_root || writer_.roots[function];
+        const bool drawn = in_root && below.level < writer_.depth && !writer_.labels[function].empty();
         frames_.push_back({function, below.level + (drawn ? 1 : 0), in_root, drawn});
         if (shown_ && drawn) begin(function, clock);
     }
@@ -175,18 +175,18 @@ private:
     }
 
     void begin(uint32_t function, uint64_t clock) {
-        ++canvas_.summary.slices;
-        write_event("B", clock, canvas_.labels[function]);
+        ++writer_.summary.slices;
+        write_event("B", clock, writer_.labels[function]);
     }
 
     void write_event(std::string_view phase, uint64_t clock, std::string_view fields) {
         const uint64_t time = timing_.time_at(clock);  // the format counts in microseconds
-        canvas_.write(
+        writer_.write(
             fmt::format(R"({{"ph":"{}",{},"ts":{}.{:03}{}}})", phase, ids_, time / 1000, time % 1000, fields));
     }
 
-    Canvas& canvas_;
-    const Survey& survey_;
+    TimelineWriter& writer_;
+    const TimelineFirstPass& first_pass_;
     Timing timing_;
     std::string ids_;
     std::vector<Slice> frames_;  // the callers that are yet to be found, then the stack
@@ -201,8 +201,8 @@ std::string_view unit_note(TimeUnit unit) {
     return unit == TimeUnit::ticks ? " [1 ns = 1 timestamp tick]" : " [1 ns = 1 instruction]";
 }
 
-// Names a strand's track, and returns the fields that refer to it.
-std::string declare_track(const tracefile::Trace& trace, const decode::Context& context, Canvas& canvas) {
+// Names a thread's track, and returns the fields that refer to it.
+std::string declare_track(const tracefile::Trace& trace, const decode::Context& context, TimelineWriter& writer) {
     constexpr uint64_t beyond_real_ids = uint64_t{1} << 23;
     const decode::Thread& thread = *context.thread;
     const bool is_thread = thread.tid > 0;
@@ -210,23 +210,24 @@ std::string declare_track(const tracefile::Trace& trace, const decode::Context& 
     const uint64_t tid = is_thread ? thread.tid : beyond_real_ids + 1 + context.source;
     std::string ids = fmt::format(R"("pid":{},"tid":{})", pid, tid);
     const auto name = [&](std::string_view what, const std::string& text) {
-        canvas.write(fmt::format(R"({{"ph":"M",{},"name":"{}","args":{{"name":{}}}}})", ids, what,
-                                 json_string(text + std::string(unit_note(canvas.summary.unit)))));
+        writer.write(fmt::format(R"({{"ph":"M",{},"name":"{}","args":{{"name":{}}}}})", ids, what,
+                                 json_string(text + std::string(unit_note(writer.summary.unit)))));
     };
     if (!is_thread || thread.pid == thread.tid) name("process_name", is_thread ? thread.comm : "CPUs");
-    name("thread_name", is_thread ? thread.comm : analysis::strand_name(trace, context));
+    name("thread_name", is_thread ? thread.comm : analysis::thread_label(trace, context));
     return ids;
 }
 
-void choose_unit(const tracefile::Trace& trace, analysis::Strands<Survey>& surveys, Canvas& canvas) {
-    canvas.pace = usual_pace(surveys);
-    if (canvas.pace == 0) return;
-    canvas.summary.unit = trace.clock ? TimeUnit::nanoseconds : TimeUnit::ticks;
+void choose_unit(const tracefile::Trace& trace, analysis::PerThread<TimelineFirstPass>& surveys,
+                 TimelineWriter& writer) {
+    writer.pace = usual_pace(surveys);
+    if (writer.pace == 0) return;
+    writer.summary.unit = trace.clock ? TimeUnit::nanoseconds : TimeUnit::ticks;
     uint64_t earliest = ~uint64_t{0};
-    for (const auto& [key, survey] : surveys) {
-        if (!survey.marks.empty()) earliest = std::min(earliest, survey.marks.front().time);
+    for (const auto& [key, first_pass] : surveys) {
+        if (!first_pass.marks.empty()) earliest = std::min(earliest, first_pass.marks.front().time);
     }
-    for (auto& [key, survey] : surveys) survey.ensure_mark(earliest);
+    for (auto& [key, first_pass] : surveys) first_pass.ensure_mark(earliest);
 }
 
 }  // namespace
@@ -236,37 +237,37 @@ TimelineSummary write_timeline(const tracefile::Trace& trace, const analysis::Wa
     const std::vector<std::string> roots = std::exchange(selection.functions, {});
     const analysis::BinaryFilter draws_binary = std::exchange(selection.binary, {});
     analysis::FunctionTable functions;
-    analysis::Strands<Survey> surveys;
+    analysis::PerThread<TimelineFirstPass> surveys;
     uint64_t latest_time = 0;
     analysis::StackTracker surveyor(functions, [&](const decode::Context& context) -> analysis::StackListener& {
-        return surveys.try_emplace(analysis::strand_of(context), trace, latest_time).first->second;
+        return surveys.try_emplace(analysis::thread_key_of(context), trace, latest_time).first->second;
     });
     walk(surveyor);
 
     constexpr size_t deepest_for_perfetto = 250;  // its importer limits the nesting
-    Canvas canvas{.out = out, .depth = std::min(depth, deepest_for_perfetto)};
-    choose_unit(trace, surveys, canvas);
-    canvas.roots = roots.empty() ? std::vector(functions.size(), true) : functions.find(roots);
+    TimelineWriter writer{.out = out, .depth = std::min(depth, deepest_for_perfetto)};
+    choose_unit(trace, surveys, writer);
+    writer.roots = roots.empty() ? std::vector(functions.size(), true) : functions.find(roots);
     for (uint32_t id = 0; id < functions.size(); ++id) {
         const analysis::Function& function = functions[id];
         const bool drawn = !draws_binary || draws_binary(function.binary);
-        canvas.labels.push_back(drawn ? fmt::format(R"(,"cat":{},"name":{})", json_string(file_name(function.binary)),
+        writer.labels.push_back(drawn ? fmt::format(R"(,"cat":{},"name":{})", json_string(file_name(function.binary)),
                                                     json_string(analysis::brief_name(function.name)))
                                       : "");
     }
 
     out.print(R"({{"otherData":{{"emulated":{}}},"traceEvents":[)", trace.origin.emulated);
-    analysis::Strands<Track> tracks;
+    analysis::PerThread<Track> tracks;
     analysis::StackTracker painter(functions, [&](const decode::Context& context) -> analysis::StackListener& {
-        const analysis::StrandKey key = analysis::strand_of(context);
-        return tracks.try_emplace(key, canvas, surveys.at(key), declare_track(trace, context, canvas)).first->second;
+        const analysis::ThreadKey key = analysis::thread_key_of(context);
+        return tracks.try_emplace(key, writer, surveys.at(key), declare_track(trace, context, writer)).first->second;
     });
-    analysis::walk_narrowed(trace, walk, selection, painter);
+    analysis::walk_selected(trace, walk, selection, painter);
     painter.finish();
     for (auto& [key, track] : tracks) track.finish();
-    if (canvas.summary.slices == 0) fail("the options select none of the calls in the trace");
+    if (writer.summary.slices == 0) fail("the options select none of the calls in the trace");
     out.write("\n]}\n");
-    return canvas.summary;
+    return writer.summary;
 }
 
 }  // namespace cstrace::report

@@ -14,7 +14,7 @@
 namespace cstrace::report {
 namespace {
 
-using EarlierPlace = CoverageBaseline::Place;
+using EarlierPlace = CoverageBaseline::Site;
 using EarlierBranch = CoverageBaseline::Branch;
 
 struct CurrentPlace {
@@ -166,7 +166,7 @@ void CoverageBaseline::read_json(const std::string& text) {
     if (report.value("format", "") != "cstrace-coverage") return;
     if (report.at("version") != 1) fail("the baseline {} is from a newer cstrace", path_);
     for (const Json& file : report.at("files")) {
-        std::vector<Place>& places = files_[file.at("path")];
+        std::vector<Site>& places = files_[file.at("path")];
         for (const Json& line : file.at("lines")) {
             if (!line.at("branches").empty())
                 places.push_back({line.at("line"), line.at("text"), earlier_branches(line)});
@@ -174,14 +174,14 @@ void CoverageBaseline::read_json(const std::string& text) {
     }
     for (const Json& binary : report.at("binaries")) {
         if (!binary.contains("functions")) continue;
-        std::vector<Place>& places = files_[std::string(file_name(binary.at("path").get<std::string>()))];
+        std::vector<Site>& places = files_[std::string(file_name(binary.at("path").get<std::string>()))];
         for (const Json& function : binary.at("functions"))
             places.push_back({0, function.at("name"), earlier_branches(function)});
     }
 }
 
 void CoverageBaseline::read_lcov(std::string_view text) {
-    std::vector<Place>* places = nullptr;
+    std::vector<Site>* places = nullptr;
     for (const std::string& record : split(text, '\n')) {
         if (record.starts_with("SF:")) places = &files_[valid_utf8(record.substr(3))];
         if (!record.starts_with("BRDA:") || places == nullptr) continue;

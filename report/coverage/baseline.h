@@ -19,7 +19,7 @@ public:
         bool not_taken = false;
     };
     // A source line, or a function of a binary without lines.
-    struct Place {
+    struct Site {
         uint32_t line = 0;
         std::string text;  // of the line, or the function's name; empty if unknown
         std::vector<Branch> branches;
@@ -38,7 +38,7 @@ private:
     void read_lcov(std::string_view text);
 
     std::string path_;
-    std::map<std::string, std::vector<Place>> files_;  // binaries without lines go by their file names
+    std::map<std::string, std::vector<Site>> files_;  // binaries without lines go by their file names
 };
 
 }  // namespace cstrace::report

@@ -38,7 +38,7 @@ TraceInfo gather_info(const tracefile::Trace& trace, const decode::Decoder& deco
                       const decode::Outcome& outcome) {
     TraceInfo info{.path = trace.path,
                    .origin = trace.origin,
-                   .funnel = outcome.funnel,
+                   .account = outcome.account,
                    .threads = profile.threads,
                    .gaps = outcome.gaps};
     for (const auto& file : trace.files) info.file_bytes += file->bytes().size();
@@ -47,13 +47,13 @@ TraceInfo gather_info(const tracefile::Trace& trace, const decode::Decoder& deco
 
     std::map<std::tuple<std::string, uint8_t, std::optional<int>>, uint64_t> counts;
     for (const decode::SourceCount& source : profile.sources)
-        counts[{source.buffer, source.trace_id, source.cpu}] = source.instructions;
+        counts[{source.sink, source.trace_id, source.cpu}] = source.instructions;
     for (const tracefile::Source& source : trace.sources) {
-        info.sources.push_back({source, counts[{source.buffer, source.trace_id, source.cpu}]});
+        info.sources.push_back({source, counts[{source.sink, source.trace_id, source.cpu}]});
     }
     std::ranges::stable_sort(info.threads, std::greater(), &decode::ThreadCount::instructions);
     gather_binaries(trace, decoder, profile, info);
-    if (outcome.funnel.instructions == 0) info.why_empty = decoder.explain_emptiness(outcome);
+    if (outcome.account.instructions == 0) info.why_empty = decoder.explain_emptiness(outcome);
     return info;
 }
 

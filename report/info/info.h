@@ -34,7 +34,7 @@ struct TraceInfo {
     tracefile::Origin origin;
     uint64_t file_bytes = 0;  // of the perf.data, or of a snapshot's buffers
     uint64_t fragments = 0;
-    decode::Funnel funnel;
+    decode::ByteAccount account;
     std::vector<Source> sources;
     // These three are sorted, heaviest first.
     std::vector<decode::ThreadCount> threads;

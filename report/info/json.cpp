@@ -16,17 +16,17 @@ Json info_list(const Rows& rows, Describe describe) {
     return list;
 }
 
-Json funnel_json(const TraceInfo& info) {
-    const decode::Funnel& funnel = info.funnel;
+Json account_json(const TraceInfo& info) {
+    const decode::ByteAccount& account = info.account;
     return {{"file_bytes", info.file_bytes},
-            {"container", info.file_bytes - funnel.bytes},
-            {"bytes", funnel.bytes},
-            {"framing", funnel.framing},
-            {"other_sources", funnel.other_sources},
-            {"unsynchronised", funnel.unsynchronised},
-            {"block_engine", funnel.block_engine},
-            {"opencsd", funnel.opencsd},
-            {"instructions", funnel.instructions}};
+            {"container", info.file_bytes - account.bytes},
+            {"bytes", account.bytes},
+            {"framing", account.framing},
+            {"other_sources", account.other_sources},
+            {"unsynchronised", account.unsynchronised},
+            {"block_engine", account.block_engine},
+            {"opencsd", account.opencsd},
+            {"instructions", account.instructions}};
 }
 
 }  // namespace
@@ -44,14 +44,14 @@ void write_info_json(const TraceInfo& info, Output& out) {
               {"traces_kernel", origin.traces_kernel},
               {"kernel_el", number_or_null(origin.kernel_el)},
               {"facts", Json::object()},
-              {"instructions", info.funnel.instructions},
+              {"instructions", info.account.instructions},
               {"complete", info.complete()},
               {"why_empty", text_or_null(info.why_empty)},
               {"fragments", info.fragments},
-              {"funnel", funnel_json(info)}};
+              {"funnel", account_json(info)}};
     for (const auto& [name, value] : origin.facts) json["facts"][name] = value;
     json["sources"] = info_list(info.sources, [](const TraceInfo::Source& source) {
-        return Json{{"buffer", source.unit.buffer},
+        return Json{{"buffer", source.unit.sink},
                     {"trace_id", source.unit.trace_id},
                     {"cpu", number_or_null(source.unit.cpu)},
                     {"protocol", name_of(source.unit.protocol)},

@@ -44,7 +44,7 @@ void write_sources(const TraceInfo& info, Output& out) {
     Columns table({"instructions", "CPU", "trace ID", "protocol", "buffer"}, 2);
     for (const auto& [unit, instructions] : info.sources) {
         table.add({with_commas(instructions), unit.cpu ? std::to_string(*unit.cpu) : "",
-                   fmt::format("{:#04x}", unit.trace_id), std::string(name_of(unit.protocol)), printable(unit.buffer)});
+                   fmt::format("{:#04x}", unit.trace_id), std::string(name_of(unit.protocol)), printable(unit.sink)});
     }
     table.write(out, "Sources");
 }
@@ -72,22 +72,22 @@ void write_found_binaries(const TraceInfo& info, Output& out) {
     found.write(out, "Binaries found", info.found.size());
 }
 
-void write_funnel(const TraceInfo& info, Output& out) {
-    const decode::Funnel& funnel = info.funnel;
+void write_account(const TraceInfo& info, Output& out) {
+    const decode::ByteAccount& account = info.account;
     Columns table({"bytes", "share", "are"}, 2);
     const auto row = [&](uint64_t bytes, const std::string& what) {
         if (bytes > 0) table.add({with_commas(bytes), share_text(bytes, info.file_bytes), what});
     };
-    row(info.file_bytes - funnel.bytes, "headers and side-band records");
-    table.add({with_commas(funnel.bytes), share_text(funnel.bytes, info.file_bytes),
+    row(info.file_bytes - account.bytes, "headers and side-band records");
+    table.add({with_commas(account.bytes), share_text(account.bytes, info.file_bytes),
                "trace, in " + counted(info.fragments, "fragment")});
-    row(funnel.framing, "  frame IDs, sync words and padding");
-    row(funnel.other_sources, "  from STM, ITM or other trace IDs");
-    row(funnel.unsynchronised, "  before a synchronisation point");
-    row(funnel.block_engine, "  packets, read by the block engine");
-    row(funnel.opencsd, "  packets, read by OpenCSD");
+    row(account.framing, "  frame IDs, sync words and padding");
+    row(account.other_sources, "  from STM, ITM or other trace IDs");
+    row(account.unsynchronised, "  before a synchronisation point");
+    row(account.block_engine, "  packets, read by the block engine");
+    row(account.opencsd, "  packets, read by OpenCSD");
     table.write(out, fmt::format("From {} to {}", counted(info.file_bytes, "byte"),
-                                 counted(funnel.instructions, "instruction")));
+                                 counted(account.instructions, "instruction")));
 }
 
 void write_info_gaps(const TraceInfo& info, Output& out) {
@@ -122,7 +122,7 @@ void write_info_text(const TraceInfo& info, Output& out) {
     write_sources(info, out);
     write_info_threads(info, out);
     write_found_binaries(info, out);
-    write_funnel(info, out);
+    write_account(info, out);
     write_info_gaps(info, out);
     const Style style(out.wants_colour());
     if (!info.why_empty.empty()) {

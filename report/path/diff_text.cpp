@@ -50,23 +50,23 @@ private:
 
 // The last instruction that two threads share, and what each did next.
 struct Parting {
-    std::optional<analysis::Step> at;  // whose last instruction it is
-    size_t run = 0;                    // that `at` comes from
+    std::optional<analysis::Segment> at;  // whose last instruction it is
+    size_t run = 0;                       // that `at` comes from
     std::array<std::string, 2> what_next;
 };
 
-std::string how_it_ends(const analysis::Step& step, bool at_branch) {
-    if (step.end == analysis::Step::End::finished) return "ends";
-    if (step.end == analysis::Step::End::diverted) return "goes elsewhere with no branch, as for a signal";
-    if (!at_branch) return "goes on to " + place_and_line(step.last);
-    return step.end == analysis::Step::End::taken ? "takes the branch" : "does not take the branch";
+std::string how_it_ends(const analysis::Segment& segment, bool at_branch) {
+    if (segment.end == analysis::Segment::End::finished) return "ends";
+    if (segment.end == analysis::Segment::End::diverted) return "goes elsewhere with no branch, as for a signal";
+    if (!at_branch) return "goes on to " + place_and_line(segment.last);
+    return segment.end == analysis::Segment::End::taken ? "takes the branch" : "does not take the branch";
 }
 
 Parting parting_of(const analysis::ThreadPair::Side& a, const analysis::ThreadPair::Side& b) {
-    const std::optional<analysis::Step>&in_a = a.first_different, &in_b = b.first_different;
+    const std::optional<analysis::Segment>&in_a = a.first_different, &in_b = b.first_different;
     if (!in_a || !in_b || in_a->first_key != in_b->first_key) {
-        const auto next = [](const std::optional<analysis::Step>& step) {
-            return step ? "goes to " + place_and_line(step->first) : "ends";
+        const auto next = [](const std::optional<analysis::Segment>& segment) {
+            return segment ? "goes to " + place_and_line(segment->first) : "ends";
         };
         return {a.last_shared, 0, {next(in_a), next(in_b)}};
     }
@@ -108,7 +108,7 @@ public:
         for (size_t run = 0; run < 2; ++run) out_.print("  {} {}\n", run_names[run], parting.what_next[run]);
         constexpr size_t most_in_detail = 3;  // each costs two more walks
         if (parting.at && !pair.stopped_by && detailed_++ < most_in_detail) {
-            write_details(parting.run, (parting.run == 0 ? a : b)->strand, parting.at->number);
+            write_details(parting.run, (parting.run == 0 ? a : b)->thread, parting.at->number);
         }
     }
 
@@ -118,14 +118,14 @@ private:
         if (line) out_.print("  {}\n", style_.source(SourceQuoter(source_roots_).quote(*line)));
     }
 
-    void write_details(size_t run, analysis::StrandKey strand, uint64_t number) const {
+    void write_details(size_t run, analysis::ThreadKey thread, uint64_t number) const {
         constexpr uint64_t instructions_shown = 12;
         constexpr size_t frames_shown = 32;
         const analysis::TracedRun& traced = runs_[run];
         analysis::FunctionTable functions;
         StackSnapshot stack(functions);
-        analysis::Selection selection{.strand = strand, .range = analysis::InstructionRange{number, number}};
-        analysis::walk_narrowed(traced.trace, traced.walk, selection, stack);
+        analysis::Selection selection{.thread = thread, .range = analysis::InstructionRange{number, number}};
+        analysis::walk_selected(traced.trace, traced.walk, selection, stack);
         out_.print("\n{}\n", style_.heading("Call stack"));
         for (size_t i = 0; i < std::min(stack.sites.size(), frames_shown); ++i) {
             out_.print("  #{:<2} {}\n", i, place_and_line(stack.sites[i]));

@@ -32,7 +32,7 @@ std::string block_fields(const decode::Block& block) {
     return fields;
 }
 
-class EventJson final : public analysis::NarrowedSink {
+class EventJson final : public analysis::SelectionListener {
 public:
     EventJson(const tracefile::Trace& trace, Output& out) : trace_(trace), out_(out) {}
 
@@ -41,8 +41,8 @@ public:
     void on_context(const decode::Context& context) override {
         const tracefile::Source& source = trace_.sources[context.source];
         const decode::Thread& thread = *context.thread;
-        executed_ = &strands_[analysis::strand_of(context)];
-        origin_ = fmt::format(R"(,"buffer":{},"trace_id":{})", json_string(source.buffer), source.trace_id);
+        executed_ = &threads_[analysis::thread_key_of(context)];
+        origin_ = fmt::format(R"(,"buffer":{},"trace_id":{})", json_string(source.sink), source.trace_id);
         if (source.cpu) origin_ += fmt::format(R"(,"cpu":{})", *source.cpu);
         if (thread.tid >= 0) origin_ += fmt::format(R"(,"tid":{})", thread.tid);
         context_ = fmt::format(R"(,"exception_level":{})", context.exception_level);
@@ -74,7 +74,7 @@ public:
         out_.write("}\n");
     }
 
-    void on_restart() override {
+    void on_trace_on() override {
         if (begin("restart")) out_.write("}\n");
     }
 
@@ -109,7 +109,7 @@ private:
     const tracefile::Trace& trace_;
     Output& out_;
     bool shown_ = true;
-    analysis::Strands<uint64_t> strands_;
+    analysis::PerThread<uint64_t> threads_;
     uint64_t* executed_ = nullptr;
     std::string origin_;   // the fields that every event has
     std::string context_;  // the fields of a context that is yet to be written
@@ -122,7 +122,7 @@ private:
 void write_event_json(const tracefile::Trace& trace, const analysis::Walk& walk, const analysis::Selection& selection,
                       Output& out) {
     EventJson events(trace, out);
-    analysis::walk_narrowed(trace, walk, selection, events);
+    analysis::walk_selected(trace, walk, selection, events);
 }
 
 }  // namespace cstrace::report

@@ -124,7 +124,7 @@ private:
     SourceQuoter quoter_;
 };
 
-class Listing final : public analysis::NarrowedSink {
+class Listing final : public analysis::SelectionListener {
 public:
     Listing(const tracefile::Trace& trace, const ListingOptions& options, Output& out)
         : trace_(trace), out_(out), style_(out.wants_colour()), formatter_(options, style_) {}
@@ -137,11 +137,11 @@ public:
     void on_context(const decode::Context& context) override {
         const tracefile::Source& source = trace_.sources[context.source];
         const bool has_thread = context.thread->tid >= 0;
-        executed_ = &strands_[analysis::strand_of(context)];
+        executed_ = &threads_[analysis::thread_key_of(context)];
         thread_ = has_thread   ? std::to_string(context.thread->tid)
                   : source.cpu ? fmt::format("cpu{}", *source.cpu)
                                : fmt::format("{:#x}", source.trace_id);
-        context_ = analysis::strand_name(trace_, context);
+        context_ = analysis::thread_label(trace_, context);
         if (context.thread->tid > 0) context_ += " on " + analysis::source_name(source);
         if (context.exception_level != 0) context_ += fmt::format(", EL{}", context.exception_level);
         margin_is_stale_ = true;
@@ -188,7 +188,7 @@ public:
         follows_run_ = false;
     }
 
-    void on_restart() override { restarted_ = shown_ && follows_run_; }
+    void on_trace_on() override { restarted_ = shown_ && follows_run_; }
 
     void on_timestamp(uint64_t ticks) override {
         constexpr uint64_t second = 1'000'000'000;
@@ -275,7 +275,7 @@ private:
     BlockFormatter formatter_;
     analysis::BlockCache<BlockLines> blocks_;
     FlatMap<WordKey, std::pair<const decode::Binary*, std::string>> targets_;
-    analysis::Strands<uint64_t> strands_;
+    analysis::PerThread<uint64_t> threads_;
     uint64_t* executed_ = nullptr;
     Margin margin_;
     std::string thread_;
@@ -299,7 +299,7 @@ private:
 void write_listing(const tracefile::Trace& trace, const analysis::Walk& walk, const analysis::Selection& selection,
                    const ListingOptions& options, Output& out) {
     Listing listing(trace, options, out);
-    analysis::walk_narrowed(trace, walk, selection, listing);
+    analysis::walk_selected(trace, walk, selection, listing);
     listing.finish();
 }
 

@@ -14,7 +14,7 @@ namespace cstrace::report {
 namespace {
 
 void write_packet_json(const decode::Packet& packet, const tracefile::Source& source, Output& out) {
-    out.print(R"({{"type":"packet","buffer":{},"trace_id":{},"fragment":{},"offset":{},)", json_string(source.buffer),
+    out.print(R"({{"type":"packet","buffer":{},"trace_id":{},"fragment":{},"offset":{},)", json_string(source.sink),
               source.trace_id, packet.fragment, packet.offset);
     out.print("\"bytes\":\"{}\",\"valid\":{},\"text\":{}}}\n", to_hex(packet.bytes), packet.valid,
               json_string(packet.text));

@@ -217,7 +217,7 @@ void write_profile_json(const decode::Profile& profile, Output& out, const CallG
         if (!gap.explanation.empty()) out.print(R"(, "explanation": {})", json_string(gap.explanation));
     });
     write_json_list(out, indent, "sources", profile.sources, [&](const decode::SourceCount& source) {
-        out.print(R"("buffer": {}, "trace_id": {}, "cpu": {}, "instructions": {})", json_string(source.buffer),
+        out.print(R"("buffer": {}, "trace_id": {}, "cpu": {}, "instructions": {})", json_string(source.sink),
                   source.trace_id, source.cpu ? std::to_string(*source.cpu) : "null", source.instructions);
     });
     write_json_list(out, indent, "threads", profile.threads, [&](const decode::ThreadCount& thread) {

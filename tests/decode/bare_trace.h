@@ -27,7 +27,7 @@ constexpr uint32_t tbz(int offset) { return 0x36000000 | (offset & 0x3fff) << 5;
 constexpr uint32_t cbeq(int offset) { return 0x74c00000 | (offset & 0x1ff) << 5; }
 }  // namespace op
 
-class PathText final : public PathSink {
+class PathText final : public PathListener {
 public:
     void on_run(const Block& block, bool taken) override {
         const char* outcome = !block.last.is_branch() ? "" : taken ? "E" : "N";
@@ -60,7 +60,7 @@ public:
         trace.memories = {{{.path = path_, .address = base}}};
         trace.routes = {{source_count == 1 ? tracefile::Framing::none : tracefile::Framing::memory}};
         for (size_t i = 0; i < source_count; ++i) {
-            trace.sources.push_back({.buffer = "sink",
+            trace.sources.push_back({.sink = "sink",
                                      .trace_id = static_cast<uint8_t>(0x10 + i),
                                      .registers = {etm::config_context_id, etm::trcidr0, etm::trcidr1, etm::trcidr2},
                                      .memory = 0});
@@ -84,9 +84,9 @@ public:
 
     Decoder decoder(Engine engine, unsigned jobs = 1) const { return {trace, {}, {engine, jobs}}; }
     std::string path(Engine engine) const {
-        PathText sink;
-        decoder(engine).walk(sink);
-        return sink.text;
+        PathText listener;
+        decoder(engine).walk(listener);
+        return listener.text;
     }
 
     tracefile::Trace trace;

@@ -32,7 +32,7 @@ uint64_t expect_path(BareTrace& bare, const Packets& packets, const std::string&
     EXPECT_NO_THROW(bare.decoder(Engine::block).verify());
     Outcome outcome;
     bare.decoder(Engine::block).count(&outcome);
-    return outcome.funnel.opencsd;
+    return outcome.account.opencsd;
 }
 
 uint64_t expect_path(const std::vector<uint32_t>& code, const Packets& packets, const std::string& expected) {

@@ -20,7 +20,7 @@ public:
           processes(trace_, library_) {}
 
     std::string code_at(int32_t tid, uint64_t address, size_t begin, size_t end) const {
-        const AddressSpace* space = processes.unite(processes.task(tid, end).process->eras_during(begin, end)).space;
+        const AddressSpace* space = processes.unite(processes.task(tid, end).process->epochs_during(begin, end)).space;
         const std::string& detail = space->at(address).absence->detail;
         return detail.substr(detail.rfind('/') + 1);
     }

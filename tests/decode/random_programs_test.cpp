@@ -152,9 +152,9 @@ public:
     Truth truth;
 };
 
-void expect_every_byte_accounted_for(const Funnel& funnel, size_t bytes) {
-    EXPECT_EQ(funnel.bytes, bytes);
-    EXPECT_EQ(funnel.framing + funnel.other_sources + funnel.unsynchronised + funnel.block_engine + funnel.opencsd,
+void expect_every_byte_accounted_for(const ByteAccount& account, size_t bytes) {
+    EXPECT_EQ(account.bytes, bytes);
+    EXPECT_EQ(account.framing + account.other_sources + account.unsynchronised + account.block_engine + account.opencsd,
               bytes);
 }
 
@@ -166,8 +166,8 @@ TEST(RandomPrograms, DecodeToWhatRanOnBothEngines) {
             const Profile profile = run.bare.decoder(engine).count(&outcome);
             EXPECT_TRUE(as_truth(profile) == run.truth) << "seed " << seed;
             EXPECT_TRUE(profile.complete()) << "seed " << seed;
-            EXPECT_EQ(engine == Engine::block ? outcome.funnel.opencsd : outcome.funnel.block_engine, 0U);
-            expect_every_byte_accounted_for(outcome.funnel, run.frames.size());
+            EXPECT_EQ(engine == Engine::block ? outcome.account.opencsd : outcome.account.block_engine, 0U);
+            expect_every_byte_accounted_for(outcome.account, run.frames.size());
         }
     }
 }
@@ -194,7 +194,7 @@ TEST(RandomPrograms, AreDecodedAlikeByBothEnginesWhenDamaged) {
         EXPECT_NO_THROW(decoder.verify()) << "seed " << seed;
         Outcome outcome;
         decoder.count(&outcome);
-        expect_every_byte_accounted_for(outcome.funnel, run.frames.size());
+        expect_every_byte_accounted_for(outcome.account, run.frames.size());
     }
 }
 

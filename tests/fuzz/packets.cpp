@@ -19,7 +19,7 @@ int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     decode::Decoder decoder(trace, {}, {});
     decode::Outcome outcome;
     decoder.count(&outcome);
-    const decode::Funnel& f = outcome.funnel;
+    const decode::ByteAccount& f = outcome.account;
     fuzz::require(f.bytes == size - 1 && f.framing <= f.bytes &&
                       f.bytes == f.framing + f.other_sources + f.unsynchronised + f.block_engine + f.opencsd,
                   "every byte is accounted for");

@@ -169,7 +169,7 @@ TEST(Routes, KeepEqualTraceIdsOfTwoSinksApart) {
     }
     const Trace trace = recording.read();
     const Source& second = trace.sources.at(trace.routes.at(trace.fragments.at(1).route).sources.at(0));
-    EXPECT_EQ(std::tie(second.buffer, second.trace_id, second.cpu), std::tuple("tmc_etr1", 1, 3));
+    EXPECT_EQ(std::tie(second.sink, second.trace_id, second.cpu), std::tuple("tmc_etr1", 1, 3));
     EXPECT_THAT(losses_of(trace), IsEmpty());
 }
 

@@ -45,7 +45,7 @@ TEST(PerfWriter, KeepsWhatPerfHasNoPlaceFor) {
     EXPECT_EQ(trace.origin.workload_pids, start.workload_pids);
     EXPECT_EQ(trace.origin.command_line, start.command_line);
     EXPECT_EQ(as_text(trace.embedded_code.at("[vdso]")), as_text(start.embedded_code["[vdso]"]));
-    EXPECT_EQ(trace.sources.at(3).buffer, "tmc_etr1");
+    EXPECT_EQ(trace.sources.at(3).sink, "tmc_etr1");
     EXPECT_EQ(std::get<Mapping>(trace.side_band.at(0)).build_id, "00ff10");
     EXPECT_EQ(std::get<Mapping>(trace.side_band.at(1)).build_id, "abcd");
     EXPECT_THAT(losses_of(trace), testing::ElementsAre("not-recorded: It was offline."));

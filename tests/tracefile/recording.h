@@ -30,7 +30,7 @@ class Recording {
 public:
     explicit Recording(const RecordingStart& start = four_cpus()) : writer(path, start) {}
 
-    Stamp now(int cpu) { return {100, threads_.at(cpu), ++time_, cpu}; }
+    SampleId now(int cpu) { return {100, threads_.at(cpu), ++time_, cpu}; }
 
     Recording& start(int cpu, int32_t tid) {
         threads_.at(cpu) = tid;
@@ -55,8 +55,8 @@ public:
         return *this;
     }
     Recording& kernel_record(uint32_t type, uint16_t misc, ByteWriter body, int cpu) {
-        const Stamp stamp = now(cpu);
-        body.put(stamp.pid, stamp.tid, stamp.time, static_cast<uint64_t>(cpu), uint64_t{1});
+        const SampleId sample_id = now(cpu);
+        body.put(sample_id.pid, sample_id.tid, sample_id.time, static_cast<uint64_t>(cpu), uint64_t{1});
         const perf_event_header header{type, misc, static_cast<uint16_t>(sizeof header + body.size())};
         writer.write_records(ByteWriter().put(header).append(body.bytes()).bytes());
         return *this;

@@ -9,28 +9,28 @@ namespace {
 
 class SinkReplay {
 public:
-    SinkReplay(const Timeline& timeline, const SinkMap& sinks, bool has_switches, bool filtered)
-        : timeline_(timeline), sinks_(sinks), has_switches_(has_switches), filtered_(filtered), states_(sinks.size()) {}
+    SinkReplay(const OrderedRecords& records, const SinkMap& sinks, bool has_switches, bool filtered)
+        : records_(records), sinks_(sinks), has_switches_(has_switches), filtered_(filtered), states_(sinks.size()) {}
 
     std::vector<Finding> run() {
-        const std::vector<Step>& steps = timeline_.steps;
+        const std::vector<TraceRecord>& trace_records = records_.trace_records;
         link_steps_of_each_cpu();
-        std::vector<Finding> findings(steps.size());
-        for (size_t i = 0; i < steps.size(); ++i) {
-            const Step& step = steps[i];
-            SinkState& sink = states_[sinks_.index_of(step.cpu)];
-            switch (step.kind) {
+        std::vector<Finding> findings(trace_records.size());
+        for (size_t i = 0; i < trace_records.size(); ++i) {
+            const TraceRecord& record = trace_records[i];
+            SinkState& sink = states_[sinks_.index_of(record.cpu)];
+            switch (record.kind) {
             case Kind::start: findings[i] = on_start(i, sink); break;
             case Kind::switch_in:
-                if (sink.users.contains(step.cpu)) sink.add_thread(step.tid);
+                if (sink.users.contains(record.cpu)) sink.add_thread(record.tid);
                 break;
             case Kind::switch_out:
                 // Between two traced threads the event runs on. Before an AUX record it is still copying.
-                if (!is(next_[i], Kind::switch_in) && !is(next_[i], Kind::aux)) findings[i] = leave(step.cpu, sink);
+                if (!is(next_[i], Kind::switch_in) && !is(next_[i], Kind::aux)) findings[i] = leave(record.cpu, sink);
                 break;
-            case Kind::exit: findings[i] = leave(step.cpu, sink); break;
+            case Kind::exit: findings[i] = leave(record.cpu, sink); break;
             case Kind::aux:
-                findings[i] = timeline_.announcements[step.index].size > 0 ? on_copy(i, sink) : leave(step.cpu, sink);
+                findings[i] = records_.aux_records[record.index].size > 0 ? on_copy(i, sink) : leave(record.cpu, sink);
                 break;
             case Kind::side_band: break;
             }
@@ -39,7 +39,7 @@ public:
     }
 
 private:
-    using Kind = Step::Kind;
+    using Kind = TraceRecord::Kind;
     static constexpr uint32_t no_step = UINT32_MAX;
 
     struct SinkState {
@@ -54,30 +54,32 @@ private:
     };
 
     void link_steps_of_each_cpu() {
-        previous_.assign(timeline_.steps.size(), no_step);
-        next_.assign(timeline_.steps.size(), no_step);
+        previous_.assign(records_.trace_records.size(), no_step);
+        next_.assign(records_.trace_records.size(), no_step);
         std::map<int32_t, uint32_t> latest;
-        for (uint32_t i = 0; i < timeline_.steps.size(); ++i) {
-            const auto [entry, is_first] = latest.try_emplace(timeline_.steps[i].cpu, i);
+        for (uint32_t i = 0; i < records_.trace_records.size(); ++i) {
+            const auto [entry, is_first] = latest.try_emplace(records_.trace_records[i].cpu, i);
             if (is_first) continue;
             previous_[i] = std::exchange(entry->second, i);
             next_[previous_[i]] = i;
         }
     }
 
-    bool is(uint32_t step, Kind kind) const { return step != no_step && timeline_.steps[step].kind == kind; }
+    bool is(uint32_t record, Kind kind) const {
+        return record != no_step && records_.trace_records[record].kind == kind;
+    }
 
     Finding on_start(size_t i, SinkState& sink) {
-        const Step& step = timeline_.steps[i];
+        const TraceRecord& record = records_.trace_records[i];
         if (!has_switches_) {
             // A thread that starts here has left wherever it was.
-            const auto [where, is_first] = cpu_of_thread_.try_emplace(step.tid, step.cpu);
-            const auto user = sink.users.find(std::exchange(where->second, step.cpu));
-            if (user != sink.users.end() && user->second == step.tid) sink.users.erase(user);
+            const auto [where, is_first] = cpu_of_thread_.try_emplace(record.tid, record.cpu);
+            const auto user = sink.users.find(std::exchange(where->second, record.cpu));
+            if (user != sink.users.end() && user->second == record.tid) sink.users.erase(user);
         }
-        sink.users[step.cpu] = step.tid;
+        sink.users[record.cpu] = record.tid;
         sink.last_start = i;
-        sink.add_thread(step.tid);
+        sink.add_thread(record.tid);
         if (sink.users.size() == 1 || std::exchange(sink.overlapped, true) || has_switches_) return {};
         return {Finding::Race::exposed};
     }
@@ -89,14 +91,14 @@ private:
     }
 
     Finding on_copy(size_t i, SinkState& sink) {
-        const Step& step = timeline_.steps[i];
+        const TraceRecord& record = records_.trace_records[i];
         const bool switched_out = is(previous_[i], Kind::switch_out);
         const bool descheduled = switched_out || is(next_[i], Kind::exit);
         // Otherwise the recorder disabled each event in turn, which leaves no record of the others' stopping, or the
         // kernel restarted this one to move its address filter.
         const bool restarted = !descheduled && filtered_;
-        sink.users.erase(step.cpu);
-        sink.add_thread(step.tid);
+        sink.users.erase(record.cpu);
+        sink.add_thread(record.tid);
 
         Finding finding;
         finding.contended = !sink.users.empty() || (switched_out && sink.last_start > previous_[i]);
@@ -108,12 +110,12 @@ private:
             sink.threads.clear();
         }
         sink.overlapped = false;
-        if (!descheduled) sink.add_thread(step.tid);
-        if (restarted && has_switches_) sink.users[step.cpu] = step.tid;
+        if (!descheduled) sink.add_thread(record.tid);
+        if (restarted && has_switches_) sink.users[record.cpu] = record.tid;
         return finding;
     }
 
-    const Timeline& timeline_;
+    const OrderedRecords& records_;
     const SinkMap& sinks_;
     bool has_switches_;
     bool filtered_;
@@ -125,17 +127,18 @@ private:
 
 }  // namespace
 
-std::vector<Finding> replay_sinks(const Timeline& timeline, const SinkMap& sinks, bool has_switches, bool filtered) {
-    return SinkReplay(timeline, sinks, has_switches, filtered).run();
+std::vector<Finding> find_driver_races(const OrderedRecords& records, const SinkMap& sinks, bool has_switches,
+                                       bool filtered) {
+    return SinkReplay(records, sinks, has_switches, filtered).run();
 }
 
-std::vector<size_t> sinks_shared_by_threads(const Timeline& timeline, const SinkMap& sinks) {
+std::vector<size_t> sinks_shared_by_threads(const OrderedRecords& records, const SinkMap& sinks) {
     std::map<size_t, int32_t> first_thread;
     std::set<size_t> shared;
-    for (const Step& step : timeline.steps) {
-        const size_t sink = sinks.index_of(step.cpu);
-        if (step.kind != Step::Kind::start || sinks[sink].raw) continue;
-        if (first_thread.try_emplace(sink, step.tid).first->second != step.tid) shared.insert(sink);
+    for (const TraceRecord& record : records.trace_records) {
+        const size_t sink = sinks.index_of(record.cpu);
+        if (record.kind != TraceRecord::Kind::start || sinks[sink].raw) continue;
+        if (first_thread.try_emplace(sink, record.tid).first->second != record.tid) shared.insert(sink);
     }
     return {shared.begin(), shared.end()};
 }

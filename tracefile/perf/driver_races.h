@@ -18,7 +18,7 @@
 
 namespace cstrace::tracefile {
 
-// What the replay found at one step of the timeline.
+// What the replay found at one step of the records.
 struct Finding {
     enum class Race : uint8_t {
         none,
@@ -34,9 +34,10 @@ struct Finding {
 };
 
 // One finding for each step. Only for events that follow tasks.
-std::vector<Finding> replay_sinks(const Timeline& timeline, const SinkMap& sinks, bool has_switches, bool filtered);
+std::vector<Finding> find_driver_races(const OrderedRecords& records, const SinkMap& sinks, bool has_switches,
+                                       bool filtered);
 
 // For recordings whose rings cannot be put in one order: the sinks on which more than one thread started.
-std::vector<size_t> sinks_shared_by_threads(const Timeline& timeline, const SinkMap& sinks);
+std::vector<size_t> sinks_shared_by_threads(const OrderedRecords& records, const SinkMap& sinks);
 
 }  // namespace cstrace::tracefile

@@ -21,33 +21,33 @@ Gap race_gap(Finding::Race race, const std::string& sink) {
 
 class FragmentBuilder {
 public:
-    FragmentBuilder(const Timeline& timeline, const SinkMap& sinks, const Session& session, const MappedFile& file,
+    FragmentBuilder(const OrderedRecords& records, const SinkMap& sinks, const Session& session, const MappedFile& file,
                     Trace& trace)
-        : timeline_(timeline),
+        : records_(records),
           sinks_(sinks),
           session_(session),
           trace_(trace),
-          rings_(timeline),
+          rings_(records),
           pages_(file),
           previous_(sinks.size()) {}
 
     void run() {
         survey_steps();
         const std::vector<Finding> findings = find_races();
-        for (size_t i = 0; i < timeline_.steps.size(); ++i) {
-            const Step& step = timeline_.steps[i];
+        for (size_t i = 0; i < records_.trace_records.size(); ++i) {
+            const TraceRecord& record = records_.trace_records[i];
             const Finding finding = findings.empty() ? Finding() : findings[i];
-            if (step.kind == Step::Kind::start) latest_start_ = step.position;
-            if (step.kind == Step::Kind::aux) add_announced(step, finding);
+            if (record.kind == TraceRecord::Kind::start) latest_start_ = record.position;
+            if (record.kind == TraceRecord::Kind::aux) add_announced(record, finding);
             if (finding.race != Finding::Race::none) {
-                const SinkMap::Sink& sink = sinks_[sinks_.index_of(step.cpu)];
+                const SinkMap::Sink& sink = sinks_[sinks_.index_of(record.cpu)];
                 trace_.fragments.push_back({.route = sink.route,
-                                            .begin = step.position,
-                                            .end = step.position,
+                                            .begin = record.position,
+                                            .end = record.position,
                                             .lost_before = race_gap(finding.race, sink.name)});
             }
         }
-        for (const Chunk& chunk : rings_.unclaimed()) add_unannounced(chunk);
+        for (const AuxtraceRecord& auxtrace : rings_.unclaimed()) add_unannounced(auxtrace);
     }
 
 private:
@@ -59,50 +59,50 @@ private:
     void survey_steps() {
         std::set<int32_t> cpus;
         std::set<int32_t> threads;
-        for (const Step& step : timeline_.steps) {
-            if (step.kind != Step::Kind::start && step.kind != Step::Kind::aux) continue;
-            if (cpus.empty() && step.kind == Step::Kind::start && timeline_.lost_records == 0)
-                first_start_ = step.position;
-            cpus.insert(step.cpu);
-            threads.insert(step.tid);
+        for (const TraceRecord& record : records_.trace_records) {
+            if (record.kind != TraceRecord::Kind::start && record.kind != TraceRecord::Kind::aux) continue;
+            if (cpus.empty() && record.kind == TraceRecord::Kind::start && records_.lost_records == 0)
+                first_start_ = record.position;
+            cpus.insert(record.cpu);
+            threads.insert(record.tid);
         }
         // Without times, the order of the file is that of events only within one ring.
-        ordered_ = timeline_.timed || trace_.origin.emulated || (rings_.per_thread() ? threads : cpus).size() <= 1;
+        ordered_ = records_.timed || trace_.origin.emulated || (rings_.per_thread() ? threads : cpus).size() <= 1;
         const auto is_fork = [](const SideBand& record) { return std::holds_alternative<Fork>(record); };
-        one_thread_ = !session_.cpu_wide && threads.size() == 1 && timeline_.lost_records == 0 &&
-                      std::ranges::none_of(timeline_.side_band, is_fork);
+        one_thread_ = !session_.cpu_wide && threads.size() == 1 && records_.lost_records == 0 &&
+                      std::ranges::none_of(records_.side_band, is_fork);
     }
 
     std::vector<Finding> find_races() {
         if (session_.cpu_wide || trace_.origin.emulated) return {};
         if (ordered_ && !rings_.per_thread()) {
-            return replay_sinks(timeline_, sinks_, session_.has_switches, trace_.origin.filtered);
+            return find_driver_races(records_, sinks_, session_.has_switches, trace_.origin.filtered);
         }
-        for (const size_t sink : sinks_shared_by_threads(timeline_, sinks_)) {
+        for (const size_t sink : sinks_shared_by_threads(records_, sinks_)) {
             trace_.losses.push_back(race_gap(Finding::Race::exposed, sinks_[sink].name));
         }
         return {};
     }
 
-    void add_announced(const Step& step, const Finding& finding) {
-        const Announcement& aux = timeline_.announcements[step.index];
-        const size_t sink_index = sinks_.index_of(step.cpu);
+    void add_announced(const TraceRecord& record, const Finding& finding) {
+        const AuxRecord& aux = records_.aux_records[record.index];
+        const size_t sink_index = sinks_.index_of(record.cpu);
         const SinkMap::Sink& sink = sinks_[sink_index];
-        const int32_t ring = rings_.ring_of(step);
-        const AuxRings::Claim& claim = rings_.claim_of(step);
+        const int32_t ring = rings_.ring_of(record);
+        const AuxRings::Claim& claim = rings_.claim_of(record);
 
-        Fragment fragment{.data = claim.data, .route = sink.route, .end = timeline_.side_band.size()};
+        Fragment fragment{.data = claim.data, .route = sink.route, .end = records_.side_band.size()};
         if (!sink.raw && (claim.lacks_start || claim.lacks_end)) keep_whole_frames(fragment.data, claim);
         if (ordered_) {
             size_t& bound = start_bound(sink_index, ring);
             fragment.begin = trace_.origin.emulated ? latest_start_ : bound;
-            fragment.end = step.position;
-            if (aux.size > 0) bound = step.position;
+            fragment.end = record.position;
+            if (aux.size > 0) bound = record.position;
         }
         if (rings_.per_thread() && ring > 0) {
             fragment.tid = ring;
-        } else if (step.tid > 0 && (one_thread_ || (finding.single_thread && timeline_.lost_records == 0))) {
-            fragment.tid = step.tid;
+        } else if (record.tid > 0 && (one_thread_ || (finding.single_thread && records_.lost_records == 0))) {
+            fragment.tid = record.tid;
         }
         mark_losses(fragment, aux, claim, sink);
         if (aux.size > 0) drop_if_repeated(fragment, previous_[sink_index], finding.contended, sink);
@@ -123,7 +123,7 @@ private:
         data = claim.lacks_end ? data.first(whole) : data.last(whole);
     }
 
-    void mark_losses(Fragment& fragment, const Announcement& aux, const AuxRings::Claim& claim,
+    void mark_losses(Fragment& fragment, const AuxRecord& aux, const AuxRings::Claim& claim,
                      const SinkMap::Sink& sink) {
         const auto wrapped = [&sink](const char* how) { return Gap{GapCause::wrapped, sink.name, how}; };
         const Gap absent = session_.snapshot ? wrapped("A snapshot keeps only the newest trace.")
@@ -162,18 +162,18 @@ private:
     }
 
     // Such bytes may be several fragments run together, of unknown time.
-    void add_unannounced(const Chunk& chunk) {
-        const SinkMap::Sink& sink = sinks_[sinks_.index_of(chunk.cpu)];
-        Fragment fragment{.data = chunk.data, .route = sink.route, .end = timeline_.side_band.size()};
+    void add_unannounced(const AuxtraceRecord& auxtrace) {
+        const SinkMap::Sink& sink = sinks_[sinks_.index_of(auxtrace.cpu)];
+        Fragment fragment{.data = auxtrace.data, .route = sink.route, .end = records_.side_band.size()};
         if (!sink.raw)
             fragment.data = fragment.data.first(fragment.data.size() - fragment.data.size() % etm::frame_size);
-        if (chunk.cpu < 0 && chunk.tid > 0) fragment.tid = chunk.tid;
+        if (auxtrace.cpu < 0 && auxtrace.tid > 0) fragment.tid = auxtrace.tid;
         fragment.lost_before = {GapCause::lost_records, sink.name,
                                 "The file holds trace that no AUX record announces."};
         trace_.fragments.push_back(std::move(fragment));
     }
 
-    const Timeline& timeline_;
+    const OrderedRecords& records_;
     const SinkMap& sinks_;
     const Session& session_;
     Trace& trace_;
@@ -190,9 +190,9 @@ private:
 
 }  // namespace
 
-void add_fragments(const Timeline& timeline, const SinkMap& sinks, const Session& session, const MappedFile& file,
+void add_fragments(const OrderedRecords& records, const SinkMap& sinks, const Session& session, const MappedFile& file,
                    Trace& trace) {
-    FragmentBuilder(timeline, sinks, session, file, trace).run();
+    FragmentBuilder(records, sinks, session, file, trace).run();
 }
 
 }  // namespace cstrace::tracefile

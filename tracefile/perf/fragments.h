@@ -13,8 +13,8 @@ struct Session {
     bool has_switches = false;  // every switch of a traced task has a record, with its CPU
 };
 
-// `file` holds the chunks of `timeline`.
-void add_fragments(const Timeline& timeline, const SinkMap& sinks, const Session& session, const MappedFile& file,
+// `file` holds the AUXTRACE records of `records`.
+void add_fragments(const OrderedRecords& records, const SinkMap& sinks, const Session& session, const MappedFile& file,
                    Trace& trace);
 
 }  // namespace cstrace::tracefile

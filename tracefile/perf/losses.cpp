@@ -19,40 +19,40 @@ struct CpuActivity {
     bool ran = false;  // a traced task was switched in while the recording was under way
 };
 
-std::map<int32_t, CpuActivity> activity_by_cpu(const Timeline& timeline) {
-    const auto is_tracing = [](const Step& step) {
-        return step.kind == Step::Kind::start || step.kind == Step::Kind::aux;
+std::map<int32_t, CpuActivity> activity_by_cpu(const OrderedRecords& records) {
+    const auto is_tracing = [](const TraceRecord& record) {
+        return record.kind == TraceRecord::Kind::start || record.kind == TraceRecord::Kind::aux;
     };
-    const auto first = std::ranges::find_if(timeline.steps, is_tracing);
-    const auto last = std::find_if(timeline.steps.rbegin(), timeline.steps.rend(), is_tracing).base();
+    const auto first = std::ranges::find_if(records.trace_records, is_tracing);
+    const auto last = std::find_if(records.trace_records.rbegin(), records.trace_records.rend(), is_tracing).base();
     std::map<int32_t, CpuActivity> cpus;
-    for (auto step = first; step < last; ++step) {
-        CpuActivity& cpu = cpus[step->cpu];
-        cpu.restarted |= step->kind == Step::Kind::start && cpu.started;
-        cpu.started |= step->kind == Step::Kind::start;
-        cpu.announced |= step->kind == Step::Kind::aux;
-        cpu.ran |= step->kind == Step::Kind::switch_in;
+    for (auto record = first; record < last; ++record) {
+        CpuActivity& cpu = cpus[record->cpu];
+        cpu.restarted |= record->kind == TraceRecord::Kind::start && cpu.started;
+        cpu.started |= record->kind == TraceRecord::Kind::start;
+        cpu.announced |= record->kind == TraceRecord::Kind::aux;
+        cpu.ran |= record->kind == TraceRecord::Kind::switch_in;
     }
     cpus.erase(-1);
     return cpus;
 }
 
 // simpleperf stops all events ten times a second to make the kernel copy the sink out, and lets the workload run on.
-bool simpleperf_has_flushed(const Timeline& timeline) {
+bool simpleperf_has_flushed(const OrderedRecords& records) {
     constexpr uint64_t flush_period_ns = 100'000'000;
-    const auto first = std::ranges::find(timeline.steps, Step::Kind::start, &Step::kind);
-    return std::any_of(first, timeline.steps.end(), [&first](const Step& step) {
-        return step.kind == Step::Kind::start && step.time - first->time >= flush_period_ns;
+    const auto first = std::ranges::find(records.trace_records, TraceRecord::Kind::start, &TraceRecord::kind);
+    return std::any_of(first, records.trace_records.end(), [&first](const TraceRecord& record) {
+        return record.kind == TraceRecord::Kind::start && record.time - first->time >= flush_period_ns;
     });
 }
 
 // A per-thread event is not inherited.
-bool has_untraced_child(const Timeline& timeline) {
+bool has_untraced_child(const OrderedRecords& records) {
     std::set<int32_t> traced;
-    for (const Step& step : timeline.steps) {
-        if (step.kind == Step::Kind::start) traced.insert(step.tid);
+    for (const TraceRecord& record : records.trace_records) {
+        if (record.kind == TraceRecord::Kind::start) traced.insert(record.tid);
     }
-    return std::ranges::any_of(timeline.side_band, [&traced](const SideBand& record) {
+    return std::ranges::any_of(records.side_band, [&traced](const SideBand& record) {
         const auto* fork = std::get_if<Fork>(&record);
         return fork != nullptr && traced.contains(fork->parent_tid) && !traced.contains(fork->tid);
     });
@@ -72,15 +72,15 @@ std::string explain_failed_start(const AuxtraceInfo& info) {
 
 }  // namespace
 
-std::vector<Gap> find_untraced_time(const Timeline& timeline, const Session& session, const Origin& origin) {
+std::vector<Gap> find_untraced_time(const OrderedRecords& records, const Session& session, const Origin& origin) {
     if (origin.emulated) return {};
     std::vector<Gap> gaps;
-    const bool per_thread = !timeline.chunks.empty() && timeline.chunks.front().cpu < 0;
-    bool paused = origin.recorder.starts_with("simpleperf") && simpleperf_has_flushed(timeline);
-    for (const auto& [number, cpu] : activity_by_cpu(timeline)) {
+    const bool per_thread = !records.auxtraces.empty() && records.auxtraces.front().cpu < 0;
+    bool paused = origin.recorder.starts_with("simpleperf") && simpleperf_has_flushed(records);
+    for (const auto& [number, cpu] : activity_by_cpu(records)) {
         // A start that succeeds reports a trace ID, on kernels that report any. One on a shared sink need copy nothing.
         const bool unreachable = cpu.started && !cpu.announced &&
-                                 (timeline.hardware_ids.empty() ? per_thread : !timeline.hardware_ids.contains(number));
+                                 (records.hardware_ids.empty() ? per_thread : !records.hardware_ids.contains(number));
         if (unreachable) {
             gaps.push_back({GapCause::not_recorded, fmt::format("CPU {}", number),
                             "The workload ran on this CPU, which gave no trace: it cannot reach the chosen sink."});
@@ -91,7 +91,7 @@ std::vector<Gap> find_untraced_time(const Timeline& timeline, const Session& ses
         // cstrace stops the workload first, or reports the pause itself.
         paused |= session.cpu_wide && cpu.restarted && !origin.recorder.starts_with("cstrace");
     }
-    if (per_thread && has_untraced_child(timeline)) {
+    if (per_thread && has_untraced_child(records)) {
         gaps.push_back({GapCause::not_recorded, "new threads and children",
                         "A per-thread recording does not follow them: record without --per-thread."});
     }
@@ -102,24 +102,24 @@ std::vector<Gap> find_untraced_time(const Timeline& timeline, const Session& ses
     return gaps;
 }
 
-bool pipe_ends_early(const Timeline& timeline, const Session& session, bool launched) {
-    const uint32_t last = timeline.last_record_type;
+bool pipe_ends_early(const OrderedRecords& records, const Session& session, bool launched) {
+    const uint32_t last = records.last_record_type;
     const bool ends_round = last == perf::record::finished_round || last == PERF_RECORD_LOST_SAMPLES ||
                             (session.snapshot && last == perf::record::auxtrace);
-    const auto first = std::ranges::find(timeline.steps, Step::Kind::start, &Step::kind);
-    if (!ends_round || first == timeline.steps.end()) return true;
+    const auto first = std::ranges::find(records.trace_records, TraceRecord::Kind::start, &TraceRecord::kind);
+    if (!ends_round || first == records.trace_records.end()) return true;
     // A command that the recorder launched was recorded until it exited.
-    return launched && std::ranges::none_of(timeline.steps, [&first](const Step& step) {
-               return step.kind == Step::Kind::exit && step.tid == first->tid;
+    return launched && std::ranges::none_of(records.trace_records, [&first](const TraceRecord& record) {
+               return record.kind == TraceRecord::Kind::exit && record.tid == first->tid;
            });
 }
 
-std::string explain_no_trace(const Timeline& timeline, const AuxtraceInfo& info, const Trace& trace) {
+std::string explain_no_trace(const OrderedRecords& records, const AuxtraceInfo& info, const Trace& trace) {
     const auto cut = std::ranges::find(trace.losses, GapCause::incomplete_file, &Gap::cause);
     if (cut != trace.losses.end()) return "the file ends before any trace: " + cut->detail;
     uint64_t announced = 0;
     bool failed_start = false;
-    for (const Announcement& aux : timeline.announcements) {
+    for (const AuxRecord& aux : records.aux_records) {
         announced += aux.size;
         failed_start |= aux.has(PERF_AUX_FLAG_TRUNCATED);
     }
@@ -134,7 +134,7 @@ std::string explain_no_trace(const Timeline& timeline, const AuxtraceInfo& info,
             trace.origin.recorder.starts_with("simpleperf") ? " with a larger --user-buffer-size" : "");
     }
     if (failed_start) return explain_failed_start(info);
-    if (std::ranges::count(timeline.steps, Step::Kind::start, &Step::kind) == 0) {
+    if (std::ranges::count(records.trace_records, TraceRecord::Kind::start, &TraceRecord::kind) == 0) {
         return "tracing never started: the workload did not run on a traced CPU while the event was enabled";
     }
     constexpr uint32_t non_secure_trace = 0xc, implemented_but_disabled = 0x8;

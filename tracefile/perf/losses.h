@@ -9,12 +9,12 @@
 namespace cstrace::tracefile {
 
 // Stretches in which the workload ran and nothing traced it.
-std::vector<Gap> find_untraced_time(const Timeline& timeline, const Session& session, const Origin& origin);
+std::vector<Gap> find_untraced_time(const OrderedRecords& records, const Session& session, const Origin& origin);
 
 // Whether a stream in pipe mode, which has no stated length, stops before the recording did.
-bool pipe_ends_early(const Timeline& timeline, const Session& session, bool launched);
+bool pipe_ends_early(const OrderedRecords& records, const Session& session, bool launched);
 
 // The likely cause, for a recording that holds no trace.
-std::string explain_no_trace(const Timeline& timeline, const AuxtraceInfo& info, const Trace& trace);
+std::string explain_no_trace(const OrderedRecords& records, const AuxtraceInfo& info, const Trace& trace);
 
 }  // namespace cstrace::tracefile

@@ -31,17 +31,18 @@ const perf_event_attr& etm_event_of(const PerfFile& file, const AuxtraceInfo& in
 }
 
 // The attributes do not say what an event was bound to, so each recorder shows it in its own way.
-bool is_cpu_wide(const PerfFile& file, const Timeline& timeline, const RecorderNote& note, const Origin& origin) {
+bool is_cpu_wide(const PerfFile& file, const OrderedRecords& records, const RecorderNote& note, const Origin& origin) {
     if (origin.recorder.starts_with("cstrace")) return note.cpu_wide || !origin.workload_pids.empty();
     if (origin.recorder.starts_with("simpleperf"))
         return read_simpleperf_meta(file)["system_wide_collection"] == "true";
-    return timeline.chunks.empty() ? timeline.has_cpu_wide_switches : timeline.chunks.front().tid == -1;
+    return records.auxtraces.empty() ? records.has_cpu_wide_switches : records.auxtraces.front().tid == -1;
 }
 
-Session session_of(const PerfFile& file, const Timeline& timeline, bool cpu_wide, bool snapshot) {
+Session session_of(const PerfFile& file, const OrderedRecords& records, bool cpu_wide, bool snapshot) {
     const bool asked = std::ranges::any_of(file.events(), [](const perf_event_attr& e) { return e.context_switch; });
-    const bool placed = std::ranges::all_of(timeline.steps, [](const Step& step) { return step.cpu >= 0; });
-    return {snapshot, cpu_wide, asked && placed && !timeline.has_cpu_wide_switches};
+    const bool placed =
+        std::ranges::all_of(records.trace_records, [](const TraceRecord& record) { return record.cpu >= 0; });
+    return {snapshot, cpu_wide, asked && placed && !records.has_cpu_wide_switches};
 }
 
 // Thread IDs are in CONTEXTIDR_EL2, which is traced as the VMID, only under a kernel at EL2.
@@ -52,13 +53,13 @@ std::optional<int> kernel_level_of(const TraceUnit& unit) {
     return std::nullopt;
 }
 
-void describe_session(const PerfFile& file, const Timeline& timeline, const Session& session, const RecorderNote& note,
-                      Origin& origin) {
+void describe_session(const PerfFile& file, const OrderedRecords& records, const Session& session,
+                      const RecorderNote& note, Origin& origin) {
     std::vector<std::string> mode;
     if (session.cpu_wide) {
         mode.emplace_back("CPU-wide");
-    } else if (!timeline.chunks.empty() && !origin.emulated) {
-        mode.emplace_back(timeline.chunks.front().cpu < 0 ? "per thread" : "per task and CPU");
+    } else if (!records.auxtraces.empty() && !origin.emulated) {
+        mode.emplace_back(records.auxtraces.front().cpu < 0 ? "per thread" : "per task and CPU");
     }
     if (session.snapshot) mode.emplace_back("snapshot");
     if (note.lossless) mode.emplace_back("lossless");
@@ -76,14 +77,14 @@ std::string read_notes(const PerfFile& file, Trace& trace, RecorderNote& note) {
     return closing || !file.early_end().empty() ? file.early_end() : "the recorder did not finish";
 }
 
-void add_lost_records(const Timeline& timeline, Trace& trace) {
-    if (timeline.lost_records > 0) {
+void add_lost_records(const OrderedRecords& records, Trace& trace) {
+    if (records.lost_records > 0) {
         trace.losses.push_back({GapCause::lost_records, "side-band",
-                                fmt::format("The kernel dropped {}.", counted(timeline.lost_records, "record"))});
+                                fmt::format("The kernel dropped {}.", counted(records.lost_records, "record"))});
     }
-    if (timeline.damaged_records > 0) {
+    if (records.damaged_records > 0) {
         trace.losses.push_back({GapCause::lost_records, "damaged records",
-                                fmt::format("{} could not be read.", counted(timeline.damaged_records, "record"))});
+                                fmt::format("{} could not be read.", counted(records.damaged_records, "record"))});
     }
 }
 
@@ -91,7 +92,7 @@ void add_lost_records(const Timeline& timeline, Trace& trace) {
 
 Trace read_perf_data(std::shared_ptr<const MappedFile> mapped, const std::string& path) {
     PerfFile file(*mapped, path);
-    Timeline timeline = read_timeline(file);
+    OrderedRecords records = read_ordered_records(file);
     Trace trace{.path = path, .origin = {.container = "perf.data"}, .files = {std::move(mapped)}};
     Origin& origin = trace.origin;
     RecorderNote note;
@@ -100,40 +101,40 @@ Trace read_perf_data(std::shared_ptr<const MappedFile> mapped, const std::string
     if (file.is_compressed() && origin.recorder.starts_with("simpleperf")) {
         fail("{} was compressed by simpleperf, in a form that cstrace does not read: record without -z", path);
     }
-    if (!timeline.info && (timeline.has_samples || (origin.recorder.starts_with("cstrace") && early_end.empty()))) {
+    if (!records.info && (records.has_samples || (origin.recorder.starts_with("cstrace") && early_end.empty()))) {
         if (!early_end.empty()) trace.losses.push_back({GapCause::incomplete_file, early_end});
-        add_lost_records(timeline, trace);
-        throw HoldsSamples(read_samples(std::move(trace), timeline));
+        add_lost_records(records, trace);
+        throw HoldsSamples(read_samples(std::move(trace), records));
     }
-    if (!timeline.info) refuse_file_without_trace(file);
+    if (!records.info) refuse_file_without_trace(file);
 
-    const AuxtraceInfo& info = *timeline.info;
+    const AuxtraceInfo& info = *records.info;
     const perf_event_attr& event = etm_event_of(file, info);
-    const bool cpu_wide = !event.enable_on_exec && is_cpu_wide(file, timeline, note, origin);
-    const Session session = session_of(file, timeline, cpu_wide, info.snapshot);
+    const bool cpu_wide = !event.enable_on_exec && is_cpu_wide(file, records, note, origin);
+    const Session session = session_of(file, records, cpu_wide, info.snapshot);
     origin.traces_kernel = !event.exclude_kernel;
     // Options that gave no trace may be the wrong ones for that kernel.
-    if (!origin.kernel_el && !timeline.chunks.empty()) origin.kernel_el = kernel_level_of(info.units.front());
-    describe_session(file, timeline, session, note, origin);
+    if (!origin.kernel_el && !records.auxtraces.empty()) origin.kernel_el = kernel_level_of(info.units.front());
+    describe_session(file, records, session, note, origin);
     const auto counts_virtual_time = [](const TraceUnit& unit) { return unit.timestamp_source == 1; };
-    if (std::ranges::all_of(info.units, counts_virtual_time)) trace.clock = timeline.clock;
+    if (std::ranges::all_of(info.units, counts_virtual_time)) trace.clock = records.clock;
 
-    const SinkMap sinks(timeline, info, static_cast<uint32_t>(event.config2), note, trace);
-    add_fragments(timeline, sinks, session, file.mapped(), trace);
+    const SinkMap sinks(records, info, static_cast<uint32_t>(event.config2), note, trace);
+    add_fragments(records, sinks, session, file.mapped(), trace);
 
-    if (early_end.empty() && file.is_pipe() && pipe_ends_early(timeline, session, event.enable_on_exec)) {
+    if (early_end.empty() && file.is_pipe() && pipe_ends_early(records, session, event.enable_on_exec)) {
         early_end = "the stream stops before the recording did";
     }
     if (!early_end.empty()) trace.losses.push_back({GapCause::incomplete_file, early_end});
-    add_lost_records(timeline, trace);
-    std::ranges::move(find_untraced_time(timeline, session, origin), std::back_inserter(trace.losses));
+    add_lost_records(records, trace);
+    std::ranges::move(find_untraced_time(records, session, origin), std::back_inserter(trace.losses));
 
     if (std::ranges::any_of(trace.fragments, [](const Fragment& fragment) { return !fragment.data.empty(); })) {
         trace.why_empty.clear();
     } else if (trace.why_empty.empty()) {
-        trace.why_empty = explain_no_trace(timeline, info, trace);
+        trace.why_empty = explain_no_trace(records, info, trace);
     }
-    trace.side_band = std::move(timeline.side_band);
+    trace.side_band = std::move(records.side_band);
     return trace;
 }
 

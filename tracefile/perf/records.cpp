@@ -84,32 +84,32 @@ private:
     std::unordered_map<int32_t, ThreadSeen> threads_;
 };
 
-class TimelineReader {
+class RecordReader {
 public:
-    explicit TimelineReader(PerfFile& file) : file_(file), what_("a record in " + file.path()) {}
+    explicit RecordReader(PerfFile& file) : file_(file), what_("a record in " + file.path()) {}
 
-    Timeline read() {
+    OrderedRecords read() {
         file_.read_records([this](const PerfRecord& record) { on_record(record); });
         put_in_time_order();
         add_build_ids();
-        return std::move(timeline_);
+        return std::move(records_);
     }
 
 private:
     void on_record(const PerfRecord& record) {
-        timeline_.last_record_type = record.type;
+        records_.last_record_type = record.type;
         if (record.type >= perf::record::first_user_type) return on_recorder_record(record);
-        timeline_.has_samples |= record.type == PERF_RECORD_SAMPLE;
+        records_.has_samples |= record.type == PERF_RECORD_SAMPLE;
         if (record.type == PERF_RECORD_SAMPLE) return;
         try {
             on_kernel_record(record);
         } catch (const Error&) {
             // Real files have none, and a great many would take long to throw.
-            if (++timeline_.damaged_records > limit::damaged_records) throw;
+            if (++records_.damaged_records > limit::damaged_records) throw;
         }
-        if (timeline_.steps.size() > limit::kept_records(file_.mapped().bytes().size())) {
+        if (records_.trace_records.size() > limit::kept_records(file_.mapped().bytes().size())) {
             fail("{} is refused: it has more than {} side-band records, the limit for a file of its size", file_.path(),
-                 with_commas(timeline_.steps.size() - 1));
+                 with_commas(records_.trace_records.size() - 1));
         }
     }
 
@@ -117,17 +117,18 @@ private:
         ByteReader in(record.body, what_);
         switch (record.type) {
         case perf::record::auxtrace: {
-            const auto chunk = in.read<perf::Auxtrace>();
+            const auto auxtrace = in.read<perf::Auxtrace>();
             // The upper bound keeps sums of ring offsets from overflowing.
-            if (chunk.offset > INT64_MAX) {
-                ++timeline_.damaged_records;
+            if (auxtrace.offset > INT64_MAX) {
+                ++records_.damaged_records;
             } else if (!record.payload.empty()) {
-                timeline_.chunks.push_back({std::max(chunk.cpu, -1), chunk.tid, chunk.offset, record.payload});
+                records_.auxtraces.push_back(
+                    {std::max(auxtrace.cpu, -1), auxtrace.tid, auxtrace.offset, record.payload});
             }
             break;
         }
-        case perf::record::auxtrace_info: timeline_.info = read_auxtrace_info(record.body, file_.path()); break;
-        case perf::record::time_conv: timeline_.clock = read_clock(in); break;
+        case perf::record::auxtrace_info: records_.info = read_auxtrace_info(record.body, file_.path()); break;
+        case perf::record::time_conv: records_.clock = read_clock(in); break;
         case perf::record::build_id: add_build_id(build_ids_, record.misc, record.body, what_); break;
         default: break;
         }
@@ -152,22 +153,23 @@ private:
             trailer_.pid = in.read<int32_t>();
             trailer_.tid = in.read<int32_t>();
             add_sighting(trailer_.pid, trailer_.tid);
-            add_step(Step::Kind::start);
+            add_step(TraceRecord::Kind::start);
             break;
         case PERF_RECORD_SWITCH:
-            add_step((record.misc & PERF_RECORD_MISC_SWITCH_OUT) != 0 ? Step::Kind::switch_out : Step::Kind::switch_in);
+            add_step((record.misc & PERF_RECORD_MISC_SWITCH_OUT) != 0 ? TraceRecord::Kind::switch_out
+                                                                      : TraceRecord::Kind::switch_in);
             break;
         case PERF_RECORD_SWITCH_CPU_WIDE: {
             const auto [pid, tid] = in.read<std::array<int32_t, 2>>();
             add_sighting(pid, tid);
             add_sighting(trailer_.pid, trailer_.tid);
-            timeline_.has_cpu_wide_switches = true;
+            records_.has_cpu_wide_switches = true;
             break;
         }
-        case PERF_RECORD_AUX: on_aux(in.read<Announcement>()); break;
+        case PERF_RECORD_AUX: on_aux(in.read<AuxRecord>()); break;
         case perf::record::hardware_id: on_hardware_id(in.read<perf::HardwareId>()); break;
         case PERF_RECORD_LOST:
-            timeline_.lost_records += std::max<uint64_t>(1, in.read<std::array<uint64_t, 2>>()[1] & UINT32_MAX);
+            records_.lost_records += std::max<uint64_t>(1, in.read<std::array<uint64_t, 2>>()[1] & UINT32_MAX);
             break;
         default: break;
         }
@@ -178,7 +180,7 @@ private:
         if (record.type == PERF_RECORD_EXIT) {
             trailer_.pid = pid;
             trailer_.tid = tid;
-            add_step(Step::Kind::exit);
+            add_step(TraceRecord::Kind::exit);
         } else if ((record.misc & PERF_RECORD_MISC_FORK_EXEC) != 0) {
             add_sighting(pid, tid);  // made up for a process that was there already, and has mappings of its own
         } else {
@@ -186,32 +188,32 @@ private:
         }
     }
 
-    void on_aux(Announcement aux) {
+    void on_aux(AuxRecord aux) {
         if (aux.offset > INT64_MAX || aux.size > INT64_MAX) fail("{} is damaged", what_);
         if (aux.has(PERF_AUX_FLAG_OVERWRITE)) {  // the offset is that of the end
             aux.size = std::min(aux.size, aux.offset);
             aux.offset -= aux.size;
         }
-        add_step(Step::Kind::aux, timeline_.announcements.size());
-        timeline_.announcements.push_back(aux);
+        add_step(TraceRecord::Kind::aux, records_.aux_records.size());
+        records_.aux_records.push_back(aux);
     }
 
     void on_hardware_id(perf::HardwareId id) {
         if (id.major_version() != 0) {
-            ++timeline_.damaged_records;
+            ++records_.damaged_records;
         } else if (trailer_.cpu >= 0) {
-            timeline_.hardware_ids[trailer_.cpu] = id;
+            records_.hardware_ids[trailer_.cpu] = id;
         }
     }
 
-    void add_step(Step::Kind kind, size_t index = 0) {
-        if (!trailer_.time) timeline_.timed = false;
-        timeline_.steps.push_back(
+    void add_step(TraceRecord::Kind kind, size_t index = 0) {
+        if (!trailer_.time) records_.timed = false;
+        records_.trace_records.push_back(
             {kind, trailer_.cpu, trailer_.pid, trailer_.tid, time_, static_cast<uint32_t>(index)});
     }
 
     void add_side_band(SideBand record) {
-        add_step(Step::Kind::side_band, unordered_.size());
+        add_step(TraceRecord::Kind::side_band, unordered_.size());
         unordered_.push_back(std::move(record));
     }
 
@@ -219,29 +221,30 @@ private:
     void add_sighting(int32_t pid, int32_t tid) {
         if (pid < 0 || tid < 0) return;
         const auto [entry, is_new] =
-            sightings_.try_emplace(static_cast<uint64_t>(pid) << 32 | tid, timeline_.steps.size());
+            sightings_.try_emplace(static_cast<uint64_t>(pid) << 32 | tid, records_.trace_records.size());
         if (is_new) add_side_band(ThreadSeen{pid, tid, tid == 0 ? "swapper" : ""});
-        uint64_t& earliest = timeline_.steps[entry->second].time;
+        uint64_t& earliest = records_.trace_records[entry->second].time;
         earliest = std::min(earliest, time_);
     }
 
     void put_in_time_order() {
-        std::vector<Step>& steps = timeline_.steps;
-        if (timeline_.timed) std::ranges::stable_sort(steps, {}, &Step::time);
+        std::vector<TraceRecord>& trace_records = records_.trace_records;
+        if (records_.timed) std::ranges::stable_sort(trace_records, {}, &TraceRecord::time);
         KnownThreads known;
-        for (Step& step : steps) {
-            step.position = timeline_.side_band.size();
-            if (step.kind == Step::Kind::side_band && known.learn(unordered_[step.index])) {
-                timeline_.side_band.push_back(std::move(unordered_[step.index]));
-                timeline_.side_band_times.push_back(step.time);
+        for (TraceRecord& record : trace_records) {
+            record.position = records_.side_band.size();
+            if (record.kind == TraceRecord::Kind::side_band && known.learn(unordered_[record.index])) {
+                records_.side_band.push_back(std::move(unordered_[record.index]));
+                records_.side_band_times.push_back(record.time);
             }
         }
-        std::erase_if(steps, [](const Step& step) { return step.kind == Step::Kind::side_band; });
+        std::erase_if(trace_records,
+                      [](const TraceRecord& record) { return record.kind == TraceRecord::Kind::side_band; });
     }
 
     void add_build_ids() {
         build_ids_.merge(read_build_ids(file_));
-        for (SideBand& record : timeline_.side_band) {
+        for (SideBand& record : records_.side_band) {
             auto* mapping = std::get_if<Mapping>(&record);
             if (mapping == nullptr || !mapping->build_id.empty()) continue;
             const bool is_kernel = mapping->path.starts_with(kernel_mapping_name);
@@ -252,7 +255,7 @@ private:
 
     PerfFile& file_;
     std::string what_;
-    Timeline timeline_;
+    OrderedRecords records_;
     std::vector<SideBand> unordered_;
     std::unordered_map<uint64_t, size_t> sightings_;  // pid and tid to step
     BuildIds build_ids_;
@@ -262,6 +265,6 @@ private:
 
 }  // namespace
 
-Timeline read_timeline(PerfFile& file) { return TimelineReader(file).read(); }
+OrderedRecords read_ordered_records(PerfFile& file) { return RecordReader(file).read(); }
 
 }  // namespace cstrace::tracefile

@@ -13,7 +13,7 @@
 
 namespace cstrace::tracefile {
 
-struct Step {
+struct TraceRecord {
     enum class Kind : uint8_t { side_band, start, switch_in, switch_out, exit, aux };
 
     Kind kind = Kind::side_band;
@@ -21,12 +21,12 @@ struct Step {
     int32_t pid = -1;
     int32_t tid = -1;
     uint64_t time = 0;
-    uint32_t index = 0;     // into Timeline::announcements, for Kind::aux
+    uint32_t index = 0;     // into OrderedRecords::aux_records, for Kind::aux
     uint32_t position = 0;  // how much of the side-band came before it
 };
 
 // An AUX record.
-struct Announcement {
+struct AuxRecord {
     uint64_t offset = 0;
     uint64_t size = 0;
     uint64_t flags = 0;
@@ -35,19 +35,19 @@ struct Announcement {
 };
 
 // An AUXTRACE record: a copy of part of one AUX ring.
-struct Chunk {
+struct AuxtraceRecord {
     int32_t cpu = -1;  // -1 for a per-thread ring
     int32_t tid = -1;
     uint64_t offset = 0;
     Bytes data;
 };
 
-struct Timeline {
+struct OrderedRecords {
     std::vector<SideBand> side_band;
     std::vector<uint64_t> side_band_times;
-    std::vector<Step> steps;  // none of Kind::side_band
-    std::vector<Announcement> announcements;
-    std::vector<Chunk> chunks;                         // in file order
+    std::vector<TraceRecord> trace_records;  // none of Kind::side_band
+    std::vector<AuxRecord> aux_records;
+    std::vector<AuxtraceRecord> auxtraces;             // in file order
     std::map<int32_t, perf::HardwareId> hardware_ids;  // by CPU
     std::optional<AuxtraceInfo> info;
     std::optional<Clock> clock;
@@ -59,6 +59,6 @@ struct Timeline {
     uint32_t last_record_type = 0;
 };
 
-Timeline read_timeline(PerfFile& file);
+OrderedRecords read_ordered_records(PerfFile& file);
 
 }  // namespace cstrace::tracefile

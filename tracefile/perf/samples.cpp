@@ -69,8 +69,8 @@ SampledFrame::Space space_of_sample(uint16_t misc) {
 
 class SampleReader {
 public:
-    SampleReader(const Timeline& timeline, Samples& samples)
-        : timeline_(timeline),
+    SampleReader(const OrderedRecords& records, Samples& samples)
+        : records_(records),
           samples_(samples),
           file_(*samples.recording.files.front(), samples.recording.path),
           what_("a sample in " + file_.path()) {}
@@ -83,8 +83,8 @@ public:
             if (record.type == PERF_RECORD_LOST_SAMPLES)
                 lost_samples += ByteReader(record.body, what_).read<uint64_t>();
         });
-        samples_.lost = std::max(lost_samples, timeline_.lost_records);  // perf reports each loss both ways
-        if (lost_samples != 0 && timeline_.lost_records == 0) {
+        samples_.lost = std::max(lost_samples, records_.lost_records);  // perf reports each loss both ways
+        if (lost_samples != 0 && records_.lost_records == 0) {
             samples_.recording.losses.push_back(
                 {GapCause::lost_records, "samples",
                  fmt::format("The kernel dropped {}.", counted(lost_samples, "sample"))});
@@ -123,7 +123,7 @@ private:
         ByteReader in(record.body, what_);
         const auto has = [&](uint64_t field) { return (event.sample_type & field) != 0; };
         const auto skip = [&](uint64_t fields) { in.skip(8 * std::popcount(event.sample_type & fields)); };
-        SampledState state{.event = column_of(event), .position = timeline_.side_band.size()};
+        SampledState state{.event = column_of(event), .position = records_.side_band.size()};
         skip(PERF_SAMPLE_IDENTIFIER);
         const SampledFrame innermost{in.read<uint64_t>(), space_of_sample(record.misc)};
         if (has(PERF_SAMPLE_TID)) {
@@ -132,8 +132,8 @@ private:
         }
         if (has(PERF_SAMPLE_TIME)) {
             const auto time = in.read<uint64_t>();
-            const std::vector<uint64_t>& times = timeline_.side_band_times;
-            if (timeline_.timed) state.position = std::ranges::upper_bound(times, time) - times.begin();
+            const std::vector<uint64_t>& times = records_.side_band_times;
+            if (records_.timed) state.position = std::ranges::upper_bound(times, time) - times.begin();
         }
         skip(PERF_SAMPLE_ADDR | PERF_SAMPLE_ID | PERF_SAMPLE_STREAM_ID | PERF_SAMPLE_CPU);
         const uint64_t period = has(PERF_SAMPLE_PERIOD) ? in.read<uint64_t>() : event.sample_period;
@@ -152,7 +152,7 @@ private:
         }
     }
 
-    const Timeline& timeline_;
+    const OrderedRecords& records_;
     Samples& samples_;
     PerfFile file_;
     std::string what_;
@@ -168,11 +168,11 @@ HoldsSamples::HoldsSamples(std::shared_ptr<const Samples> samples)
                         samples->recording.path, join(samples->events, ", "))),
       samples(std::move(samples)) {}
 
-std::shared_ptr<const Samples> read_samples(Trace recording, Timeline& timeline) {
+std::shared_ptr<const Samples> read_samples(Trace recording, OrderedRecords& records) {
     auto samples = std::make_shared<Samples>(Samples{std::move(recording)});
-    SampleReader(timeline, *samples).read();
+    SampleReader(records, *samples).read();
     Trace& trace = samples->recording;
-    trace.side_band = std::move(timeline.side_band);
+    trace.side_band = std::move(records.side_band);
     std::error_code ignored;
     if (std::filesystem::is_directory(trace.path + "/kcore_dir", ignored))
         trace.kcore_directory = trace.path + "/kcore_dir";

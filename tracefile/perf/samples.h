@@ -7,7 +7,7 @@
 
 namespace cstrace::tracefile {
 
-// Makes a second pass over the file whose `timeline` this is, and takes its side-band.
-std::shared_ptr<const Samples> read_samples(Trace recording, Timeline& timeline);
+// Makes a second pass over the file whose `records` this is, and takes its side-band.
+std::shared_ptr<const Samples> read_samples(Trace recording, OrderedRecords& records);
 
 }  // namespace cstrace::tracefile

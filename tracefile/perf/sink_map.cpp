@@ -42,11 +42,11 @@ private:
     int numbers_tried_ = 0;
 };
 
-std::set<int32_t> cpus_with_raw_trace(const Timeline& timeline) {
+std::set<int32_t> cpus_with_raw_trace(const OrderedRecords& records) {
     std::set<int32_t> cpus;
-    for (const Step& step : timeline.steps) {
-        if (step.kind == Step::Kind::aux && timeline.announcements[step.index].has(perf::aux_flag_raw)) {
-            cpus.insert(step.cpu);
+    for (const TraceRecord& record : records.trace_records) {
+        if (record.kind == TraceRecord::Kind::aux && records.aux_records[record.index].has(perf::aux_flag_raw)) {
+            cpus.insert(record.cpu);
         }
     }
     return cpus;
@@ -77,13 +77,13 @@ uint32_t sink_hash(std::string_view name) {
     return (y ^ x * golden_ratio) * golden_ratio >> 32;
 }
 
-SinkMap::SinkMap(const Timeline& timeline, const AuxtraceInfo& info, uint32_t requested, const RecorderNote& note,
+SinkMap::SinkMap(const OrderedRecords& records, const AuxtraceInfo& info, uint32_t requested, const RecorderNote& note,
                  Trace& trace) {
     SinkNames names(note, trace.origin);
-    const std::set<int32_t> raw_cpus = cpus_with_raw_trace(timeline);
+    const std::set<int32_t> raw_cpus = cpus_with_raw_trace(records);
     std::set<int32_t> started;
-    for (const Step& step : timeline.steps) {
-        if (step.kind == Step::Kind::start) started.insert(step.cpu);
+    for (const TraceRecord& record : records.trace_records) {
+        if (record.kind == TraceRecord::Kind::start) started.insert(record.cpu);
     }
     const auto name_for = [&](int cpu, uint32_t hash) -> std::string {
         if (const std::optional<std::string> named = names.find(hash)) return *named;
@@ -96,11 +96,11 @@ SinkMap::SinkMap(const Timeline& timeline, const AuxtraceInfo& info, uint32_t re
 
     std::map<std::string, size_t> by_name;
     for (const TraceUnit& unit : info.units) {
-        const auto hardware = timeline.hardware_ids.find(unit.cpu);
-        const bool reported = hardware != timeline.hardware_ids.end();
+        const auto hardware = records.hardware_ids.find(unit.cpu);
+        const bool reported = hardware != records.hardware_ids.end();
         const bool raw = raw_cpus.contains(unit.cpu) || raw_cpus.contains(-1);
         // A kernel that reports IDs gives none to a CPU that never traced, and the header's guess may be another's.
-        if ((!reported && !raw && !timeline.hardware_ids.empty()) || by_cpu_.contains(unit.cpu)) continue;
+        if ((!reported && !raw && !records.hardware_ids.empty()) || by_cpu_.contains(unit.cpu)) continue;
 
         const std::string name = name_for(unit.cpu, reported ? hardware->second.sink_hash() : 0);
         if (raw) {
@@ -110,7 +110,7 @@ SinkMap::SinkMap(const Timeline& timeline, const AuxtraceInfo& info, uint32_t re
             by_cpu_[unit.cpu] = by_name[name];
         }
         const bool is_armv7 = !is_etmv4_family(unit.protocol);
-        trace.sources.push_back({.buffer = name,
+        trace.sources.push_back({.sink = name,
                                  .trace_id = reported ? hardware->second.trace_id() : unit.trace_id,
                                  .cpu = unit.cpu,
                                  .protocol = unit.protocol,
@@ -126,7 +126,7 @@ SinkMap::SinkMap(const Timeline& timeline, const AuxtraceInfo& info, uint32_t re
             const int cpu = source.cpu.value_or(-1);
             if (started.contains(cpu) != ran) continue;
             if (!add_to_route(trace, sinks_[index_of(cpu)].route, i) && ran) {
-                trace.losses.push_back({GapCause::unknown_source, source.buffer,
+                trace.losses.push_back({GapCause::unknown_source, source.sink,
                                         "Several CPUs have one trace ID, so their trace is mixed. Linux 6.3 and later "
                                         "give each its own."});
             }

@@ -25,7 +25,7 @@ public:
     };
 
     // Adds the sources and routes to `trace`. `requested` is the sink in the event's attributes, or 0.
-    SinkMap(const Timeline& timeline, const AuxtraceInfo& info, uint32_t requested, const RecorderNote& note,
+    SinkMap(const OrderedRecords& records, const AuxtraceInfo& info, uint32_t requested, const RecorderNote& note,
             Trace& trace);
 
     size_t size() const { return sinks_.size(); }

@@ -173,7 +173,7 @@ private:
                     directory_, described.name, source.trace_id, buffer.name);
             }
         }
-        source.buffer = buffer.name;
+        source.sink = buffer.name;
         source.core = parse_core("", source.protocol);
         const auto assigned = core_of_.find(&described);
         if (assigned != core_of_.end() || devices_.cores.size() == 1) {

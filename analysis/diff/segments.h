@@ -10,12 +10,12 @@
 namespace cstrace::analysis {
 
 // Consecutive instructions, from where a branch led up to the next one.
-struct Step {
+struct Segment {
     enum class End : uint8_t {
         not_taken,
         taken,
         diverted,  // with no branch, as by a signal
-        finished,  // the strand's trace ends
+        finished,  // the thread's trace ends
     };
 
     uint64_t first_key = 0;  // equal for the same instruction of the same build
@@ -25,23 +25,23 @@ struct Step {
     decode::Location first;
     decode::Location last;
 
-    bool matches(const Step& other) const {
+    bool matches(const Segment& other) const {
         return first_key == other.first_key && last_key == other.last_key && end == other.end;
     }
 };
 
-// Takes the steps of one strand.
-class StepSink {
+// Takes the segments of one thread.
+class SegmentListener {
 public:
-    virtual ~StepSink() = default;
-    virtual void on_step(const Step& step) = 0;
-    // Comes before the step that it concerns.
+    virtual ~SegmentListener() = default;
+    virtual void on_segment(const Segment& segment) = 0;
+    // Comes before the segment that it concerns.
     virtual void on_gap(const decode::Gap& /*gap*/) {}
 };
 
-// Leaves out the handlers of interrupts and faults, and binaries that `binary` refuses. `sink_for` is asked once for
-// each strand.
-void walk_steps(const Walk& walk, const BinaryFilter& binary,
-                const std::function<StepSink&(const decode::Context&)>& sink_for);
+// Leaves out the handlers of interrupts and faults, and binaries that `binary` refuses. `listener_for` is asked once
+// for each thread.
+void walk_segments(const Walk& walk, const BinaryFilter& binary,
+                   const std::function<SegmentListener&(const decode::Context&)>& listener_for);
 
 }  // namespace cstrace::analysis
