@@ -1,5 +1,5 @@
 // The forms that programs read: JSON and DOT.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <array>
 

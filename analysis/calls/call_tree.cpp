@@ -1,6 +1,6 @@
 #include "analysis/calls/call_tree.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <utility>

@@ -1,6 +1,6 @@
 #include "analysis/calls/function_table.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "analysis/names.h"
 #include "base/text.h"

@@ -1,6 +1,6 @@
 #include "decode/stream/pieces.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <utility>

@@ -1,5 +1,5 @@
 // Linkers differ in the size and order of PLT stubs, so each is named after the GOT slot that its own code loads.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <bit>
 #include <unordered_map>

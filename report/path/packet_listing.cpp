@@ -1,6 +1,7 @@
 #include "report/path/packet_listing.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <utility>
 

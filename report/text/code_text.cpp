@@ -1,6 +1,6 @@
 #include "report/text/code_text.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -1,7 +1,7 @@
 // Kernels, modules and odd symbol tables, assembled here by the cross toolchain.
 #include "disasm/code_finder.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 

@@ -1,6 +1,6 @@
 #include "tracefile/perf/sink_map.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <bit>
