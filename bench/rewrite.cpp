@@ -200,7 +200,7 @@ void run(const std::vector<std::string>& words) {
         fail("usage: bench_rewrite repeat COUNT IN OUT, or bench_rewrite spread CPUS IN OUT");
     }
     const tracefile::Trace input = tracefile::open_trace(words[2]);
-    if (!input.origin.emulated || (input.sources.at(0).registers.config & etm::config_timestamps) != 0) {
+    if (!input.origin.emulated || (input.sources.at(0).registers.config & etm::config::timestamps) != 0) {
         fail("{} must come from `record --emulate`, without --timestamps", words[2]);
     }
     if (words[0] == "repeat") return repeat(input, number, words[3]);

@@ -14,30 +14,17 @@
 #include <span>
 #include <vector>
 
+#include "etm/exceptions.h"
+#include "etm/packet_headers.h"
+
 namespace cstrace::etm {
 
 // The ID registers of a trace unit that writes these packets: ETMv4.4, so that decoders take RETAA for a branch, with
 // 32-bit context IDs and VMIDs, 64-bit timestamps, no commit field in cycle counts, and no atom for WFI or WFE.
 constexpr uint32_t trcidr0 = 0x28000ea1, trcidr1 = 0x4100f442, trcidr2 = 0x00001088, trcidr8 = 0;
-// Bits of TRCCONFIGR.
-constexpr uint32_t config_cycles = 1 << 4, config_context_id = 1 << 6, config_vmid = 1 << 7,
-                   config_timestamps = 1 << 11;
 
 // Linux has a trace unit synchronise after this many bytes.
 constexpr size_t sync_period = 4096;
-
-enum class Exception : uint8_t {
-    call = 2,
-    trap = 3,
-    system_error = 4,
-    instruction_debug = 6,
-    data_debug = 7,
-    alignment = 10,
-    instruction_fault = 11,
-    data_fault = 12,
-    irq = 14,
-    fiq = 15,
-};
 
 // AArch64 and non-secure. The IDs are 32 bits wide, which TRCIDR2 must confirm.
 struct Context {
@@ -84,17 +71,16 @@ struct AtomPacket {
 
 // The packet of formats 1 to 5 that takes the most of `count` atoms. The oldest is bit 0, and a set bit is E.
 constexpr AtomPacket short_atom_packet(unsigned atoms, unsigned count) {
-    constexpr std::array<std::array<uint8_t, 2>, 4> format5{{{0x1e, 0xf5}, {0x00, 0xd5}, {0x0a, 0xd6}, {0x15, 0xd7}}};
-    constexpr std::array<std::array<uint8_t, 2>, 4> format4{{{0xe, 0xdc}, {0x0, 0xdd}, {0xa, 0xde}, {0x5, 0xdf}}};
-    for (const auto& [pattern, header] : format5) {
-        if (count >= 5 && (atoms & 31) == pattern) return {header, 5};
+    if (count >= 5 && (atoms & 31) == atom_5_neeee_pattern) return {header::atom_5_neeee, 5};
+    for (size_t i = 0; count >= 5 && i < atom_5_patterns.size(); ++i) {
+        if ((atoms & 31) == atom_5_patterns[i]) return {static_cast<uint8_t>(header::atom_5 + i), 5};
     }
-    for (const auto& [pattern, header] : format4) {
-        if (count >= 4 && (atoms & 15) == pattern) return {header, 4};
+    for (size_t i = 0; count >= 4 && i < atom_4_patterns.size(); ++i) {
+        if ((atoms & 15) == atom_4_patterns[i]) return {static_cast<uint8_t>(header::atom_4 + i), 4};
     }
-    if (count >= 3) return {static_cast<uint8_t>(0xf8 | (atoms & 7)), 3};
-    if (count == 2) return {static_cast<uint8_t>(0xd8 | (atoms & 3)), 2};
-    return {static_cast<uint8_t>(0xf6 | (atoms & 1)), 1};
+    if (count >= 3) return {static_cast<uint8_t>(header::atom_3 | (atoms & 7)), 3};
+    if (count == 2) return {static_cast<uint8_t>(header::atom_2 | (atoms & 3)), 2};
+    return {static_cast<uint8_t>(header::atom_1 | (atoms & 1)), 1};
 }
 
 // By the number of atoms, up to five, and then by their values.
@@ -118,13 +104,14 @@ public:
     void clear() { buffer_.clear(); }
 
     void async() {
-        put(0, 8);
-        put(0x80000000, 4);
+        for (const uint8_t byte : alignment_sync) put(byte, 1);
     }
 
     // Makes a decoder forget earlier addresses, context and time. A threshold turns cycle counting on.
     void trace_info(std::optional<uint32_t> cycle_threshold = {}) {
-        put(cycle_threshold ? 0x010901 : 0x000101, 3);
+        put(header::trace_info, 1);
+        put(trace_info::has_info | (cycle_threshold ? trace_info::has_cycle_threshold : 0), 1);
+        put(cycle_threshold ? trace_info::counts_cycles : 0, 1);
         if (cycle_threshold) put_varint(*cycle_threshold);
         cycle_threshold_ = cycle_threshold.value_or(0);
         history_ = {};
@@ -132,9 +119,9 @@ public:
         has_context_ = has_time_ = false;
     }
 
-    void trace_on() { put(0x04, 1); }
-    void exception_return() { put(0x07, 1); }
-    void overflow() { put(0x0500, 2); }
+    void trace_on() { put(header::trace_on, 1); }
+    void exception_return() { put(header::exception_return, 1); }
+    void overflow() { put(header::extension | extension::overflow << 8, 2); }
 
     // One branch or barrier: E if it was taken, N if not.
     void atom(bool taken) {
@@ -148,8 +135,9 @@ public:
             AtomPacket packet = short_atom_packets[std::min(left, 5U)][atoms & 31];
             if ((atoms & 7) == 7 && left > 3) {  // format 6: 3 to 23 Es, and one atom more
                 const unsigned run = std::min({static_cast<unsigned>(std::countr_one(atoms)), left - 1, 23U});
-                packet = {static_cast<uint8_t>(((atoms >> run & 1) != 0 ? 0xc0 : 0xe0) | (run - 3)),
-                          static_cast<uint8_t>(run + 1)};
+                packet = {
+                    static_cast<uint8_t>(((atoms >> run & 1) != 0 ? header::atom_6_e : header::atom_6_n) | (run - 3)),
+                    static_cast<uint8_t>(run + 1)};
             }
             buffer_.put(packet.header, 1);
             atoms >>= packet.atoms;
@@ -165,46 +153,48 @@ public:
         const uint64_t changed = known_addresses_ > 0 ? address ^ history_[0] : ~uint64_t{0};
         const uint64_t low = low_bits(address);
         if (changed == 0) {
-            buffer_.put(0x90, 1);
+            buffer_.put(header::exact_match, 1);
         } else if (address == history_[1] && known_addresses_ > 1) {
-            buffer_.put(0x91, 1);
+            buffer_.put(header::exact_match + 1, 1);
         } else if (address == history_[2] && known_addresses_ > 2) {
-            buffer_.put(0x92, 1);
+            buffer_.put(header::exact_match + 2, 1);
         } else if (changed >> 9 == 0) {
-            buffer_.put(0x95 | low << 8, 2);
+            buffer_.put(header::short_address_is0 | low << 8, 2);
         } else if (changed >> 17 == 0) {
-            buffer_.put(0x8095 | (address >> 2 & 0x7f) << 8 | (address >> 9 & 0xff) << 16, 3);
+            buffer_.put(header::short_address_is0 | (0x80 | (address >> 2 & 0x7f)) << 8 | (address >> 9 & 0xff) << 16,
+                        3);
         } else if (changed >> 32 == 0 && has_context_) {  // until a context says AArch64, the upper half is not kept
-            buffer_.put(0x9a | low << 8, 5);
+            buffer_.put(header::long_address_32_is0 | low << 8, 5);
         } else {
-            buffer_.put(0x9d, 1);
+            buffer_.put(header::long_address_64_is0, 1);
             buffer_.put(low, 8);
         }
         remember(address);
     }
 
     void address_with_context(uint64_t address, const Context& context) {
-        put(0x85, 1);
+        put(header::address_context_64_is0, 1);
         put(low_bits(address), 8);
         remember(address);
         put_context(context);
     }
 
     void context(const Context& context) {
-        put(0x81, 1);
+        put(header::context, 1);
         put_context(context);
     }
 
     // Everything before `preferred_return` ran. With `is_branch_target`, that address also stands for the address
     // packet that the last atom's indirect branch would need.
     void exception(Exception type, uint64_t preferred_return, bool is_branch_target = false) {
-        put(0x06 | (static_cast<unsigned>(type) << 1 | (is_branch_target ? 0x40 : 0x01)) << 8, 2);
+        const uint8_t mode = is_branch_target ? exception_info::address_is_target : exception_info::address_is_return;
+        put(header::exception | (static_cast<unsigned>(type) << 1 | mode) << 8, 2);
         address(preferred_return);
     }
 
     // Sends only the low groups of seven bits that have changed.
     void timestamp(uint64_t ticks, std::optional<uint32_t> cycles = {}) {
-        put(cycles ? 0x03 : 0x02, 1);
+        put(cycles ? header::timestamp_with_cycles : header::timestamp, 1);
         uint64_t changed = has_time_ ? ticks ^ time_ : ~uint64_t{0};
         time_ = ticks;
         has_time_ = true;
@@ -218,11 +208,11 @@ public:
     void cycle_count(uint32_t cycles) {
         const uint32_t excess = cycles - cycle_threshold_;
         if (excess < 4) {
-            put(0x10 | excess, 1);
+            put(header::cycle_count_3 | excess, 1);
         } else if (excess < 16) {
-            put(0xf00d | excess << 8, 2);  // the form that commits nothing
+            put((header::cycle_count_2 | 1) | (0xf0 | excess) << 8, 2);  // the form that commits nothing
         } else {
-            put(0x0e, 1);
+            put(header::cycle_count_1, 1);
             put_varint(excess);
         }
     }
@@ -244,7 +234,9 @@ private:
     }
 
     void put_context(const Context& context) {
-        put(context.exception_level | 0x30 | (context.vmid ? 0x40 : 0) | (context.context_id ? 0x80 : 0), 1);
+        using namespace context_info;
+        const unsigned ids = (context.vmid ? has_vmid : 0) | (context.context_id ? has_context_id : 0);
+        put(context.exception_level | aarch64 | non_secure | ids, 1);
         if (context.vmid) put(*context.vmid, 4);
         if (context.context_id) put(*context.context_id, 4);
         has_context_ = true;

@@ -1,1 +1,1 @@
-cstrace_layer(topology USES base)
+cstrace_layer(topology USES etm)

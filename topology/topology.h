@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "etm/protocol.h"
 #include "topology/cpu_list.h"
 
 namespace cstrace::topology {
@@ -39,11 +40,13 @@ struct UnitRegisters {
 
     bool is_ete() const { return (devarch & 0xffff) == 0x5a13; }
     bool locked_by_firmware() const { return !ccer && (auth_status >> 2 & 3) == 2; }
-    bool has_timestamps() const { return ccer ? (*ccer >> 22 & 1) != 0 : (idr0 >> 24 & 31) != 0; }
-    bool has_cycle_counts() const { return ccer || (idr0 >> 7 & 1) != 0; }
-    bool traces_contextidr_el1() const { return ccer || (idr2 >> 5 & 31) == 4; }
-    bool traces_contextidr_el2() const { return (idr2 >> 29 & 3) != 0 && (idr2 >> 10 & 31) >= 4; }
-    unsigned comparator_pairs() const { return ccer ? 0 : idr4 & 15; }
+    bool has_timestamps() const {
+        return ccer ? etm::etmccer::timestamps.of(*ccer) != 0 : etm::idr0::tssize.of(idr0) != 0;
+    }
+    bool has_cycle_counts() const { return ccer || etm::idr0::trccci.of(idr0) != 0; }
+    bool traces_contextidr_el1() const { return ccer || etm::idr2::cidsize.of(idr2) == 4; }
+    bool traces_contextidr_el2() const { return etm::idr2::vmidopt.of(idr2) != 0 && etm::idr2::vmidsize.of(idr2) >= 4; }
+    unsigned comparator_pairs() const { return ccer ? 0 : etm::idr4::numacpairs.of(idr4); }
 };
 
 struct Cpu {

@@ -11,31 +11,14 @@
 
 #include "base/bytes.h"
 #include "base/files.h"
+#include "etm/protocol.h"
 #include "tracefile/gap.h"
 
 namespace cstrace::tracefile {
 
-enum class Protocol : uint8_t { etmv3, ptm, etmv4, ete };
-constexpr bool is_etmv4_family(Protocol protocol) { return protocol == Protocol::etmv4 || protocol == Protocol::ete; }
-
-enum class Core : uint8_t { v7a, v7r, v7m, v8a, v8r, v8m, v8_1m };  // v8a stands for every later A profile too
-
-// The bits of TRCCONFIGR.
-namespace config {
-constexpr uint32_t cycle_counts = 1U << 4, context_id = 1U << 6, vmid = 1U << 7, timestamps = 1U << 11,
-                   return_stack = 1U << 12, q_elements = 3U << 13, vmid_is_context_id = 1U << 15;
-}
-
-// ETMv3 and PTM keep ETMCR in `config` and ETMIDR in `idr1`.
-struct Registers {
-    uint32_t config = 0;
-    uint32_t idr0 = 0;
-    uint32_t idr1 = 0;
-    uint32_t idr2 = 0;
-    uint32_t idr8 = 0;
-    uint32_t devarch = 0;
-    uint32_t ccer = 0;  // ETMv3 and PTM only
-};
+using etm::Core;
+using etm::Protocol;
+using etm::Registers;
 
 // One trace unit.
 struct Source {

@@ -87,7 +87,7 @@ void plan_cpus(TraceSetup& setup, const RecordRequest& request, const Host& host
 
 // Returns the TRCCONFIGR that the driver will derive, which it never reports.
 uint32_t choose_options(TraceSetup& setup, const RecordRequest& request, const Host& host) {
-    namespace bit = tracefile::config;
+    namespace bit = etm::config;
     const topology::Pmu& pmu = pmu_of(host);
     perf_event_attr& attr = setup.trace.attr;
     std::vector<std::string> terms;
@@ -148,7 +148,7 @@ tracefile::TraceUnit describe_unit(const TraceSetup& setup, const Host& host, in
     using tracefile::Protocol;
     const UnitRegisters& id = host.topology.cpus.at(cpu).registers;
     const topology::Assignment& assignment = setup.plan.traced.at(cpu);
-    const Protocol older = (id.idr1 >> 8 & 15) == 3 ? Protocol::ptm : Protocol::etmv3;
+    const Protocol older = etm::protocol_of_etmidr(id.idr1);
     // For those two, attr.config is ETMCR itself, where a context ID of four bytes is bits 14 and 15 together.
     const auto etmcr = static_cast<uint32_t>(setup.trace.attr.config | (setup.trace.attr.config >> 14 & 1) << 15);
     return {

@@ -52,7 +52,7 @@ tracefile::PerfEvent emulated_event(bool timestamps) {
 
 tracefile::RecordingStart describe_emulation(bool timestamps) {
     static const TrampolineImage trampoline;
-    const uint32_t config = etm::config_context_id | (timestamps ? etm::config_timestamps : 0);
+    const uint32_t config = etm::config::context_id | (timestamps ? etm::config::timestamps : 0);
 
     tracefile::RecordingStart start;
     start.events = {emulated_event(timestamps)};

@@ -26,12 +26,12 @@ AtomCache::AtomCache(Counter& counter) : counter_(counter), tables_(1) {
     steps_.reset(static_cast<Step*>(memory));
 }
 
-uint64_t AtomCache::count_cached(Cursor& place, PacketReader& reader) {
+uint64_t AtomCache::count_cached(Cursor& cursor, PacketReader& reader) {
     if (tables_.size() == most_tables) flush();
     Step* const steps = steps_.get();
     const uint8_t* at = reader.trace().data() + reader.offset();
     AddressHistory history = reader.history();
-    Link link = place.awaits_address ? await_after(*place.node) : table_of(*place.node);
+    Link link = cursor.awaits_address ? await_after(*cursor.node) : table_of(*cursor.node);
     uint64_t instructions = 0;
 
     const auto take_step = [&](Link table, const uint8_t* atoms) {
@@ -71,7 +71,7 @@ uint64_t AtomCache::count_cached(Cursor& place, PacketReader& reader) {
         }
         history.push(target);
     }
-    place = {&node_of(link), link >= awaiting};
+    cursor = {&node_of(link), link >= awaiting};
     reader.history() = history;
     reader.move_to(at - reader.trace().data());
     counter_.add_instructions(instructions);
@@ -141,7 +141,7 @@ void AtomCache::replay(Node* node, uint8_t header, uint64_t count) {
 void AtomCache::flush() {
     for (const uint32_t step : learnt_steps_) {
         const uint16_t count = std::exchange(steps_.get()[step], {}).count;
-        if (count != 0) replay(&node_of(step), 0xc0 + step % table_size, count);
+        if (count != 0) replay(&node_of(step), etm::header::first_atom + step % table_size, count);
     }
     jumps_.for_each([this](const Jump& jump, const Landing& landing) {
         if (landing.count == 0) return;

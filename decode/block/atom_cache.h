@@ -3,6 +3,20 @@
 // An atom packet is one of 64 bytes, so what it does from a given node is worked out once and kept in that node's table
 // of 64 steps. Following it again costs one load and one increment. The walk is replayed, once for each step that was
 // used, when the counts are wanted. An indirect branch is kept together with the atoms that follow its target.
+//
+// A link is an index that its top bit tags as one of two kinds:
+//
+//     link < awaiting: a table                                 link >= awaiting: an indirect branch
+//
+//     steps_[link + header % 64]                               jumps_[{target, link, header}]
+//     ┌──────┬──────────────┬───────┐                          ┌──────┬──────────────┬───────┐
+//     │ next │ instructions │ count │                          │ next │ instructions │ count │
+//     └──┬───┴──────────────┴───────┘                          └──┬───┴──────────────┴───────┘
+//        ╰──────────────────────▶ the next link, of either kind ◀─╯
+//
+//     tables_[link / 64] is the node that runs next            branches_[link - awaiting] is the branch's node
+//
+// So a loop that runs 24 times for each packet 0xd4 is one step whose `next` is its own table.
 #pragma once
 
 #include <cstdint>
@@ -23,16 +37,15 @@ public:
         Node* node = nullptr;  // the one that runs next, or the indirect branch that awaits an address
         bool awaits_address = false;
     };
-    // Follows atom and address packets, and moves `place` and `reader` to the first packet that needs more care. The
+    // Follows atom and address packets, and moves `cursor` and `reader` to the first packet that needs more care. The
     // zeros after the trace are such a packet, so no other end is checked for. Returns the number of instructions.
-    uint64_t count_cached(Cursor& place, PacketReader& reader);
+    uint64_t count_cached(Cursor& cursor, PacketReader& reader);
 
     // Hands all counts to the counter, and starts afresh.
     void flush();
 
 private:
-    // Where a step or a jump leads: the index of a table's first step, or `awaiting` plus an index into `branches_`.
-    // 0 is nowhere.
+    // Where a step or a jump leads; see above. 0 is nowhere: the step has not been learnt, or does not fit the code.
     using Link = uint32_t;
     static constexpr Link awaiting = 1U << 31;
 
@@ -42,7 +55,7 @@ private:
         uint16_t count;
     };
 
-    // With its atoms in the key, one look-up does for two packets.
+    // The key holds the atoms after the target, so that one look-up does for an address packet and an atom packet.
     struct Jump {
         uint64_t target = 0;
         Link from = 0;
@@ -72,7 +85,7 @@ private:
 
     Counter& counter_;
     std::unique_ptr<Step, Unmap> steps_;
-    std::vector<Node*> tables_;  // whose each is
+    std::vector<Node*> tables_;  // the node that owns each table
     std::vector<uint32_t> learnt_steps_;
     std::vector<Node*> branches_;
     FlatMap<Jump, Landing> jumps_;

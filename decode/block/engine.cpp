@@ -8,8 +8,8 @@ namespace cstrace::decode {
 namespace {
 
 bool traces_waits(const tracefile::Source& source) {
-    const bool version_4_3 = source.protocol == tracefile::Protocol::ete || (source.registers.idr1 & 0xff0) >= 0x430;
-    return version_4_3 && source.registers.idr2 >> 31 != 0;
+    return etm::version_of(source.protocol, source.registers) >= etm::version::etmv4_3 &&
+           etm::idr2::wfxmode.of(source.registers.idr2) != 0;
 }
 
 // Whether the atoms can be walked from `node`, with nothing after an indirect branch.
@@ -32,7 +32,7 @@ bool BlockEngine::can_decode(const tracefile::Source& source) {
 BlockEngine::BlockEngine(EventEmitter& emitter, SplitPoint start, AtomCache* cache)
     : BlockEngine(emitter, PacketReader(emitter.source(), emitter.piece().bytes(), start.sync)) {
     // A cycle count goes to the run before it, which the atom cache does not tell.
-    if ((emitter.source().registers.config & tracefile::config::cycle_counts) == 0) cache_ = cache;
+    if ((emitter.source().registers.config & etm::config::cycle_counts) == 0) cache_ = cache;
     reports_from_ = start.offset;
     restart_ = last_sync_ = start.sync;
     sync_ = Sync::awaited;
@@ -71,11 +71,11 @@ void BlockEngine::count_cached() {
     // The atom cache looks for a branch's target in the branch's own graph.
     const bool awaits = position_ == Position::awaited && branched_from_ != nullptr && branched_from_->graph == graph_;
     if (!(awaits || position_ == Position::known) || !emitter_.begin_event()) return;
-    AtomCache::Cursor place{awaits ? branched_from_ : node_, awaits};
-    emitter_.add_instructions(cache_->count_cached(place, reader_));
-    node_ = place.node;
-    branched_from_ = place.awaits_address ? place.node : nullptr;
-    position_ = place.awaits_address ? Position::awaited : Position::known;
+    AtomCache::Cursor cursor{awaits ? branched_from_ : node_, awaits};
+    emitter_.add_instructions(cache_->count_cached(cursor, reader_));
+    node_ = cursor.node;
+    branched_from_ = cursor.awaits_address ? cursor.node : nullptr;
+    position_ = cursor.awaits_address ? Position::awaited : Position::known;
 }
 
 // Nearly all packets are atoms or plain addresses. This takes a batch of them as step() would, with its state in

@@ -2,6 +2,19 @@
 //
 // It reports nothing that OpenCSD would not, and diagnoses nothing. At a packet that it does not know, or that does not
 // fit the code, it stops short and leaves that packet to OpenCSD.
+//
+// The engine's state is how well it knows the address of the next instruction:
+//
+//                  address               atoms that end in a direct branch
+//     unknown ────────────▶ provisional ───────────────────────────────────▶ known ◀─╮ such atoms, or the same address
+//        ▲                   ▲   ▲   ▲                                       │ │ ╰───╯ again (branch broadcast)
+//        │ overflow,         │   │   ╰─────── trace on, or an exception ─────╯ │
+//        │ in any state      │   │                                             │ atoms that end in an indirect branch
+//                            │   ╰── address ── awaited ◀──────────────────────┤
+//                            ╰────── address ── lost ◀─────────────────────────╯ atoms that run into missing code
+//
+// Atoms act on `provisional` as they do on `known`. They are skipped while `unknown` or `lost`, and stop the engine
+// while `awaited`, as another address does while `known`.
 #pragma once
 
 #include "decode/block/atom_cache.h"

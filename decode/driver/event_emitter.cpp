@@ -2,50 +2,9 @@
 
 #include <algorithm>
 
+#include "etm/exceptions.h"
+
 namespace cstrace::decode {
-namespace {
-
-std::string_view exception_name(const tracefile::Source& source, uint16_t number) {
-    using tracefile::Core;
-    using Names = std::array<std::string_view, 16>;
-    static constexpr Names etmv4{"reset",
-                                 "debug halt",
-                                 "system call",
-                                 "trap",
-                                 "system error",
-                                 "",
-                                 "instruction debug",
-                                 "data debug",
-                                 "",
-                                 "",
-                                 "alignment fault",
-                                 "instruction fault",
-                                 "data fault",
-                                 "",
-                                 "IRQ",
-                                 "FIQ"};
-    static constexpr Names etmv3{"",
-                                 "debug halt",
-                                 "secure monitor call",
-                                 "hypervisor entry",
-                                 "asynchronous abort",
-                                 "Jazelle or ThumbEE",
-                                 "",
-                                 "",
-                                 "reset",
-                                 "undefined instruction",
-                                 "system call",
-                                 "instruction fault",
-                                 "data fault",
-                                 "",
-                                 "IRQ",
-                                 "FIQ"};
-    const bool m_profile = source.core == Core::v7m || source.core == Core::v8m || source.core == Core::v8_1m;
-    const Names& names = is_etmv4_family(source.protocol) ? etmv4 : etmv3;
-    return m_profile || number >= names.size() || names[number].empty() ? "exception" : names[number];
-}
-
-}  // namespace
 
 void WorkerState::add_gap(const Gap& gap) {
     ++gaps[gap];
@@ -69,7 +28,7 @@ void EventEmitter::set_context(const PeContext& pe, size_t offset) {
     const Running running = worker_.system.running(piece_.source, piece_.fragment, pe);
     context_ = {piece_.source, &running.task->thread, pe.exception_level};
     visible_ = worker_.all_processes || running.task->process->in_workload;
-    has_news_ = true;
+    must_announce_ = true;
     // The kernel's path must be followed even for other processes, since it leads into ours.
     space_ = visible_ || pe.exception_level != 0 ? running.space : &not_wanted;
     if (visible_ && !running.disputed_epochs.empty()) {
@@ -79,20 +38,21 @@ void EventEmitter::set_context(const PeContext& pe, size_t offset) {
 }
 
 void EventEmitter::announce() {
-    has_news_ = false;
+    must_announce_ = false;
     if (std::exchange(worker_.announced, context_) != context_) worker_.listener.on_context(context_);
     if (std::exchange(trace_on_pending_, false)) worker_.listener.on_trace_on();
 }
 
-// The restart is held back, so that it goes to the thread that runs next.
+// The event is held back until the next context is known, so that it goes to the thread that runs next.
 void EventEmitter::trace_on() {
-    if (!muted_) trace_on_pending_ = has_news_ = true;
+    if (!muted_) trace_on_pending_ = must_announce_ = true;
 }
 
 void EventEmitter::exception(uint16_t number, std::optional<uint64_t> preferred_return) {
     lost_in_ = nullptr;
     if (!begin_event()) return;
-    Exception event{number, exception_name(source(), number), preferred_return.has_value()};
+    Exception event{number, etm::exception_name(source().protocol, source().core, number),
+                    preferred_return.has_value()};
     if (preferred_return) event.preferred_return = space_->at(*preferred_return).location;
     worker_.listener.on_exception(event);
 }

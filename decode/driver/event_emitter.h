@@ -62,11 +62,11 @@ public:
     // Tells the listener whose events follow. False if they are not wanted.
     bool begin_event() {
         if (muted_ || !visible_) return false;
-        if (has_news_) announce();
+        if (must_announce_) announce();
         return true;
     }
     // After another emitter has used the listener.
-    void resume() { has_news_ = true; }
+    void resume() { must_announce_ = true; }
 
     void run(const Block& block, bool taken) {
         last_run_ = &block;
@@ -95,7 +95,8 @@ public:
         lost_in_ = &lasting;
         if (begin_event()) worker_.add_lasting_gap(lasting);
     }
-    // This only prolongs a gap that is open. Versions of OpenCSD differ in whether they tell of it then.
+    // For missing code that an exception ends. If the atoms before the exception ran into the same code, that is one
+    // gap and not two: some versions of OpenCSD report it again, and some do not.
     void missing_up_to_exception(const Gap& lasting) {
         if (lost_in_ != &lasting) missing(lasting);
     }
@@ -120,7 +121,7 @@ private:
     const Gap* lost_in_ = nullptr;  // if missing code ran last
     bool muted_ = false;
     bool visible_ = false;
-    bool has_news_ = false;
+    bool must_announce_ = false;
     bool trace_on_pending_;
 };
 

@@ -14,7 +14,7 @@ const AddressSpace guest_space(guest_kernel);
 
 // With the kernel at EL2, Linux keeps the thread ID in CONTEXTIDR_EL2, which is traced in place of the VMID.
 bool thread_id_is_vmid(const tracefile::Source& source) {
-    constexpr uint32_t vmid = tracefile::config::vmid | tracefile::config::vmid_is_context_id;
+    constexpr uint32_t vmid = etm::config::vmid | etm::config::vmid_is_context_id;
     return is_etmv4_family(source.protocol) && !source.memory && (source.registers.config & vmid) != 0;
 }
 

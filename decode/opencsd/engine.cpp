@@ -82,11 +82,10 @@ void OpenCsdEngine::run(size_t end) {
 
 // OpenCSD tells of a bad packet only when another follows, so one more is sent after the end.
 void OpenCsdEngine::finish() {
-    constexpr std::array<uint8_t, 12> sync{0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0x80};
     tree_.end_of_trace();
     if (has_plain_packets(source_) && last_element_ < padding_start_) {
         finished_ = true;
-        if (tree_.feed(trace_.size(), sync)) on_lost_sync(0, UNSYNC_BAD_PACKET);
+        if (tree_.feed(trace_.size(), etm::alignment_sync)) on_lost_sync(0, UNSYNC_BAD_PACKET);
     }
 }
 
@@ -164,7 +163,7 @@ void OpenCsdEngine::on_context(size_t offset, const ocsd_generic_trace_elem& ele
 }
 
 bool OpenCsdEngine::is_exception_at(size_t offset) const {
-    return checks_packets_ && offset < trace_.size() && trace_[offset] == exception_header;
+    return checks_packets_ && offset < trace_.size() && trace_[offset] == etm::header::exception;
 }
 
 void OpenCsdEngine::on_missing_code(size_t offset, uint64_t address) {
@@ -228,14 +227,13 @@ void OpenCsdEngine::on_exception(const ocsd_generic_trace_elem& element) {
 }
 
 void OpenCsdEngine::on_lost_sync(size_t offset, unsync_info_t reason) {
-    constexpr uint8_t instrumentation_header = 0x09;
     if (reason == UNSYNC_OVERFLOW) {
         emitter_.lost({GapCause::overflow, source_.sink});
         overflow_reported_ = true;
     } else if (reason == UNSYNC_BAD_PACKET && (offset < padding_start_ || finished_)) {
         // The offset is that of the packet after the bad one.
         const bool instrumentation = source_.protocol == tracefile::Protocol::ete && offset - 1 < trace_.size() &&
-                                     trace_[offset - 1] == instrumentation_header;
+                                     trace_[offset - 1] == etm::header::instrumentation;
         emitter_.lost(instrumentation
                           ? Gap{GapCause::unsupported, "instrumentation packets", "needs OpenCSD 1.4.0 or later"}
                           : Gap{GapCause::bad_packet, source_.sink});

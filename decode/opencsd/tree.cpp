@@ -130,7 +130,7 @@ bool OpenCsdTree::create_decoder(const tracefile::Source& source, int flags, uns
         // The C API cannot monitor ETE packets, but the library reads them as ETMv4 of version 5.
         if (flags == OCSD_CREATE_FLG_FULL_DECODER)
             flags |= ETE_OPFLG_PKTDEC_SRCADDR_N_ATOMS;  // a range for each branch
-        return create_etmv4(0x4100f500 | (registers.devarch >> 16 & 15) << 4);
+        return create_etmv4(0x4100f500 | etm::devarch::revision.of(registers.devarch) << 4);
     }
     return false;
 }
@@ -178,8 +178,8 @@ std::vector<tracefile::Gap> opencsd_limits(const tracefile::Source& source) {
     const uint32_t config = etmv4 ? source.registers.config : 0;
     const std::array limits{
         Limit{etmv4 && source.registers.idr8 != 0, "speculative trace", {1, 6, 1}},
-        Limit{(config & tracefile::config::return_stack) != 0, "the return stack", {1, 6, 1}},
-        Limit{(config & tracefile::config::q_elements) != 0, "Q elements", {1, 8, 0}},
+        Limit{(config & etm::config::return_stack) != 0, "the return stack", {1, 6, 1}},
+        Limit{(config & etm::config::q_elements) != 0, "Q elements", {1, 8, 0}},
         Limit{source.core == tracefile::Core::v8_1m, "Armv8.1-M loop branches", {1, 8, 0}},
     };
     std::vector<tracefile::Gap> gaps;

@@ -25,13 +25,14 @@ struct alignas(32) AddressForm {
 // By the header, and then the top bit of the next byte.
 inline constexpr auto address_forms = [] {
     constexpr uint64_t all = ~uint64_t{0};
-    std::array<AddressForm, 2 * 0xc0> forms{};
+    std::array<AddressForm, 2 * etm::header::first_atom> forms{};
     for (const size_t top_bit : {0, 1}) {
-        for (uint32_t age = 0; age < 3; ++age) forms[2 * (0x90 + age) + top_bit] = {all, 0, 0, 1, age};
-        forms[2 * 0x95 + top_bit] =
+        for (uint32_t age = 0; age < 3; ++age)
+            forms[2 * (etm::header::exact_match + age) + top_bit] = {all, 0, 0, 1, age};
+        forms[2 * etm::header::short_address_is0 + top_bit] =
             top_bit == 0 ? AddressForm{all << 9, 0, 0x1fc, 2} : AddressForm{all << 17, 0, 0x1fffc, 3};
-        forms[2 * 0x9a + top_bit] = {all << 32, 0xffff0000, 0xfffc, 5};
-        forms[2 * 0x9d + top_bit] = {0, all << 16, 0xfffc, 9};
+        forms[2 * etm::header::long_address_32_is0 + top_bit] = {all << 32, 0xffff0000, 0xfffc, 5};
+        forms[2 * etm::header::long_address_64_is0 + top_bit] = {0, all << 16, 0xfffc, 9};
     }
     return forms;
 }();

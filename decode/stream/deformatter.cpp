@@ -108,12 +108,12 @@ void Deformatter::split_frame(const uint8_t* frame, uint64_t low, uint64_t high)
 void PortAligner::feed(Bytes capture, std::vector<uint8_t>& frames) {
     for (const uint8_t byte : capture) {
         recent_ = recent_ >> 8 | uint32_t{byte} << 24;
-        if (recent_ == 0x7fffffff) {
+        if (recent_ == etm::full_frame_sync) {
             aligned_ = true;
             filled_ = 0;
         } else if (aligned_) {
             frame_[filled_++] = byte;
-            if (filled_ % 2 == 0 && recent_ >> 16 == 0x7fff) filled_ -= 2;
+            if (filled_ % 2 == 0 && recent_ >> 16 == etm::half_frame_sync) filled_ -= 2;
             if (filled_ == frame_size) {
                 frames.insert(frames.end(), frame_.begin(), frame_.end());
                 filled_ = 0;

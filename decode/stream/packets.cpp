@@ -2,24 +2,26 @@
 
 #include <algorithm>
 
+#include "etm/exceptions.h"
+
 namespace cstrace::decode {
 namespace {
 
+using etm::alignment_sync;
 using tracefile::Protocol;
-
-constexpr uint8_t ete_version = 0x50;
-constexpr std::array<uint8_t, 12> alignment_sync{0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0x80};
+namespace header = etm::header;
 
 }  // namespace
 
 bool has_plain_packets(const tracefile::Source& source) {
-    constexpr uint32_t data_and_conditional_trace = 0x30706;
+    constexpr uint32_t data_and_conditional_trace =
+        etm::config::load_store_p0 | etm::config::conditionals | etm::config::data_trace;
     return is_etmv4_family(source.protocol) && source.registers.idr8 == 0 &&
            (source.registers.config & data_and_conditional_trace) == 0;
 }
 
 bool traces_every_branch(const tracefile::Source& source) {
-    constexpr uint32_t shortcuts = tracefile::config::return_stack | tracefile::config::q_elements;
+    constexpr uint32_t shortcuts = etm::config::return_stack | etm::config::q_elements;
     return has_plain_packets(source) && (source.registers.config & shortcuts) == 0;
 }
 
@@ -33,11 +35,12 @@ size_t find_sync(Bytes trace, size_t from, Protocol protocol) {
 
 PacketReader::PacketReader(const tracefile::Source& source, Bytes trace, size_t start) : trace_(trace), offset_(start) {
     const tracefile::Registers& registers = source.registers;
-    version_ = source.protocol == Protocol::ete ? ete_version : (registers.idr1 >> 4) & 0xff;
-    context_id_size_ = ((registers.idr2 >> 5) & 31) == 4 ? 4 : 0;
-    const uint8_t vmid_size = (registers.idr2 >> 10) & 31;
-    vmid_size_ = vmid_size == 1 || (version_ > 0x40 && (vmid_size == 2 || vmid_size == 4)) ? vmid_size : 0;
-    cycles_carry_commits_ = (registers.idr0 & 0x20000080) != 0x20000080;
+    version_ = etm::version_of(source.protocol, registers);
+    context_id_size_ = etm::idr2::cidsize.of(registers.idr2) == 4 ? 4 : 0;
+    const uint8_t vmid_size = etm::idr2::vmidsize.of(registers.idr2);
+    vmid_size_ =
+        vmid_size == 1 || (version_ > etm::version::etmv4_0 && (vmid_size == 2 || vmid_size == 4)) ? vmid_size : 0;
+    cycles_carry_commits_ = etm::idr0::commopt.of(registers.idr0) == 0 || etm::idr0::trccci.of(registers.idr0) == 0;
 }
 
 ParsedPacket PacketReader::next() {
@@ -58,21 +61,22 @@ ParsedPacket PacketReader::parse() {
     const uint8_t header = byte();
     if (is_atom_header(header)) return {.kind = PacketKind::atoms, .value = header};
     switch (header) {
-    case 0x00: return extension();
-    case 0x01: return trace_info();
-    case 0x02:
-    case 0x03: return timestamp(header);
-    case 0x04: return {PacketKind::trace_on};
-    case exception_header: return exception();
-    case 0x07: return ignorable_if(version_ < ete_version);  // exception return
-    case 0x70: return ignorable_if(version_ >= 0x43);
-    case 0x88: return ignorable_if(version_ >= 0x46);  // timestamp marker
+    case header::extension: return extension();
+    case header::trace_info: return trace_info();
+    case header::timestamp:
+    case header::timestamp_with_cycles: return timestamp(header);
+    case header::trace_on: return {PacketKind::trace_on};
+    case header::exception: return exception();
+    case header::exception_return: return ignorable_if(version_ < etm::version::ete);
+    case header::ignore: return ignorable_if(version_ >= etm::version::etmv4_3);
+    case header::timestamp_marker: return ignorable_if(version_ >= etm::version::etmv4_6);
     default: break;
     }
-    if (header >= 0xb0) return version_ >= ete_version ? source_address(header) : ParsedPacket{};
-    if (header >= 0x80) return address_context(header);
-    if (header >= 0x0c && header < 0x20) return cycle_count(header);
-    return ignorable_if(header > 0x70);  // events
+    if (header >= header::source_exact_match)
+        return version_ >= etm::version::ete ? source_address(header) : ParsedPacket{};
+    if (header >= header::same_context) return address_context(header);
+    if (header >= header::cycle_count_2 && header < header::cycle_count_end) return cycle_count(header);
+    return ignorable_if(header > header::ignore);  // events
 }
 
 // A field too long to be valid moves the offset past the end, which makes the packet unknown.
@@ -103,7 +107,7 @@ ParsedPacket PacketReader::extension() {
         offset_ = trace_.size();
         return {PacketKind::end};
     }
-    return {byte() == 0x05 ? PacketKind::overflow : PacketKind::unknown};
+    return {byte() == etm::extension::overflow ? PacketKind::overflow : PacketKind::unknown};
 }
 
 ParsedPacket PacketReader::trace_info() {
@@ -114,7 +118,7 @@ ParsedPacket PacketReader::trace_info() {
     for (unsigned i = 0; i < count; ++i) {
         if ((present >> i & 1) != 0) sections[i] = continued(5);
     }
-    if (sections[info] > 1 || sections[speculation] != 0) return {};
+    if (sections[info] > etm::trace_info::counts_cycles || sections[speculation] != 0) return {};
     cycle_threshold_ = sections[threshold];
     history_ = {};
     time_ = 0;
@@ -133,8 +137,8 @@ ParsedPacket PacketReader::timestamp(uint8_t header) {
 }
 
 ParsedPacket PacketReader::cycle_count(uint8_t header) {
-    if (header >= 0x10) return {.kind = PacketKind::cycles, .value = cycle_threshold_ + (header & 3U)};
-    if (header < 0x0e) return {.kind = PacketKind::cycles, .value = cycle_threshold_ + (byte() & 15U)};
+    if (header >= header::cycle_count_3) return {.kind = PacketKind::cycles, .value = cycle_threshold_ + (header & 3U)};
+    if (header < header::cycle_count_1) return {.kind = PacketKind::cycles, .value = cycle_threshold_ + (byte() & 15U)};
     if (cycles_carry_commits_) continued(5);
     const bool known = (header & 1) == 0;
     return {.kind = PacketKind::cycles, .value = known ? cycle_threshold_ + continued(3) : 0};
@@ -143,44 +147,46 @@ ParsedPacket PacketReader::cycle_count(uint8_t header) {
 ParsedPacket PacketReader::exception() {
     const uint8_t info = byte();
     const uint16_t number = (info >> 1) & 31;
+    const auto type = static_cast<etm::Exception>(number);
     const bool has_no_address =
-        version_ >= ete_version && (number == 0 || number == 0x18);  // reset, failed transaction
-    if (info >= 0x80 || has_no_address) return {};
+        version_ >= etm::version::ete && (type == etm::Exception::reset || type == etm::Exception::transaction_failure);
+    if ((info & etm::exception_info::has_second_byte) != 0 || has_no_address) return {};
     ParsedPacket packet = address_context(byte());
     if (!packet.has_address) return {};
     packet.kind = PacketKind::exception;
     packet.exception = number;
-    packet.address_is_target = (info & 0x41) == 0x40;
+    packet.address_is_target = (info & etm::exception_info::address_mode) == etm::exception_info::address_is_target;
     return packet;
 }
 
 ParsedPacket PacketReader::address_context(uint8_t header) {
     switch (header) {
-    case 0x80: return {PacketKind::ignorable};  // the context is as before
-    case 0x81: return with_context({PacketKind::address_context});
-    case 0x82:
-    case 0x83: return with_context(long_address(4, header == 0x83));
-    case 0x85:
-    case 0x86: return with_context(long_address(8, header == 0x86));
-    case 0x90:
-    case 0x91:
-    case 0x92: return address(history_.recent(header & 3), false);
-    case 0x95:
-    case 0x96: return short_address(header == 0x96);
-    case 0x9a:
-    case 0x9b: return long_address(4, header == 0x9b);
-    case 0x9d:
-    case 0x9e: return long_address(8, header == 0x9e);
+    case header::same_context: return {PacketKind::ignorable};
+    case header::context: return with_context({PacketKind::address_context});
+    case header::address_context_32_is0:
+    case header::address_context_32_is1: return with_context(long_address(4, header == header::address_context_32_is1));
+    case header::address_context_64_is0:
+    case header::address_context_64_is1: return with_context(long_address(8, header == header::address_context_64_is1));
+    case header::exact_match:
+    case header::exact_match + 1:
+    case header::exact_match + 2: return address(history_.recent(header & 3), false);
+    case header::short_address_is0:
+    case header::short_address_is1: return short_address(header == header::short_address_is1);
+    case header::long_address_32_is0:
+    case header::long_address_32_is1: return long_address(4, header == header::long_address_32_is1);
+    case header::long_address_64_is0:
+    case header::long_address_64_is1: return long_address(8, header == header::long_address_64_is1);
     default: return {};
     }
 }
 
 ParsedPacket PacketReader::source_address(uint8_t header) {
-    if (header == 0xb3 || header > 0xb9) return {};
+    if (header == header::source_exact_match + 3 || header >= header::source_end) return {};
     const bool thumb = (header & 1) != 0;
-    ParsedPacket packet = header < 0xb3   ? address(history_.recent(header & 3), false)
-                          : header < 0xb6 ? short_address(thumb)
-                                          : long_address(header < 0xb8 ? 4 : 8, thumb);
+    ParsedPacket packet = header < header::source_short ? address(history_.recent(header & 3), false)
+                          : header < header::source_long_32
+                              ? short_address(thumb)
+                              : long_address(header < header::source_long_64 ? 4 : 8, thumb);
     packet.kind = PacketKind::source_address;
     return packet;
 }
@@ -209,12 +215,13 @@ ParsedPacket PacketReader::long_address(unsigned size, bool thumb) {
 }
 
 ParsedPacket PacketReader::with_context(ParsedPacket packet) {
+    namespace field = etm::context_info;
     const uint8_t info = byte();
-    pe_.exception_level = info & 3;
-    pe_.aarch64 = (info & 0x10) != 0;
-    pe_.secure = (info & 0x28) == 0;  // neither non-secure nor root
-    const bool has_vmid = (info & 0x40) != 0;
-    const bool has_context_id = (info & 0x80) != 0;
+    pe_.exception_level = info & field::exception_level;
+    pe_.aarch64 = (info & field::aarch64) != 0;
+    pe_.secure = (info & (field::non_secure | field::root_or_realm)) == 0;
+    const bool has_vmid = (info & field::has_vmid) != 0;
+    const bool has_context_id = (info & field::has_context_id) != 0;
     if ((has_vmid && vmid_size_ == 0) || (has_context_id && context_id_size_ == 0)) return {};
     if (has_vmid) pe_.vmid = little_endian(vmid_size_);
     if (has_context_id) pe_.context_id = little_endian(context_id_size_);

@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "base/bytes.h"
+#include "etm/packet_headers.h"
 #include "tracefile/trace.h"
 
 namespace cstrace::decode {
@@ -13,10 +14,9 @@ namespace cstrace::decode {
 // Readers load whole words, so this many readable bytes must follow the trace that they are given.
 constexpr size_t read_ahead = 64;
 
-constexpr bool is_atom_header(uint8_t header) { return header >= 0xc0; }
-constexpr uint8_t exception_header = 0x06;
+constexpr bool is_atom_header(uint8_t header) { return header >= etm::header::first_atom; }
 
-// No instruction runs there. OpenCSD's cache would wrap around, and make one up.
+// No instruction runs in the last word of memory. OpenCSD's cache would wrap around, and make one up.
 constexpr bool is_last_word(uint64_t address) { return address >= ~uint64_t{3}; }
 
 // The outcomes of up to 24 branches, the oldest in bit 0. A set bit is a taken branch.
@@ -28,20 +28,22 @@ struct Atoms {
 constexpr size_t most_atoms = 24;
 
 constexpr Atoms parse_atoms(uint8_t header) {
-    if (header >= 0xf8) return {header & 7U, 3};
-    if (header >= 0xf6) return {header & 1U, 1};
-    if (header == 0xf5) return {0b11110, 5};
-    const uint32_t low = header & 31U;
-    if (low <= 20) return {((header & 32U) != 0 ? 8U << low : 16U << low) - 1, low + 4};
-    if (low <= 23) return {std::array{0b00000U, 0b01010U, 0b10101U}[low - 21], 5};
-    if (low <= 27) return {header & 3U, 2};
-    return {std::array{0b1110U, 0b0000U, 0b1010U, 0b0101U}[low - 28], 4};
+    using namespace etm::header;
+    if (header >= atom_3) return {header & 7U, 3};
+    if (header >= atom_1) return {header & 1U, 1};
+    if (header == atom_5_neeee) return {etm::atom_5_neeee_pattern, 5};
+    const uint32_t more = header & 31U;
+    if (header >= atom_6_n) return {(8U << more) - 1, more + 4};
+    if (header >= atom_4) return {etm::atom_4_patterns[header - atom_4], 4};
+    if (header >= atom_2) return {header & 3U, 2};
+    if (header >= atom_5) return {etm::atom_5_patterns[header - atom_5], 5};
+    return {(16U << more) - 1, more + 4};
 }
 
 inline Atoms atoms_of(uint8_t header) {
     static constexpr auto table = [] {
         std::array<Atoms, 64> all;
-        for (size_t i = 0; i < all.size(); ++i) all[i] = parse_atoms(0xc0 + i);
+        for (size_t i = 0; i < all.size(); ++i) all[i] = parse_atoms(etm::header::first_atom + i);
         return all;
     }();
     return table[header % table.size()];
@@ -58,7 +60,7 @@ private:
     unsigned newest_ = 0;
 };
 
-// The state of the core, as context packets give it.
+// The state of the processing element (Arm's word for a core), as context packets give it.
 struct PeContext {
     uint8_t exception_level = 0;
     bool secure = false;
@@ -86,14 +88,14 @@ enum class PacketKind : uint8_t {
 struct ParsedPacket {
     PacketKind kind = PacketKind::unknown;
     bool has_address = false;
-    bool has_context = false;        // see PacketReader::core()
+    bool has_context = false;        // see PacketReader::pe()
     bool thumb = false;              // the address is of T32 code
     bool address_is_target = false;  // the exception came straight after a branch to its address
     uint16_t exception = 0;
     uint64_t value = 0;  // the address, the time, the cycles or the atom header
 
     bool breaks_off() const { return kind == PacketKind::unknown || kind == PacketKind::overflow; }
-    // Whether it stands for instructions. OpenCSD holds other packets back until one of these comes.
+    // P0 is Arm's class of the elements that stand for instructions. OpenCSD holds all others back until one comes.
     bool is_p0() const {
         return kind == PacketKind::atoms || kind == PacketKind::exception || kind == PacketKind::source_address;
     }
@@ -148,7 +150,7 @@ private:
     PeContext pe_;
     uint64_t time_ = 0;
     uint32_t cycle_threshold_ = 0;
-    uint8_t version_;  // 0x43 is ETMv4.3, and ETE is 0x50
+    uint8_t version_;  // see etm::version
     uint8_t context_id_size_;
     uint8_t vmid_size_;
     bool cycles_carry_commits_;

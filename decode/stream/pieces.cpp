@@ -14,7 +14,7 @@ using tracefile::Framing;
 // A stream with no split points is cut here regardless, which costs a gap. OpenCSD counts offsets in 32 bits.
 constexpr size_t longest_piece = size_t{1} << 30;
 
-std::string buffer_of(const tracefile::Trace& trace, const tracefile::Route& route) {
+std::string sink_of(const tracefile::Trace& trace, const tracefile::Route& route) {
     return route.sources.empty() ? "" : trace.sources[route.sources.front()].sink;
 }
 
@@ -27,7 +27,7 @@ std::optional<SplitPoint> find_late_split_point(const tracefile::Source& source,
 }
 
 // Whether instructions are traced before it is known where they are. A decoder can only pass over those.
-bool starts_blind(const tracefile::Source& source, Bytes bytes, size_t sync) {
+bool has_atoms_before_address(const tracefile::Source& source, Bytes bytes, size_t sync) {
     if (!has_plain_packets(source)) return false;
     bool has_info = false, has_context = false, has_address = false;
     for (PacketReader reader(source, bytes, sync); !has_context || !has_address;) {
@@ -73,14 +73,14 @@ bool PieceCutter::next(Batch& batch) {
     offset_ += window.size();
     const bool last = offset_ == fragment.data.size();
     cut_streams(route, last || barrier, batch);
-    if (barrier && !already_reported) batch.gaps_after.push_back({GapCause::wrapped, buffer_of(trace_, route)});
+    if (barrier && !already_reported) batch.gaps_after.push_back({GapCause::wrapped, sink_of(trace_, route)});
     account_.bytes += window.size();
     account_.framing = account_.bytes - payload_;
     release(window);
 
     if (last) {
         if (route.framing == Framing::memory && !is_padding(window.last(window.size() % frame_size))) {
-            batch.gaps_after.push_back({GapCause::incomplete_file, buffer_of(trace_, route), "it ends inside a frame"});
+            batch.gaps_after.push_back({GapCause::incomplete_file, sink_of(trace_, route), "it ends inside a frame"});
         }
         if (fragment.lost_after) batch.gaps_after.push_back(*fragment.lost_after);
         aligner_ = {};
@@ -130,12 +130,11 @@ void PieceCutter::cut_streams(const tracefile::Route& route, bool last, Batch& b
 void PieceCutter::cut_stream(uint8_t id, size_t source_index, bool last, Batch& batch) {
     const tracefile::Source& source = trace_.sources[source_index];
     Stream& stream = deformatter_.stream(id);
-    StreamState& progress = states_[id];
+    StreamState& state = states_[id];
     stream.reserve(read_ahead);
     last |= stream.size >= longest_piece;
     std::optional<SplitPoint> end = SplitPoint{stream.size, stream.size};
-    if (!last)
-        end = find_late_split_point(source, stream.bytes(), std::exchange(progress.size_at_last_cut, stream.size));
+    if (!last) end = find_late_split_point(source, stream.bytes(), std::exchange(state.size_at_last_cut, stream.size));
     if (!end) return;
 
     if (batch.size == batch.storage.size()) batch.storage.emplace_back();
@@ -145,35 +144,35 @@ void PieceCutter::cut_stream(uint8_t id, size_t source_index, bool last, Batch& 
     piece.storage.assign(stream.storage.data(), stream.storage.data() + end->offset);
     piece.storage.resize(end->offset + read_ahead);
     piece.marks = stream.marks;
-    piece.origin = progress.origin;
-    piece.first = progress.handed_on == 0;
+    piece.origin = state.origin;
+    piece.first = state.handed_on == 0;
     piece.last = last;
-    piece.start = {0, progress.handed_on};
-    payload_ += end->offset - progress.handed_on;
+    piece.start = {0, state.handed_on};
+    payload_ += end->offset - state.handed_on;
     if (piece.first) {
         const size_t sync = find_sync(piece.bytes(), 0, source.protocol);
         piece.start = {sync, sync};
         const bool padded = is_padding(piece.bytes().first(sync));
         payload_ -= padded ? sync : 0;
         account_.unsynchronised += padded ? 0 : sync;
-        if (!padded || starts_blind(source, piece.bytes(), sync)) {
+        if (!padded || has_atoms_before_address(source, piece.bytes(), sync)) {
             batch.gaps_before.push_back({tracefile::GapCause::unsynchronised, source.sink});
         }
     }
 
     stream.drop_front(end->sync);
-    progress = last ? StreamState{} : StreamState{progress.origin + end->sync, end->offset - end->sync, stream.size};
+    state = last ? StreamState{} : StreamState{state.origin + end->sync, end->offset - end->sync, stream.size};
 }
 
 void PieceCutter::discard_stream(uint8_t id, const tracefile::Route& route, Batch& batch) {
     using tracefile::GapCause;
     Stream& stream = deformatter_.stream(id);
-    constexpr uint8_t flush = 0x7b, trigger = 0x7d, sync = 0x7f;
+    using namespace etm::trace_id;
     if (id != flush && id != trigger && id != sync && !is_padding(stream.bytes())) {
         payload_ += stream.size;
         (id == Deformatter::no_id ? account_.unsynchronised : account_.other_sources) += stream.size;
         if (id == Deformatter::no_id) {
-            batch.gaps_before.push_back({GapCause::unsynchronised, buffer_of(trace_, route)});
+            batch.gaps_before.push_back({GapCause::unsynchronised, sink_of(trace_, route)});
         } else if (std::ranges::count(route.other_ids, id) == 0) {
             batch.gaps_before.push_back({GapCause::unknown_source, fmt::format("trace ID {:#04x}", id)});
         }

@@ -54,7 +54,7 @@ void write_info_json(const TraceInfo& info, Output& out) {
         return Json{{"buffer", source.unit.sink},
                     {"trace_id", source.unit.trace_id},
                     {"cpu", number_or_null(source.unit.cpu)},
-                    {"protocol", name_of(source.unit.protocol)},
+                    {"protocol", tracefile::name_of(source.unit.protocol)},
                     {"instructions", source.instructions}};
     });
     json["threads"] = info_list(info.threads, [](const decode::ThreadCount& thread) {

@@ -44,7 +44,8 @@ void write_sources(const TraceInfo& info, Output& out) {
     Columns table({"instructions", "CPU", "trace ID", "protocol", "buffer"}, 2);
     for (const auto& [unit, instructions] : info.sources) {
         table.add({with_commas(instructions), unit.cpu ? std::to_string(*unit.cpu) : "",
-                   fmt::format("{:#04x}", unit.trace_id), std::string(name_of(unit.protocol)), printable(unit.sink)});
+                   fmt::format("{:#04x}", unit.trace_id), std::string(tracefile::name_of(unit.protocol)),
+                   printable(unit.sink)});
     }
     table.write(out, "Sources");
 }

@@ -14,8 +14,6 @@
 
 namespace cstrace::decode {
 
-namespace etm = etm;
-
 // Offsets are in instructions.
 namespace op {
 constexpr uint32_t nop = 0xd503201f, ret = 0xd65f03c0, retaa = 0xd65f0bff, retaasppc = 0x5500001f, br = 0xd61f0000,
@@ -62,7 +60,7 @@ public:
         for (size_t i = 0; i < source_count; ++i) {
             trace.sources.push_back({.sink = "sink",
                                      .trace_id = static_cast<uint8_t>(0x10 + i),
-                                     .registers = {etm::config_context_id, etm::trcidr0, etm::trcidr1, etm::trcidr2},
+                                     .registers = {etm::config::context_id, etm::trcidr0, etm::trcidr1, etm::trcidr2},
                                      .memory = 0});
             trace.routes[0].sources.push_back(i);
         }

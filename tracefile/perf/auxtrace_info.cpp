@@ -46,7 +46,7 @@ TraceUnit read_unit(ByteReader& in, uint64_t version, const std::string& what) {
     if (magic == magic_etmv3) {
         r.ccer = words[2];
         r.idr1 = words[3];
-        unit.protocol = (r.idr1 >> 8 & 15) == 3 ? Protocol::ptm : Protocol::etmv3;
+        unit.protocol = etm::protocol_of_etmidr(r.idr1);
         return unit;
     }
     r.idr0 = words[2];

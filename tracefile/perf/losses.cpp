@@ -62,7 +62,7 @@ std::string explain_failed_start(const AuxtraceInfo& info) {
     const std::string others =
         "the sink is in use by another session or a debugger, or there are more address filters than the trace unit "
         "has comparators";
-    if ((info.units.front().registers.config & config::vmid_is_context_id) != 0) {
+    if ((info.units.front().registers.config & etm::config::vmid_is_context_id) != 0) {
         return "the kernel could not start tracing. The event asks for contextid2, which works only when the kernel "
                "runs at EL2 (VHE): use contextid, or `cstrace record`, which chooses. Failing that, " +
                others;

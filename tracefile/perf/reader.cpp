@@ -48,8 +48,8 @@ Session session_of(const PerfFile& file, const OrderedRecords& records, bool cpu
 // Thread IDs are in CONTEXTIDR_EL2, which is traced as the VMID, only under a kernel at EL2.
 std::optional<int> kernel_level_of(const TraceUnit& unit) {
     if (!is_etmv4_family(unit.protocol)) return 1;
-    if ((unit.registers.config & (config::vmid | config::vmid_is_context_id)) != 0) return 2;
-    if ((unit.registers.config & config::context_id) != 0) return 1;
+    if ((unit.registers.config & (etm::config::vmid | etm::config::vmid_is_context_id)) != 0) return 2;
+    if ((unit.registers.config & etm::config::context_id) != 0) return 1;
     return std::nullopt;
 }
 

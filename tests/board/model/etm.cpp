@@ -21,9 +21,9 @@ bool Etm::wants(unsigned exception_level, uint64_t address) const {
 
 etm::Context Etm::context(uint8_t exception_level, uint32_t contextidr_el1, uint32_t contextidr_el2) const {
     etm::Context context{exception_level};
-    const unsigned vmid_bytes = get(trcidr2) >> 10 & 31;
-    if ((config_ & etm::config_context_id) != 0) context.context_id = contextidr_el1;
-    if ((config_ & etm::config_vmid) != 0 && vmid_bytes == 4) context.vmid = contextidr_el2;
+    const unsigned vmid_bytes = etm::idr2::vmidsize.of(get(trcidr2));
+    if ((config_ & etm::config::context_id) != 0) context.context_id = contextidr_el1;
+    if ((config_ & etm::config::vmid) != 0 && vmid_bytes == 4) context.vmid = contextidr_el2;
     return context;
 }
 

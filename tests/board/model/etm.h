@@ -18,7 +18,7 @@ public:
 
     // By exception level and include ranges. Start/stop filters are not modelled.
     bool wants(unsigned exception_level, uint64_t address) const;
-    bool wants_timestamps() const { return (config_ & etm::config_timestamps) != 0; }
+    bool wants_timestamps() const { return (config_ & etm::config::timestamps) != 0; }
     // With only the IDs that are traced.
     etm::Context context(uint8_t exception_level, uint32_t contextidr_el1, uint32_t contextidr_el2) const;
 
