@@ -25,7 +25,7 @@ Branch classify_unconditional_a32(uint32_t word, uint64_t address) {
     return {};
 }
 
-// Whatever the condition.
+// Ignores the instruction's condition field.
 Branch classify_a32_operation(uint32_t word, uint64_t address) {
     if ((word & 0x0e000000) == 0x0a000000) {
         const Flow flow = bits(word, 24, 1) != 0 ? Flow::call : Flow::jump;
@@ -102,7 +102,7 @@ Branch classify_wide_t32(uint32_t word, uint64_t address) {
     return {};
 }
 
-// How many instructions after this one it makes conditional.
+// How many of the following instructions an IT instruction makes conditional; 0 for any other instruction.
 int conditional_followers(const Instruction& instruction) {
     const uint32_t half = instruction.word;
     const bool is_it = instruction.size == 2 && (half & 0xff00) == 0xbf00 && (half & 15) != 0;

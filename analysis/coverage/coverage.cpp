@@ -30,7 +30,7 @@ bool has_source_lines(const disasm::Image& image) {
     return image.debug_info() != nullptr && image.debug_info()->unit_count() != 0;
 }
 
-// Unless that would leave none.
+// Leaves out the binaries with no source lines, unless no other binary would remain.
 void drop_bare_binaries(std::vector<const decode::BinaryProfile*>& chosen, std::vector<std::string>& warnings) {
     const auto is_bare = [](const decode::BinaryProfile* binary) { return !has_source_lines(*binary->image); };
     if (std::ranges::all_of(chosen, is_bare)) return;
@@ -75,7 +75,7 @@ std::vector<const decode::BinaryProfile*> choose_binaries(const decode::Profile&
     fail("only system binaries ran ({}); choose among them with --binary", join(system_names, ", "));
 }
 
-// What stays of an instruction wherever the linker puts it and what it refers to.
+// An instruction without the fields that the linker fills in, so that copies in two programs compare equal.
 uint32_t unlinked_form(const disasm::Instruction& instruction, const disasm::Symbol& function) {
     const disasm::Branch& branch = instruction.branch;
     if (branch.is_branch() && !branch.indirect && branch.target - function.address >= function.size) {
@@ -117,7 +117,7 @@ private:
     std::map<std::pair<uint32_t, uint64_t>, std::vector<uint32_t>> code_;
 };
 
-void settle_branches(LineCoverage& line, SharedFunctions& shared) {
+void merge_shared_branches(LineCoverage& line, SharedFunctions& shared) {
     std::ranges::sort(line.branches, {}, [](const BranchCoverage& one) {
         return std::tuple(one.function, one.offset, one.binary, one.address);
     });
@@ -144,7 +144,7 @@ void add_up(Coverage& coverage) {
     for (FileCoverage& file : coverage.files) {
         for (const FunctionCoverage& function : file.functions) file.totals.functions.count(function.calls != 0);
         for (LineCoverage& line : file.lines) {
-            settle_branches(line, shared);
+            merge_shared_branches(line, shared);
             file.totals.lines.count(line.count != 0);
             file.totals.branches.add(outcomes_of(line.branches));
         }
@@ -210,6 +210,13 @@ Ratio outcomes_of(const std::vector<BranchCoverage>& branches) {
 
 std::string_view FileCoverage::text_of(uint32_t line) const {
     return line >= 1 && line <= text.size() ? trim(text[line - 1]) : std::string_view();
+}
+
+disasm::InstructionText Coverage::instruction_of(const BranchCoverage& branch,
+                                                 disasm::Disassembler& disassembler) const {
+    const disasm::Image& image = *binaries[branch.binary].image;
+    const disasm::Isa isa = disasm::isa_at(image, branch.address).value_or(disasm::Isa::a64);
+    return disassembler.disassemble(isa, image.code_at(branch.address), branch.address);
 }
 
 void check_coverage_options(const CoverageOptions& options) { const CoverageSources checked(options); }

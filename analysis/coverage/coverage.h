@@ -10,6 +10,7 @@
 
 #include "analysis/profile/execution_counts.h"
 #include "decode/profile.h"
+#include "disasm/disassembler.h"
 
 namespace cstrace::analysis {
 
@@ -123,6 +124,7 @@ struct Coverage {
 
     // Whether what was not seen is known not to have happened.
     bool complete() const { return gaps.empty() && !filtered; }
+    disasm::InstructionText instruction_of(const BranchCoverage& branch, disasm::Disassembler& disassembler) const;
 };
 
 struct CoverageOptions {

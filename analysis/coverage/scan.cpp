@@ -80,7 +80,7 @@ uint64_t calls_to(const BinaryScan& scan, uint64_t address) {
     return found != functions.end() && found->address == address ? found->calls : scan.binary.counts.at(address);
 }
 
-// One compilation unit.
+// Tallies the lines, functions and branches of one compilation unit.
 class UnitScan {
 public:
     UnitScan(const BinaryScan& scan, CoverageSources& sources, size_t unit)
@@ -106,9 +106,9 @@ private:
         uint64_t end = 0;
         SourceTally* file = nullptr;  // null if it is left out
         uint32_t line = 0;
-        uint32_t copy = no_copy;  // the innermost that holds it
+        uint32_t copy = no_copy;  // the innermost function copy that holds the row
         bool is_statement = false;
-        bool borrowed = false;  // it has no line of its own, so its running says nothing about that line
+        bool borrowed = false;  // has line 0 and takes the previous row's line, for its branches only
     };
     struct Copy {
         disasm::FunctionCopy function;
@@ -150,7 +150,9 @@ private:
         return entry->second = sources_.find(path);
     }
 
-    // A copy takes the rows in its ranges, so one that comes after what was inlined into it says `keeps_inlined`.
+    // Gives the rows in the ranges of `function` to a new copy. DWARF lists a function before the copies inlined into
+    // it, so the last copy to claim a row is the innermost. A function that is known only by its symbol comes after its
+    // inlined copies, and passes `keeps_inlined` to leave their rows alone.
     void add_copy(disasm::FunctionCopy function, SourceTally* file, bool keeps_inlined = false) {
         Copy copy{.file = file};
         for (const disasm::AddressRange& range : function.ranges) {
@@ -189,7 +191,8 @@ private:
         }
     }
 
-    // A statement of the caller may share its address with the start of an inlined copy, so the line decides.
+    // The function copy whose source holds the row's line. That need not be the innermost copy at the row's address:
+    // in `x = f(y);` with f inlined, the caller's statement starts at the same address as f's first one.
     uint32_t copy_that_wrote(const Row& row) const {
         uint32_t best = no_copy;
         for (uint32_t index = row.copy; index != no_copy; index = copies_[index].outer) {
@@ -268,7 +271,8 @@ private:
         }
     }
 
-    // The statement that starts there, or else the row that holds it.
+    // The line of the statement that starts at `address`, or else of the row that holds `address`. 0 if that is the
+    // line of `from`, or in another file.
     uint32_t line_reached(const Row& from, uint64_t address) {
         auto row = first_row_from(address);
         auto statement = row;

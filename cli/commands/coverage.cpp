@@ -6,6 +6,8 @@
 #include <filesystem>
 #include <set>
 
+#include "analysis/coverage/baseline.h"
+#include "analysis/coverage/gates.h"
 #include "base/error.h"
 #include "base/temporary_folder.h"
 #include "base/text.h"
@@ -13,7 +15,6 @@
 #include "cli/commands/commands.h"
 #include "cli/messages.h"
 #include "cli/trace_options.h"
-#include "report/coverage/baseline.h"
 #include "report/coverage/formats.h"
 #include "report/coverage/words.h"
 
@@ -80,15 +81,6 @@ std::filesystem::path place_of(const std::string& path) {
     return std::filesystem::weakly_canonical(std::filesystem::absolute(path, ignored), ignored);
 }
 
-bool meets_gate(std::string_view what, const analysis::Ratio& ratio, std::optional<double> gate) {
-    constexpr double rounding = 1e-9;
-    if (!gate || 100.0 * static_cast<double>(ratio.covered) + rounding >= *gate * static_cast<double>(ratio.total))
-        return true;
-    report_error(fmt::format("{0} coverage is {1} ({2} of {3}), under the {4}% of --fail-under-{0}", what,
-                             ratio.percent(), with_commas(ratio.covered), with_commas(ratio.total), *gate));
-    return false;
-}
-
 class CoverageCommand : public Command {
 public:
     Description describe() const override {
@@ -103,8 +95,8 @@ public:
         options.add("-o,--output", "FILE", output_, "Write here; without --format, its extension gives the format");
         options.flag("--summary", layout_.summary_only, "In text and Markdown, give only the table");
         options.group("Gates");
-        options.add("--fail-under-line", "PCT", line_gate_, "Fail if fewer of the lines ran");
-        options.add("--fail-under-branch", "PCT", branch_gate_, "Fail if fewer of the branch outcomes happened");
+        options.add("--fail-under-line", "PCT", gates_.line, "Fail if fewer of the lines ran");
+        options.add("--fail-under-branch", "PCT", gates_.branch, "Fail if fewer of the branch outcomes happened");
         options.add("--baseline", "FILE", baseline_path_,
                     "List the branches that this JSON or LCOV report covered, and this run does not");
         options.flag("--fail-on-regression", fail_on_regression_, "Fail if there are any");
@@ -125,7 +117,9 @@ public:
 
     int run() override {
         check_options();
-        std::optional<report::CoverageBaseline> baseline;
+        gates_.require_complete = trace_.require_complete;
+        if (fail_on_regression_) gates_.regression_baseline = baseline_path_;
+        std::optional<analysis::CoverageBaseline> baseline;
         if (!baseline_path_.empty()) baseline.emplace(baseline_path_);
         std::vector<CoverageReport> reports = open_reports();
         measuring_.binaries_are_chosen = !trace_.binaries.empty();
@@ -144,7 +138,7 @@ public:
 
 private:
     void check_options() const {
-        if (line_gate_ > 100.0 || branch_gate_ > 100.0) fail("a gate is a percentage, from 0 to 100");
+        analysis::check_gate_options(gates_);
         if (fail_on_regression_ && baseline_path_.empty()) fail("--fail-on-regression needs --baseline FILE");
         const bool records =
             recording_.emulate || !recording_.sysroot.empty() || !recording_.sink.empty() || !kept_trace_.empty();
@@ -209,7 +203,7 @@ private:
             if (coverage.files.empty()) fail("{}", why);
             report_warning(why);
         }
-        if (line_gate_ && coverage.files.empty())
+        if (gates_.line && coverage.files.empty())
             fail("--fail-under-line needs debug information, and {} has none", bare->path);
 
         bool shown = false;
@@ -227,37 +221,22 @@ private:
 
     int judge(const analysis::Coverage& coverage) const {
         bool passed = report_gaps(coverage.gaps, trace_) == status::done;
-        const auto refuse = [&](std::string_view why) {
-            report_error(why);
+        for (const analysis::GateFinding& finding : analysis::apply_gates(coverage, gates_)) {
+            const bool fails = finding.severity == analysis::GateFinding::Severity::failure;
+            (fails ? report_error : report_warning)(finding.message);
+            passed &= !fails;
+        }
+        if (workload_status_ != 0) {
+            report_error(fmt::format("{} failed with status {}", recording_.command.front(), workload_status_));
             passed = false;
-        };
-        if (coverage.filtered) {
-            constexpr std::string_view why =
-                "an address filter left code out, which now looks as if it never ran; record without --filter";
-            trace_.require_complete ? refuse(why) : report_warning(why);
         }
-        if (!coverage.absent_binaries.empty()) {
-            const std::string why = fmt::format(
-                "the totals leave out {}, which ran and cannot be read; supply it, or choose the others with --binary",
-                join(coverage.absent_binaries, " and "));
-            line_gate_ || branch_gate_ || fail_on_regression_ ? refuse(why) : report_warning(why);
-        }
-        passed &= meets_gate("line", coverage.totals.lines, line_gate_);
-        passed &= meets_gate("branch", coverage.totals.branches, branch_gate_);
-        if (const uint64_t lost = coverage.lost_outcomes.value_or(0); fail_on_regression_ && lost != 0) {
-            refuse(
-                fmt::format("{} covered {} that this run does not", baseline_path_, counted(lost, "branch outcome")));
-        }
-        if (workload_status_ != 0)
-            refuse(fmt::format("{} failed with status {}", recording_.command.front(), workload_status_));
         return passed ? status::done : status::check_failed;
     }
 
     std::vector<std::string> inputs_;
     std::vector<std::string> formats_;
     std::string output_;
-    std::optional<double> line_gate_;
-    std::optional<double> branch_gate_;
+    analysis::CoverageGates gates_;
     std::string baseline_path_;
     bool fail_on_regression_ = false;
     std::string kept_trace_;

@@ -31,7 +31,7 @@ LineSections line_sections(const ElfFile& file) {
             file.contents(debug_section(file, "str"))};
 }
 
-// These two follow DW_AT_abstract_origin and DW_AT_specification.
+// text_of() and number_of() follow DW_AT_abstract_origin and DW_AT_specification.
 std::string_view text_of(Dwarf_Die& die, unsigned name) {
     Dwarf_Attribute attribute;
     const char* text = dwarf_formstring(dwarf_attr_integrate(&die, name, &attribute));
@@ -113,7 +113,7 @@ struct DebugInfo::State {
         return std::prev(after)->unit;
     }
 
-    // The attribute may come from another unit, after link-time optimisation or dwz, and counts among that one's files.
+    // After link-time optimisation or dwz, DW_AT_decl_file may come from another unit, and indexes that unit's files.
     std::string_view declaring_file(Dwarf_Die& die) {
         Dwarf_Attribute attribute;
         Dwarf_Word index = 0;
@@ -226,23 +226,23 @@ std::optional<SourceLine> DebugInfo::line_at(uint64_t address) const {
 }
 
 std::vector<FunctionCopy> DebugInfo::functions(size_t unit, const std::function<bool(std::string_view)>& wanted) const {
-    struct SourcePosition {
+    struct PendingDie {
         Dwarf_Die die;
         bool in_function = false;
     };
     std::vector<FunctionCopy> all;
-    std::vector<SourcePosition> pending;  // not recursion, since the file decides the depth
+    std::vector<PendingDie> pending;  // not recursion, since the file decides the depth
     Dwarf_Die next;
     if (dwarf_child(&state_->units[unit].die, &next) == 0) pending.push_back({next});
     while (!pending.empty()) {
-        SourcePosition place = pending.back();
+        PendingDie entry = pending.back();
         pending.pop_back();
-        if (dwarf_siblingof(&place.die, &next) == 0) pending.push_back({next, place.in_function});
-        const int tag = dwarf_tag(&place.die);
+        if (dwarf_siblingof(&entry.die, &next) == 0) pending.push_back({next, entry.in_function});
+        const int tag = dwarf_tag(&entry.die);
         const bool is_function = tag == DW_TAG_subprogram || tag == DW_TAG_inlined_subroutine;
-        if (is_function) state_->add_function(unit, place.die, wanted, all);
-        if ((is_function || can_hold_functions(tag, place.in_function)) && dwarf_child(&place.die, &next) == 0) {
-            pending.push_back({next, place.in_function || is_function});
+        if (is_function) state_->add_function(unit, entry.die, wanted, all);
+        if ((is_function || can_hold_functions(tag, entry.in_function)) && dwarf_child(&entry.die, &next) == 0) {
+            pending.push_back({next, entry.in_function || is_function});
         }
     }
     return all;

@@ -24,8 +24,8 @@ std::optional<Isa> isa_of_mapping_symbol(std::string_view name) {
 
 // Adds the bounds of the code sections, since a segment may hold constants too, and keeps the marks that change
 // something.
-std::vector<CodeMark> settle_marks(std::vector<CodeMark> marks, const ElfFile& code) {
-    // Of the marks at one address the last counts.
+std::vector<CodeMark> complete_marks(std::vector<CodeMark> marks, const ElfFile& code) {
+    // Where several marks have one address, the last wins: code after data.
     std::ranges::sort(marks, {}, [](const CodeMark& mark) { return std::pair(mark.address, mark.isa); });
     const Isa usual = !code.is_aarch32() ? Isa::a64 : (code.header().e_entry & 1) != 0 ? Isa::t32 : Isa::a32;
     std::vector<CodeMark> bounds{{0, code.sections().empty() ? std::optional(usual) : std::nullopt}};
@@ -57,7 +57,7 @@ bool is_better_alias(const SymbolCandidate& first, const SymbolCandidate& second
     return rank(first) < rank(second);
 }
 
-std::vector<Symbol> settle_symbols(std::vector<SymbolCandidate> candidates) {
+std::vector<Symbol> disjoint_symbols(std::vector<SymbolCandidate> candidates) {
     std::ranges::sort(candidates, [](const SymbolCandidate& first, const SymbolCandidate& second) {
         const uint64_t address = first.symbol.address;
         return address != second.symbol.address ? address < second.symbol.address : is_better_alias(first, second);
@@ -105,8 +105,8 @@ void read_symbols(const ElfFile& code, const ElfFile& named, Symbols& symbols) {
         }
     }
     if (code.is_arm()) add_plt_symbols(code, candidates, symbols.made_names);
-    symbols.functions = settle_symbols(std::move(candidates));
-    symbols.marks = settle_marks(std::move(mapping_marks.empty() ? function_marks : mapping_marks), code);
+    symbols.functions = disjoint_symbols(std::move(candidates));
+    symbols.marks = complete_marks(std::move(mapping_marks.empty() ? function_marks : mapping_marks), code);
 }
 
 }  // namespace cstrace::disasm

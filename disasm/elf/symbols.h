@@ -20,7 +20,7 @@ struct SymbolCandidate {
 };
 
 // Keeps the alias that a programmer would write, and lets a symbol with no size run up to the next.
-std::vector<Symbol> settle_symbols(std::vector<SymbolCandidate> candidates);
+std::vector<Symbol> disjoint_symbols(std::vector<SymbolCandidate> candidates);
 
 struct Symbols {
     std::vector<Symbol> functions;

@@ -16,7 +16,7 @@ public:
             candidates.push_back(
                 {{symbol.address, 0, symbol.name}, symbol.address + longest_function, true, symbol.is_local});
         }
-        symbols_ = settle_symbols(std::move(candidates));
+        symbols_ = disjoint_symbols(std::move(candidates));
     }
 
     const std::string& file() const override { return none_; }

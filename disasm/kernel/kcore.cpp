@@ -69,7 +69,7 @@ private:
             const size_t room = code_at(address).size();
             if (room != 0) candidates.push_back({{address, 0, symbol.name}, address + room, true, symbol.is_local});
         }
-        return settle_symbols(std::move(candidates));
+        return disjoint_symbols(std::move(candidates));
     }
 
     std::shared_ptr<const Kcore> kcore_;

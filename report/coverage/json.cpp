@@ -60,7 +60,7 @@ private:
             out_.print(
                 R"("binary": {}, "address": "{:#x}", "function": {}, "instruction": {}, "taken": {}, "not_taken": {})",
                 branch.binary, branch.address, json_string(disasm::demangle(branch.function)),
-                json_string(branch_text(coverage_, branch, disassembler_).mnemonic), branch.taken.count,
+                json_string(coverage_.instruction_of(branch, disassembler_).mnemonic), branch.taken.count,
                 branch.not_taken.count);
             if (branch.taken.lost || branch.not_taken.lost) out_.write(R"(, "lost": true)");
         });

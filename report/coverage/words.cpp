@@ -5,9 +5,8 @@
 #include <algorithm>
 #include <map>
 
-#include "base/json.h"
+#include "analysis/coverage/misses.h"
 #include "base/text.h"
-#include "disasm/instructions.h"
 
 namespace cstrace::report {
 namespace {
@@ -21,15 +20,11 @@ std::string missing_outcome(const analysis::BranchCoverage& branch, bool complet
     return line == 0 ? words : fmt::format("{} to line {}", words, line);
 }
 
-bool is_listed(const analysis::BranchCoverage& branch, bool only_lost) {
-    return only_lost ? branch.taken.lost || branch.not_taken.lost : !branch.covered();
-}
-
 // Copies of a template or an inlined function often miss the same outcome, which is then said once.
-std::string missing_outcomes(const analysis::LineCoverage& line, bool complete, bool only_lost) {
+std::string missing_outcomes(const analysis::LineCoverage& line, bool complete, analysis::MissKind kind) {
     std::vector<std::pair<std::string, int>> outcomes;
     for (const analysis::BranchCoverage& branch : line.branches) {
-        if (!is_listed(branch, only_lost)) continue;
+        if (!has_miss(branch, kind)) continue;
         std::string outcome = missing_outcome(branch, complete);
         const auto same = std::ranges::find(outcomes, outcome, &std::pair<std::string, int>::first);
         if (same == outcomes.end()) {
@@ -48,11 +43,6 @@ std::string missing_outcomes(const analysis::LineCoverage& line, bool complete, 
 }
 
 }  // namespace
-
-std::string valid_utf8(std::string_view text) {
-    const bool is_ascii = std::ranges::all_of(text, [](char byte) { return (byte & 0x80) == 0; });
-    return is_ascii ? std::string(text) : Json::parse(json_text(text)).get<std::string>();
-}
 
 std::vector<std::string> coverage_doubts(const analysis::Coverage& coverage) {
     std::vector<std::string> doubts;
@@ -91,10 +81,11 @@ std::string coverage_summary(const analysis::CoverageTotals& totals) {
 }
 
 std::vector<MissingBranches> missing_branches(const analysis::Coverage& coverage, bool only_lost) {
+    const analysis::MissKind kind = only_lost ? analysis::MissKind::lost : analysis::MissKind::missed;
     std::vector<MissingBranches> all;
     for (const analysis::FileCoverage& file : coverage.files) {
         for (const analysis::LineCoverage& line : file.lines) {
-            std::string what = missing_outcomes(line, coverage.complete(), only_lost);
+            std::string what = missing_outcomes(line, coverage.complete(), kind);
             if (what.empty()) continue;
             std::string text(file.text_of(line.number));
             std::ranges::replace(text, '\t', ' ');
@@ -105,7 +96,7 @@ std::vector<MissingBranches> missing_branches(const analysis::Coverage& coverage
         for (const analysis::BareFunction& function : binary.functions) {
             const std::string name = printable(disasm::demangle(function.name));
             for (const analysis::BranchCoverage& branch : function.branches) {
-                if (!is_listed(branch, only_lost)) continue;
+                if (!has_miss(branch, kind)) continue;
                 all.push_back({fmt::format("{}:{:#x}", printable(file_name(binary.path)), branch.address),
                                missing_outcome(branch, coverage.complete()),
                                name.empty() ? "" : fmt::format("{}+{:#x}", name, branch.offset)});
@@ -116,22 +107,10 @@ std::vector<MissingBranches> missing_branches(const analysis::Coverage& coverage
 }
 
 std::string lines_not_run(const analysis::FileCoverage& file) {
-    const auto ran = [](const analysis::LineCoverage& line) { return line.count != 0; };
     std::vector<std::string> runs;
-    for (auto end = file.lines.begin();;) {
-        const auto first = std::find_if_not(end, file.lines.end(), ran);
-        if (first == file.lines.end()) return join(runs, ", ");
-        end = std::find_if(first, file.lines.end(), ran);
-        runs.push_back(first + 1 == end ? std::to_string(first->number)
-                                        : fmt::format("{}-{}", first->number, end[-1].number));
-    }
-}
-
-disasm::InstructionText branch_text(const analysis::Coverage& coverage, const analysis::BranchCoverage& branch,
-                                    disasm::Disassembler& disassembler) {
-    const disasm::Image& image = *coverage.binaries[branch.binary].image;
-    const disasm::Isa isa = disasm::isa_at(image, branch.address).value_or(disasm::Isa::a64);
-    return disassembler.disassemble(isa, image.code_at(branch.address), branch.address);
+    for (const auto [first, last] : analysis::missed_line_runs(file))
+        runs.push_back(first == last ? std::to_string(first) : fmt::format("{}-{}", first, last));
+    return join(runs, ", ");
 }
 
 }  // namespace cstrace::report

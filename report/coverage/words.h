@@ -5,12 +5,9 @@
 #include <vector>
 
 #include "analysis/coverage/coverage.h"
-#include "disasm/disassembler.h"
+#include "base/utf8.h"
 
 namespace cstrace::report {
-
-// Bytes that are not UTF-8 become U+FFFD.
-std::string valid_utf8(std::string_view text);
 
 // Why something that was not seen may still have run, as sentences. Empty if the coverage is complete.
 std::vector<std::string> coverage_doubts(const analysis::Coverage& coverage);
@@ -32,8 +29,5 @@ std::vector<MissingBranches> missing_branches(const analysis::Coverage& coverage
 
 // "3-7, 12", where a run takes in the lines with no code between those that did not run.
 std::string lines_not_run(const analysis::FileCoverage& file);
-
-disasm::InstructionText branch_text(const analysis::Coverage& coverage, const analysis::BranchCoverage& branch,
-                                    disasm::Disassembler& disassembler);
 
 }  // namespace cstrace::report

@@ -1,4 +1,4 @@
-#include "report/coverage/baseline.h"
+#include "analysis/coverage/baseline.h"
 
 #include <algorithm>
 #include <set>
@@ -9,9 +9,9 @@
 #include "base/files.h"
 #include "base/json.h"
 #include "base/text.h"
-#include "report/coverage/words.h"
+#include "base/utf8.h"
 
-namespace cstrace::report {
+namespace cstrace::analysis {
 namespace {
 
 using EarlierPlace = CoverageBaseline::Site;
@@ -20,7 +20,7 @@ using EarlierBranch = CoverageBaseline::Branch;
 struct CurrentPlace {
     uint32_t line = 0;
     std::string text;
-    std::vector<analysis::BranchCoverage>* branches = nullptr;
+    std::vector<BranchCoverage>* branches = nullptr;
 };
 
 std::vector<EarlierBranch> earlier_branches(const Json& holder) {
@@ -43,11 +43,9 @@ uint64_t covered_in(const std::vector<EarlierPlace>& places) {
 }
 
 // The compiler's copies, such as "parse.part.0", come and go.
-std::string function_of(const EarlierBranch& branch) {
-    return std::string(analysis::without_clone_suffix(branch.function));
-}
-std::string function_of(const analysis::BranchCoverage& branch) {
-    return std::string(analysis::without_clone_suffix(valid_utf8(disasm::demangle(branch.function))));
+std::string function_of(const EarlierBranch& branch) { return std::string(without_clone_suffix(branch.function)); }
+std::string function_of(const BranchCoverage& branch) {
+    return std::string(without_clone_suffix(valid_utf8(disasm::demangle(branch.function))));
 }
 
 template <typename Branches>
@@ -57,7 +55,7 @@ std::string first_function_of(const Branches& branches) {
 
 class BaselineComparison {
 public:
-    explicit BaselineComparison(const analysis::Coverage& coverage) : coverage_(coverage) {}
+    explicit BaselineComparison(const Coverage& coverage) : coverage_(coverage) {}
 
     uint64_t lost() const { return lost_; }
     uint64_t compared() const { return compared_; }
@@ -112,12 +110,11 @@ private:
     }
 
     // Each copy of the line is compared with the copy that was in the same function.
-    void compare_place(const EarlierPlace& earlier, std::vector<analysis::BranchCoverage>& branches) {
+    void compare_place(const EarlierPlace& earlier, std::vector<BranchCoverage>& branches) {
         const bool by_function = !earlier.branches.empty() && !earlier.branches.front().function.empty();
-        std::map<std::string, std::pair<std::vector<const EarlierBranch*>, std::vector<analysis::BranchCoverage*>>>
-            copies;
+        std::map<std::string, std::pair<std::vector<const EarlierBranch*>, std::vector<BranchCoverage*>>> copies;
         for (const EarlierBranch& branch : earlier.branches) copies[function_of(branch)].first.push_back(&branch);
-        for (analysis::BranchCoverage& branch : branches)
+        for (BranchCoverage& branch : branches)
             copies[by_function ? function_of(branch) : ""].second.push_back(&branch);
         for (const auto& [function, copy] : copies) {
             const auto& [then, now] = copy;
@@ -126,19 +123,19 @@ private:
         }
     }
 
-    void compare_branch(const EarlierBranch& then, analysis::BranchCoverage& now) {
+    void compare_branch(const EarlierBranch& then, BranchCoverage& now) {
         compared_ += covered_in(then);
         if (now.covered()) return;
         // A rebuild may turn a test around, and then one outcome of two is all that can be compared.
         const bool turned =
-            !then.instruction.empty() && then.instruction != branch_text(coverage_, now, disassembler_).mnemonic;
+            !then.instruction.empty() && then.instruction != coverage_.instruction_of(now, disassembler_).mnemonic;
         if (turned && now.reached() && then.taken != then.not_taken) return;
         now.taken.lost = then.taken && now.taken.count == 0;
         now.not_taken.lost = then.not_taken && now.not_taken.count == 0;
         lost_ += (now.taken.lost ? 1 : 0) + (now.not_taken.lost ? 1 : 0);
     }
 
-    const analysis::Coverage& coverage_;
+    const Coverage& coverage_;
     disasm::Disassembler disassembler_;
     uint64_t lost_ = 0;
     uint64_t compared_ = 0;
@@ -199,7 +196,7 @@ void CoverageBaseline::read_lcov(std::string_view text) {
     }
 }
 
-void CoverageBaseline::compare(analysis::Coverage& coverage, const analysis::CoverageOptions& options) const {
+void CoverageBaseline::compare(Coverage& coverage, const CoverageOptions& options) const {
     BaselineComparison comparison(coverage);
     std::set<std::string> in_common;
     const auto compare_with = [&](std::string_view name, const std::vector<CurrentPlace>& places) {
@@ -209,17 +206,17 @@ void CoverageBaseline::compare(analysis::Coverage& coverage, const analysis::Cov
         in_common.insert(earlier->first);
         return true;
     };
-    for (analysis::FileCoverage& file : coverage.files) {
+    for (FileCoverage& file : coverage.files) {
         std::vector<CurrentPlace> places;
-        for (analysis::LineCoverage& line : file.lines) {
+        for (LineCoverage& line : file.lines) {
             if (!line.branches.empty())
                 places.push_back({line.number, valid_utf8(file.text_of(line.number)), &line.branches});
         }
         if (!compare_with(file.name, places)) compare_with(file.path, places);
     }
-    for (analysis::CoveredBinary& binary : coverage.binaries) {
+    for (CoveredBinary& binary : coverage.binaries) {
         std::vector<CurrentPlace> places;
-        for (analysis::BareFunction& function : binary.functions)
+        for (BareFunction& function : binary.functions)
             places.push_back({0, valid_utf8(disasm::demangle(function.name)), &function.branches});
         if (!binary.has_lines) compare_with(file_name(binary.path), places);
     }
@@ -230,7 +227,7 @@ void CoverageBaseline::compare(analysis::Coverage& coverage, const analysis::Cov
 
     uint64_t covered = 0;
     uint64_t vanished = 0;
-    analysis::CoverageSources sources(options);
+    CoverageSources sources(options);
     for (const auto& [name, places] : files_) {
         covered += covered_in(places);
         if (in_common.contains(name) || covered_in(places) == 0 || options.binaries_are_chosen) continue;
@@ -244,4 +241,4 @@ void CoverageBaseline::compare(analysis::Coverage& coverage, const analysis::Cov
     coverage.uncompared_outcomes = covered - std::min(covered, comparison.compared() + vanished);
 }
 
-}  // namespace cstrace::report
+}  // namespace cstrace::analysis

@@ -1,3 +1,4 @@
+// Compares coverage with that of an earlier report.
 #pragma once
 
 #include <cstdint>
@@ -7,7 +8,7 @@
 
 #include "analysis/coverage/coverage.h"
 
-namespace cstrace::report {
+namespace cstrace::analysis {
 
 // The branches of an earlier report, in JSON or LCOV.
 class CoverageBaseline {
@@ -25,13 +26,13 @@ public:
         std::vector<Branch> branches;
     };
 
-    // Throws if the file is neither.
+    // Throws if the file is neither JSON nor LCOV.
     explicit CoverageBaseline(const std::string& path);
 
     // Marks the outcomes that were covered then and are not now. Code that has since changed or gone has lost nothing,
     // but a file that is still there and that no binary holds has lost everything.
     // Throws if the two have no file in common, since the comparison could then never fail.
-    void compare(analysis::Coverage& coverage, const analysis::CoverageOptions& options) const;
+    void compare(Coverage& coverage, const CoverageOptions& options) const;
 
 private:
     void read_json(const std::string& text);
@@ -41,4 +42,4 @@ private:
     std::map<std::string, std::vector<Site>> files_;  // binaries without lines go by their file names
 };
 
-}  // namespace cstrace::report
+}  // namespace cstrace::analysis
