@@ -48,7 +48,8 @@ FilterRanges function_in(const std::string& file, const std::string& name, std::
     return ranges;
 }
 
-FilterRanges resolve_filter(const std::string& typed, const RecordRequest& request, const KernelText* kernel) {
+FilterRanges resolve_filter(const std::string& typed, const Target& target, const Tracing& tracing,
+                            const KernelText* kernel) {
     std::error_code ignored;
     std::string hint;
     if (std::filesystem::is_regular_file(typed, ignored)) return whole_file(typed);
@@ -60,10 +61,10 @@ FilterRanges resolve_filter(const std::string& typed, const RecordRequest& reque
     if (typed.find('/') != std::string::npos) fail("--filter {}: there is no such file", typed);
 
     std::string program;
-    if (request.pid) {
-        program = fmt::format("/proc/{}/exe", *request.pid);
-    } else if (!request.traces_everything()) {
-        program = find_program(request.command.front());
+    if (tracing.scope.pid()) {
+        program = fmt::format("/proc/{}/exe", *tracing.scope.pid());
+    } else if (!tracing.scope.is_machine()) {
+        program = find_program(target.command.front());
         if (file_name(program) == typed) return whole_file(program);
     }
     if (!program.empty() && disasm::Image::is_elf(program)) {
@@ -78,10 +79,11 @@ FilterRanges resolve_filter(const std::string& typed, const RecordRequest& reque
 
 }  // namespace
 
-AddressFilter make_address_filter(const RecordRequest& request, const KernelText* kernel, unsigned comparator_pairs) {
+AddressFilter make_address_filter(const Target& target, const Tracing& tracing, const KernelText* kernel,
+                                  unsigned comparator_pairs) {
     FilterRanges all;
-    for (const std::string& typed : request.filters) {
-        for (FilterRange& range : resolve_filter(typed, request, kernel)) all.push_back(std::move(range));
+    for (const std::string& typed : tracing.filters) {
+        for (FilterRange& range : resolve_filter(typed, target, tracing, kernel)) all.push_back(std::move(range));
     }
     std::ranges::sort(all);
     FilterRanges merged;
@@ -105,7 +107,7 @@ AddressFilter make_address_filter(const RecordRequest& request, const KernelText
         filter.for_kernel += entry;
         filter.for_people += entry;
         if (range.file.empty()) continue;
-        if (request.traces_everything()) {
+        if (tracing.scope.is_machine()) {
             fail("the kernel can filter by file only within one workload; give a command or -p, and drop -a");
         }
         filter.files.push_back(open_regular_file(range.file));

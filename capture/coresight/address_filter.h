@@ -5,7 +5,7 @@
 
 #include "base/descriptor.h"
 #include "capture/perf/kernel_text.h"
-#include "capture/recording.h"
+#include "capture/request.h"
 
 namespace cstrace::capture {
 
@@ -19,6 +19,7 @@ struct AddressFilter {
 
 // From the request's --filter options. `kernel` is null without --kernel.
 // Throws if they need more than `comparator_pairs` ranges, which the kernel would accept and then fail to start.
-AddressFilter make_address_filter(const RecordRequest& request, const KernelText* kernel, unsigned comparator_pairs);
+AddressFilter make_address_filter(const Target& target, const Tracing& tracing, const KernelText* kernel,
+                                  unsigned comparator_pairs);
 
 }  // namespace cstrace::capture

@@ -26,7 +26,7 @@ TrialResult trace_this_thread(EventSpec spec) {
     spec.overwrite = false;
     spec.attr.aux_watermark = 0;
     spec.filter.clear();
-    EventSet events({std::move(spec)}, {Target::Kind::this_thread}, ::getpagesize());
+    EventSet events({std::move(spec)}, {EventTarget::Kind::this_thread}, ::getpagesize());
     for (const KernelEvent* event : events.events(0)) {
         if (!set_affinity(0, {event->cpu()})) continue;  // outside our cpuset
         event->enable();

@@ -34,8 +34,8 @@ std::optional<tracefile::Clock> clock_in(const perf_event_mmap_page& page) {
 // The members are in the order in which they must be made, and undone in reverse.
 class TraceRecorder {
 public:
-    explicit TraceRecorder(const RecordRequest& request)
-        : request_(request), host_(machine_with_trace_units(request.sysfs)) {}
+    TraceRecorder(const RecordRequest& request, const Tracing& tracing)
+        : request_(request), tracing_(tracing), host_(machine_with_trace_units(tracing.sysfs)) {}
 
     RecordResult record() {
         try {
@@ -49,27 +49,30 @@ public:
 
 private:
     void prepare() {
-        setup_.needs = {.kernel = request_.kernel, .cpu_wide = request_.traces_everything(), .pid = request_.pid};
+        setup_.needs = {
+            .kernel = tracing_.scope.kernel, .cpu_wide = tracing_.scope.is_machine(), .pid = tracing_.scope.pid()};
         if (const Check check = check_permission(host_, setup_.needs); check.verdict != Verdict::ok) {
             throw Error(check.message());
         }
-        if (!request_.command.empty()) workload_.emplace(request_.command);
-        if (request_.kernel) kernel_.emplace();
+        if (!request_.target.command.empty()) workload_.emplace(request_.target.command);
+        if (tracing_.scope.kernel) kernel_.emplace();
         if (host_.topology.links == topology::LinkEvidence::none) probe_paths(host_);
 
         const KernelText* kernel = kernel_ ? &*kernel_ : nullptr;
-        setup_ = make_trace_setup(request_, host_, topology::IdScheme::per_sink, kernel);
+        setup_ = make_trace_setup(request_.target, tracing_, host_, topology::IdScheme::per_sink, kernel);
         if (*setup_.trace.cpus.rbegin() >= first_cpu_without_fixed_id) {
-            setup_ = make_trace_setup(request_, host_, probe_id_scheme(setup_), kernel);
+            setup_ = make_trace_setup(request_.target, tracing_, host_, probe_id_scheme(setup_), kernel);
         }
         check_tracing_starts(setup_, host_);
 
-        if (request_.traces_everything()) return;
-        target_ = workload_ && !request_.pid ? Target{Target::Kind::command, workload_->pid()}
-                                             : Target{Target::Kind::process, request_.pid.value_or(0)};
-        if (!setup_.plan.left_out.empty()) affinity_.emplace(target_.pid, setup_.trace.cpus, request_.pid.has_value());
-        if (request_.lossless)
-            pause_ = setup_.freezer ? make_freezer(target_.pid, request_.kernel && setup_.needs.cpu_wide)
+        if (tracing_.scope.is_machine()) return;
+        target_ = workload_ && !tracing_.scope.pid()
+                      ? EventTarget{EventTarget::Kind::command, workload_->pid()}
+                      : EventTarget{EventTarget::Kind::process, tracing_.scope.pid().value_or(0)};
+        if (!setup_.plan.left_out.empty())
+            affinity_.emplace(target_.pid, setup_.trace.cpus, tracing_.scope.pid().has_value());
+        if (tracing_.is_lossless())
+            pause_ = setup_.freezer ? make_freezer(target_.pid, tracing_.scope.kernel && setup_.needs.cpu_wide)
                                     : make_signal_pause();
     }
 
@@ -87,15 +90,15 @@ private:
     tracefile::RecordingStart describe_recording(const EventSet& events) const {
         tracefile::RecordingStart start{.events = describe_events(events), .units = setup_.units};
         start.cpu_wide = setup_.needs.cpu_wide;
-        start.snapshot = request_.snapshot;
-        start.lossless = request_.lossless;
-        start.filtered = !request_.filters.empty();
+        start.snapshot = tracing_.is_snapshot();
+        start.lossless = tracing_.is_lossless();
+        start.filtered = !tracing_.filters.empty();
         start.kernel_el = host_.topology.pmu.value_or(topology::Pmu()).kernel_el();
         if (setup_.needs.cpu_wide && target_.pid > 0) start.workload_pids = {target_.pid};
         start.embedded_code = own_vdso();
         start.command_line = request_.command_line;
-        if (start.filtered) start.facts.emplace_back("filter", join(request_.filters, ", "));
-        start.directory = request_.kernel;
+        if (start.filtered) start.facts.emplace_back("filter", join(tracing_.filters, ", "));
+        start.directory = tracing_.scope.kernel;
         return start;
     }
 
@@ -107,15 +110,15 @@ private:
         }
         if (setup_.needs.cpu_wide) {
             describe_all_processes(writer);
-        } else if (request_.pid) {
-            describe_process(*request_.pid, writer);
+        } else if (tracing_.scope.pid()) {
+            describe_process(*tracing_.scope.pid(), writer);
         }
     }
 
     RecordResult run() {
         const std::unique_ptr<EventSet> elsewhere = count_time_elsewhere();
         EventSet& events = events_.emplace(std::vector{setup_.trace, setup_.side_band},
-                                           setup_.needs.cpu_wide ? Target() : target_, setup_.ring_size);
+                                           setup_.needs.cpu_wide ? EventTarget() : target_, setup_.ring_size);
         tracefile::PerfWriter writer(request_.output, describe_recording(events));
         describe_what_exists(events, writer);
         for (const std::string& note : setup_.notes) request_.announce(note);
@@ -123,13 +126,13 @@ private:
         // Stopped just after its exec, a command runs none of our code under CPU-wide events, and cannot fill a sink
         // while we get ready.
         Workload* workload = workload_ ? &*workload_ : nullptr;
-        RunControl control(workload, request_.pid, request_.seconds);
+        RunControl control(workload, tracing_.scope.pid(), request_.target.seconds);
         const bool stopped =
-            workload != nullptr && (setup_.needs.cpu_wide || request_.lossless) && workload->start_stopped();
+            workload != nullptr && (setup_.needs.cpu_wide || tracing_.is_lossless()) && workload->start_stopped();
         if (stopped || workload == nullptr) writer.start();
         const auto begin = [&] {
             if (!events.specs().front().attr.enable_on_exec) events.enable(0);
-            if (request_.pid && !request_.lossless) {  // again, for a thread that was starting just then
+            if (tracing_.scope.pid() && !tracing_.is_lossless()) {  // again, for a thread that was starting just then
                 ::usleep(1000);
                 events.enable(0);
             }
@@ -140,8 +143,8 @@ private:
         };
         TraceRun run{host_, setup_, events, writer, control, target_.pid, begin, request_.announce};
         if (pause_) {
-            record_losslessly(run, *pause_, request_.timestamps || request_.cycles);
-        } else if (request_.snapshot) {
+            record_losslessly(run, *pause_, tracing_.timestamps || tracing_.cycles);
+        } else if (tracing_.is_snapshot()) {
             record_snapshots(run);
         } else {
             record_plainly(run);
@@ -161,7 +164,7 @@ private:
              elsewhere != nullptr ? elsewhere->events(0) : std::vector<const KernelEvent*>()) {
             if (counter->read()[0] != 0) strayed.insert(counter->cpu());
         }
-        run.end.why_empty = !request_.filters.empty()
+        run.end.why_empty = !tracing_.filters.empty()
                                 ? "None of the code that --filter names ran."
                                 : "The workload ran no code while it was traced, or it is set-user-ID.";
         if (!strayed.empty()) {
@@ -178,9 +181,10 @@ private:
     }
 
     const RecordRequest& request_;
+    const Tracing& tracing_;
     Host host_;
     TraceSetup setup_;
-    Target target_;
+    EventTarget target_;
     std::optional<KernelText> kernel_;
     std::optional<Workload> workload_;
     std::optional<ScopedAffinity> affinity_;
@@ -190,17 +194,18 @@ private:
 
 }  // namespace
 
-RecordResult record_trace(const RecordRequest& request) {
-    RecordRequest own = request;
-    if (request.pid) own.pid = process_of(*request.pid);
-    return TraceRecorder(own).record();
+RecordResult record_trace(const RecordRequest& request, const Tracing& tracing) {
+    Tracing own = tracing;
+    if (const std::optional<pid_t> pid = tracing.scope.pid()) own.scope.subject = Scope::Process{process_of(*pid)};
+    return TraceRecorder(request, own).record();
 }
 
-std::string describe_trace_plan(const RecordRequest& request) {
-    const Host host = machine_with_trace_units(request.sysfs);
+std::string describe_trace_plan(const RecordRequest& request, const Tracing& tracing) {
+    const Host host = machine_with_trace_units(tracing.sysfs);
     std::optional<KernelText> kernel;
-    if (request.kernel && !request.filters.empty()) kernel.emplace();
-    const TraceSetup setup = make_trace_setup(request, host, likely_ids(host), kernel ? &*kernel : nullptr);
+    if (tracing.scope.kernel && !tracing.filters.empty()) kernel.emplace();
+    const TraceSetup setup =
+        make_trace_setup(request.target, tracing, host, likely_ids(host), kernel ? &*kernel : nullptr);
     for (const std::string& note : setup.notes) request.announce(note);
     if (host.topology.links == topology::LinkEvidence::none && setup.plan.shares_a_sink()) {
         request.announce("sysfs does not show the links, so a real recording first asks the kernel for them");
@@ -208,7 +213,7 @@ std::string describe_trace_plan(const RecordRequest& request) {
     if (*host.topology.online().rbegin() >= first_cpu_without_fixed_id) {
         request.announce("how this kernel gives out trace IDs is a guess from sysfs; a real recording asks it");
     }
-    return describe_setup(setup, request, host);
+    return describe_setup(setup, tracing, host);
 }
 
 }  // namespace cstrace::capture

@@ -42,10 +42,10 @@ CpuSet cpus_lacking(const Host& host, const CpuSet& cpus, bool (UnitRegisters::*
 }
 
 // Empty if the trace can say which thread runs.
-std::string why_no_thread_ids(const RecordRequest& request, const Host& host) {
+std::string why_no_thread_ids(const Tracing& tracing, const Host& host) {
     const topology::Pmu& pmu = pmu_of(host);
     if (!pmu.format.contains("contextid")) return "this kernel cannot put thread IDs in trace";
-    if (host.pid_namespace || (request.pid && in_pid_namespace(*request.pid))) {
+    if (host.pid_namespace || (tracing.scope.pid() && in_pid_namespace(*tracing.scope.pid()))) {
         return "in a PID namespace the kernel leaves thread IDs out of trace";
     }
     const auto feature =
@@ -56,20 +56,21 @@ std::string why_no_thread_ids(const RecordRequest& request, const Host& host) {
 }
 
 // Events that follow tasks race in the driver when CPUs share a sink. Empty if CPU-wide ones can be used instead.
-std::string why_sinks_cannot_be_shared(const RecordRequest& request, const Host& host, bool freezer) {
-    if (!request.filters.empty()) return "with --filter";
-    if (!why_no_thread_ids(request, host).empty()) return "without thread IDs";
+std::string why_sinks_cannot_be_shared(const Tracing& tracing, const Host& host, bool freezer) {
+    if (!tracing.filters.empty()) return "with --filter";
+    if (!why_no_thread_ids(tracing, host).empty()) return "without thread IDs";
     if (!host.allows(0) || !ScopedRealTime().is_real_time())
         return "without the privilege for CPU-wide, real-time recording";
     return freezer ? "" : "without a writable cgroup v2 hierarchy";
 }
 
-void plan_cpus(TraceSetup& setup, const RecordRequest& request, const Host& host, topology::IdScheme ids) {
-    topology::PlanRequest wanted{request.sink, request.chosen_cpus(), affinity_of(request.pid.value_or(0)), ids};
+void plan_cpus(TraceSetup& setup, const Tracing& tracing, const Host& host, topology::IdScheme ids) {
+    topology::PlanRequest wanted{tracing.sink, tracing.scope.chosen_cpus(),
+                                 affinity_of(tracing.scope.pid().value_or(0)), ids};
     std::string alone = pmu_of(host).names_sinks ? "" : "on this kernel";
-    if (request.lossless) {
-        setup.freezer = can_freeze(request.pid.value_or(::getpid()));
-        if (alone.empty()) alone = why_sinks_cannot_be_shared(request, host, setup.freezer);
+    if (tracing.is_lossless()) {
+        setup.freezer = can_freeze(tracing.scope.pid().value_or(::getpid()));
+        if (alone.empty()) alone = why_sinks_cannot_be_shared(tracing, host, setup.freezer);
         if (!alone.empty()) alone = "with --lossless " + alone;
         wanted.sink_bytes_per_cpu = 32 << 10;
     }
@@ -80,13 +81,13 @@ void plan_cpus(TraceSetup& setup, const RecordRequest& request, const Host& host
     for (const auto& [reason, cpus] : setup.plan.left_out) reasons.push_back(cpus_text(cpus) + ": " + reason);
     if (!wanted.cpus && !reasons.empty()) {
         setup.notes.push_back(fmt::format("{} {} ({})",
-                                          request.traces_everything() ? "tracing only" : "keeping the workload on",
+                                          tracing.scope.is_machine() ? "tracing only" : "keeping the workload on",
                                           cpus_text(setup.plan.cpus()), join(reasons, "; ")));
     }
 }
 
 // Returns the TRCCONFIGR that the driver will derive, which it never reports.
-uint32_t choose_options(TraceSetup& setup, const RecordRequest& request, const Host& host) {
+uint32_t choose_options(TraceSetup& setup, const Tracing& tracing, const Host& host) {
     namespace bit = etm::config;
     const topology::Pmu& pmu = pmu_of(host);
     perf_event_attr& attr = setup.trace.attr;
@@ -101,27 +102,27 @@ uint32_t choose_options(TraceSetup& setup, const RecordRequest& request, const H
         const CpuSet lacking = cpus_lacking(host, setup.trace.cpus, feature);
         if (!lacking.empty()) fail("the trace hardware of {} cannot do {}", cpus_text(lacking), option);
     };
-    if (const std::string why = why_no_thread_ids(request, host); why.empty()) {
+    if (const std::string why = why_no_thread_ids(tracing, host); why.empty()) {
         add("contextid", 1, pmu.kernel_el() == 2 ? bit::vmid | bit::vmid_is_context_id : bit::context_id);
     } else {
         setup.notes.push_back(why + ", so the trace of threads that share a sink may not be told apart");
     }
-    if (request.timestamps) {
+    if (tracing.timestamps) {
         require("--timestamps", &UnitRegisters::has_timestamps);
         // From Linux 7.0 the value n asks for one every 2^(n-1) cycles.
         const bool has_interval = pmu.format.contains("timestamp") && pmu.format.at("timestamp").width > 1;
         add("timestamp", has_interval ? 8 : 1, bit::timestamps);
     }
-    if (request.cycles) {
+    if (tracing.cycles) {
         require("--cycles", &UnitRegisters::has_cycle_counts);
         add("cycacc", 1, bit::cycle_counts);
     }
-    attr.exclude_kernel = !request.kernel;
-    setup.trace.name = fmt::format("cs_etm/{}/{}", join(terms, ","), request.kernel ? "" : "u");
+    attr.exclude_kernel = !tracing.scope.kernel;
+    setup.trace.name = fmt::format("cs_etm/{}/{}", join(terms, ","), tracing.scope.kernel ? "" : "u");
     return config;
 }
 
-void choose_buffer_sizes(TraceSetup& setup, const RecordRequest& request, const Host& host) {
+void choose_buffer_sizes(TraceSetup& setup, const Tracing& tracing, const Host& host) {
     const uint64_t page = ::getpagesize();
     uint64_t size = 1 << 20;
     for (const auto& [index, cpus] : setup.plan.cpus_by_sink()) {
@@ -130,18 +131,18 @@ void choose_buffer_sizes(TraceSetup& setup, const RecordRequest& request, const 
         size =
             std::max(size, in_memory ? std::max<uint64_t>(4 << 20, sink.size.value_or(0)) : 4 * sink.size.value_or(0));
     }
-    size = std::bit_ceil(std::max(request.buffer_size.value_or(size), 2 * page));
+    size = std::bit_ceil(std::max(tracing.buffer_size.value_or(size), 2 * page));
     setup.ring_size = host.lockable_bytes ? 128 << 10 : 512 << 10;
     const auto fits = [&] {
         const uint64_t total = size * setup.trace.cpus.size() + (setup.ring_size + page) * setup.side_band.cpus.size();
         return total <= host.lockable_bytes.value_or(total);
     };
-    while (!request.buffer_size && !fits() && size > 2 * page) size /= 2;
+    while (!tracing.buffer_size && !fits() && size > 2 * page) size /= 2;
     if (!fits()) throw Error(explain_refusal(Refusal(Refusal::Call::map_trace, EPERM, -1), host, setup.needs));
     setup.trace.trace_size = size;
-    setup.trace.overwrite = request.snapshot;
+    setup.trace.overwrite = tracing.is_snapshot();
     // A TRBE drops a little trace each time that it wakes us, and a paced recorder needs no waking.
-    if (request.lossless) setup.trace.attr.aux_watermark = std::min<uint64_t>(size, 1U << 31);
+    if (tracing.is_lossless()) setup.trace.attr.aux_watermark = std::min<uint64_t>(size, 1U << 31);
 }
 
 tracefile::TraceUnit describe_unit(const TraceSetup& setup, const Host& host, int cpu, uint32_t config) {
@@ -187,26 +188,26 @@ EventSpec bare_trace_event(const Host& host, const std::map<int, topology::Assig
     return spec;
 }
 
-TraceSetup make_trace_setup(const RecordRequest& request, const Host& host, topology::IdScheme ids,
+TraceSetup make_trace_setup(const Target& target, const Tracing& tracing, const Host& host, topology::IdScheme ids,
                             const KernelText* kernel) {
     TraceSetup setup;
-    plan_cpus(setup, request, host, ids);
-    setup.needs = {.kernel = request.kernel,
-                   .cpu_wide = request.traces_everything() || (request.lossless && setup.plan.shares_a_sink()),
-                   .pid = request.pid};
+    plan_cpus(setup, tracing, host, ids);
+    setup.needs = {.kernel = tracing.scope.kernel,
+                   .cpu_wide = tracing.scope.is_machine() || (tracing.is_lossless() && setup.plan.shares_a_sink()),
+                   .pid = tracing.scope.pid()};
     setup.trace = bare_trace_event(host, setup.plan.traced);
     // On every CPU, since a thread can map code on one and run it on another. Switches would swamp a snapshot.
-    const bool switches = request.lossless || (!request.snapshot && !setup.needs.cpu_wide);
+    const bool switches = tracing.is_lossless() || (!tracing.is_snapshot() && !setup.needs.cpu_wide);
     setup.side_band = side_band_event(host.topology.online(), switches);
-    const uint32_t config = choose_options(setup, request, host);
-    choose_buffer_sizes(setup, request, host);
+    const uint32_t config = choose_options(setup, tracing, host);
+    choose_buffer_sizes(setup, tracing, host);
 
     unsigned comparator_pairs = 8;  // the most that the kernel takes
     for (const int cpu : setup.trace.cpus) {
         setup.units.push_back(describe_unit(setup, host, cpu, config));
         comparator_pairs = std::min(comparator_pairs, host.topology.cpus.at(cpu).registers.comparator_pairs());
     }
-    setup.filter = make_address_filter(request, kernel, comparator_pairs);
+    setup.filter = make_address_filter(target, tracing, kernel, comparator_pairs);
     setup.trace.filter = setup.filter.for_kernel;
     return setup;
 }
@@ -222,7 +223,7 @@ uint64_t capacity_of(const topology::Device& sink, uint64_t buffer_size) {
     return std::min(buffer_size, std::max<uint64_t>(sink.size.value_or(smallest_sink), 1024));
 }
 
-std::string describe_setup(const TraceSetup& setup, const RecordRequest& request, const Host& host) {
+std::string describe_setup(const TraceSetup& setup, const Tracing& tracing, const Host& host) {
     std::string text;
     for (const auto& [index, cpus] : setup.plan.cpus_by_sink()) {
         const topology::Device& sink = host.topology.devices[index];
@@ -239,9 +240,10 @@ std::string describe_setup(const TraceSetup& setup, const RecordRequest& request
     text += fmt::format("attr     type={} config={:#x} exclude_kernel={} inherit={} sample_type={:#x}\n", attr.type,
                         attr.config, int{attr.exclude_kernel != 0}, int{!setup.needs.cpu_wide}, attr.sample_type);
     text += fmt::format("buffers  {} of trace{} and {} of records for each CPU\n", size_text(setup.trace.trace_size),
-                        request.snapshot ? ", overwritten," : "", size_text(setup.ring_size));
+                        tracing.is_snapshot() ? ", overwritten," : "", size_text(setup.ring_size));
     if (!setup.trace.filter.empty()) text += fmt::format("filter   {}\n", printable(setup.filter.for_people));
-    if (request.lossless) text += setup.freezer ? "pause    the cgroup freezer\n" : "pause    SIGSTOP and SIGCONT\n";
+    if (tracing.is_lossless())
+        text += setup.freezer ? "pause    the cgroup freezer\n" : "pause    SIGSTOP and SIGCONT\n";
     return text;
 }
 

@@ -8,7 +8,7 @@
 #include "capture/coresight/address_filter.h"
 #include "capture/perf/event_set.h"
 #include "capture/perf/kernel_text.h"
-#include "capture/recording.h"
+#include "capture/request.h"
 #include "topology/plan.h"
 #include "tracefile/perf_writer.h"
 
@@ -26,8 +26,8 @@ struct TraceSetup {
     std::vector<std::string> notes;
 };
 
-// `kernel` is needed only to filter by a kernel function. The result refers to `machine`.
-TraceSetup make_trace_setup(const RecordRequest& request, const Host& host, topology::IdScheme ids,
+// `kernel` is needed only to filter by a kernel function. The result refers to `host`.
+TraceSetup make_trace_setup(const Target& target, const Tracing& tracing, const Host& host, topology::IdScheme ids,
                             const KernelText* kernel);
 
 // The cs_etm event for user code on these CPUs, each with its own sink, and with no options.
@@ -39,6 +39,6 @@ topology::IdScheme likely_id_scheme(const topology::Pmu& pmu);
 // The size of a sink as far as it can be relied on.
 uint64_t capacity_of(const topology::Device& sink, uint64_t buffer_size);
 
-std::string describe_setup(const TraceSetup& setup, const RecordRequest& request, const Host& host);
+std::string describe_setup(const TraceSetup& setup, const Tracing& tracing, const Host& host);
 
 }  // namespace cstrace::capture

@@ -52,20 +52,20 @@ private:
 
 }  // namespace
 
-RecordResult record_emulated(const RecordRequest& request) {
+RecordResult record_emulated(const RecordRequest& request, const Emulation& emulation) {
     using std::chrono::milliseconds;
-    const EmulatorCommand command(request.command, request.sysroot);
-    tracefile::RecordingStart start = describe_emulation(request.timestamps);
+    const EmulatorCommand command(request.target.command, emulation.sysroot);
+    tracefile::RecordingStart start = describe_emulation(emulation.timestamps);
     start.command_line = request.command_line;
     start.facts = {{"emulator", command.qemu}};
     if (!command.sysroot.empty()) start.facts.emplace_back("sysroot", command.sysroot);
     tracefile::PerfWriter writer(request.output, start);
-    const SharedChannel channel(request.timestamps);
+    const SharedChannel channel(emulation.timestamps);
     RecordResult result;
     EmulatorDrain drain(channel.get(), writer, command, result);
 
     Workload workload(command.words(channel.id()));
-    RunControl control(&workload, std::nullopt, request.seconds);
+    RunControl control(&workload, std::nullopt, request.target.seconds);
     workload.start();
     for (auto reaped = RunControl::Clock::now(); control.wait(milliseconds(20));) {
         drain.take_notes();

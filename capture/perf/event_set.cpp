@@ -32,9 +32,9 @@ void allow_many_descriptors() {
 std::set<pid_t> list_threads(pid_t pid) { return numbered_entries(fmt::format("/proc/{}/task", pid)); }
 std::set<pid_t> list_processes() { return numbered_entries("/proc"); }
 
-EventSet::EventSet(std::vector<EventSpec> specs, Target target, size_t ring_size)
+EventSet::EventSet(std::vector<EventSpec> specs, EventTarget target, size_t ring_size)
     : specs_(std::move(specs)), target_(target), ring_size_(ring_size), by_spec_(specs_.size()) {
-    using Kind = Target::Kind;
+    using Kind = EventTarget::Kind;
     allow_many_descriptors();
     for (EventSpec& spec : specs_) {
         spec.attr.size = sizeof spec.attr;
@@ -92,7 +92,7 @@ bool EventSet::open_for(pid_t tid, bool may_have_inherited) {
             }
         }
         if (may_have_inherited && open_.size() == before) return false;
-        if (specs_[spec].attr.task && target_.kind == Target::Kind::everything) {
+        if (specs_[spec].attr.task && target_.kind == EventTarget::Kind::everything) {
             for (const KernelEvent* event : std::span(by_spec_[spec]).subspan(first)) event->enable();
         }
     }

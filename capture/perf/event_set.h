@@ -24,7 +24,7 @@ struct EventSpec {
     std::function<void(perf_event_attr&, int cpu, bool maps_trace)> prepare;
 };
 
-struct Target {
+struct EventTarget {
     enum class Kind : uint8_t {
         command,  // a Workload that has not started: its exec enables the events, and children inherit them
         process,  // all threads of a running process, and their future children
@@ -49,7 +49,7 @@ public:
     };
 
     // With a `ring_size` of 0 there are no rings, as for events that only count.
-    EventSet(std::vector<EventSpec> specs, Target target, size_t ring_size);
+    EventSet(std::vector<EventSpec> specs, EventTarget target, size_t ring_size);
 
     // With attr as it was given to the kernel.
     const std::vector<EventSpec>& specs() const { return specs_; }
@@ -72,7 +72,7 @@ private:
     void open_one(size_t index, pid_t tid, int cpu);
 
     std::vector<EventSpec> specs_;
-    Target target_;
+    EventTarget target_;
     size_t ring_size_;
     std::vector<std::unique_ptr<KernelEvent>> open_;
     std::vector<std::vector<const KernelEvent*>> by_spec_;

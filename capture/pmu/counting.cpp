@@ -13,16 +13,15 @@ std::optional<uint64_t> EventCount::estimate() const {
     return share_counted == 1 ? counted : std::llround(static_cast<double>(counted) / share_counted);
 }
 
-CountResult count_events(const RecordRequest& request) {
-    request.check_target();
+CountResult count_events(const CountRequest& request) {
     PmuSession session(request, PmuSession::Use::count);
     std::vector<EventSpec> specs = session.specs();
     // Attaching needs to hear of new threads, to tell those that inherited the events from those that were missed.
-    if (request.pid) specs.push_back(side_band_event(session.cpus(), false));
+    if (request.scope.pid()) specs.push_back(side_band_event(session.cpus(), false));
     using Clock = std::chrono::steady_clock;
     const Clock::time_point start = Clock::now();
-    EventSet& events = session.open(std::move(specs), request.pid ? 16 * ::getpagesize() : 0);
-    if (request.pid) events.disable(events.specs().size() - 1);
+    EventSet& events = session.open(std::move(specs), request.scope.pid() ? 16 * ::getpagesize() : 0);
+    if (request.scope.pid()) events.disable(events.specs().size() - 1);
 
     CountResult result;
     result.status =

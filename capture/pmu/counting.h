@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "capture/pmu/events.h"
-#include "capture/recording.h"
+#include "capture/request.h"
 
 namespace cstrace::capture {
 
@@ -26,8 +26,7 @@ struct CountResult {
     std::vector<std::string> notes;
 };
 
-// Uses the request's target, `kernel`, `events` (a usual few if there are none) and `announce`.
-CountResult count_events(const RecordRequest& request);
+CountResult count_events(const CountRequest& request);
 
 // Those that the kernel accepts on this machine.
 std::vector<PmuEvent> available_events();

@@ -13,16 +13,6 @@
 namespace cstrace::capture {
 namespace {
 
-void check_sampling_request(const RecordRequest& request) {
-    const std::pair<bool, std::string_view> trace_only[] = {
-        {request.emulate, "--emulate"},   {!request.filters.empty(), "--filter"}, {!request.sink.empty(), "--sink"},
-        {request.lossless, "--lossless"}, {request.snapshot, "--snapshot"},       {request.timestamps, "--timestamps"},
-        {request.cycles, "--cycles"},     {request.sysfs != "/sys", "--sysfs"}};
-    for (const auto& [given, option] : trace_only) {
-        if (given) fail("{} is for tracing, and -e samples instead; choose one", option);
-    }
-}
-
 std::vector<EventSpec> sampling_specs(const PmuSession& session, bool call_chains) {
     perf_event_attr trial = side_band_event({}, false).attr;
     trial.size = sizeof trial;
@@ -99,13 +89,12 @@ void add_sampling_notes(const PmuSession& session, RecordResult& result) {
 
 }  // namespace
 
-RecordResult record_samples(const RecordRequest& request) {
+RecordResult record_samples(const RecordRequest& request, const Sampling& sampling) {
     constexpr uint64_t usual_ring_size = 512 << 10;  // what the kernel lets any user lock for each CPU
-    check_sampling_request(request);
-    PmuSession session(request, PmuSession::Use::sample);
-    const std::optional<KernelText> kernel = request.kernel ? std::optional(KernelText()) : std::nullopt;
-    const uint64_t ring_size = std::max<uint64_t>(request.buffer_size.value_or(usual_ring_size), ::getpagesize());
-    EventSet& events = session.open(sampling_specs(session, request.call_chains), std::bit_ceil(ring_size));
+    PmuSession session({request.target, sampling.scope, sampling.events, request.announce}, PmuSession::Use::sample);
+    const std::optional<KernelText> kernel = sampling.scope.kernel ? std::optional(KernelText()) : std::nullopt;
+    const uint64_t ring_size = std::max<uint64_t>(sampling.buffer_size.value_or(usual_ring_size), ::getpagesize());
+    EventSet& events = session.open(sampling_specs(session, sampling.call_chains), std::bit_ceil(ring_size));
 
     tracefile::RecordingStart start{.events = describe_events(events)};
     start.embedded_code = own_vdso();
@@ -115,8 +104,8 @@ RecordResult record_samples(const RecordRequest& request) {
     if (kernel) {
         for (const tracefile::Mapping& mapping : kernel->mappings()) writer.write(mapping);
     }
-    if (session.target().kind == Target::Kind::everything) describe_all_processes(writer);
-    if (session.target().kind == Target::Kind::process) describe_process(session.target().pid, writer);
+    if (session.target().kind == EventTarget::Kind::everything) describe_all_processes(writer);
+    if (session.target().kind == EventTarget::Kind::process) describe_process(session.target().pid, writer);
 
     SampleDrain drain(events, session.events().size(), writer);
     RecordResult result;

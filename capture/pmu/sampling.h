@@ -7,7 +7,7 @@
 
 namespace cstrace::capture {
 
-RecordResult record_samples(const RecordRequest& request);
+RecordResult record_samples(const RecordRequest& request, const Sampling& sampling);
 
 // How many samples there are of each event, and how many were lost.
 std::string sampling_summary(const RecordRequest& request, const RecordResult& result);

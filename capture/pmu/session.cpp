@@ -10,9 +10,9 @@
 namespace cstrace::capture {
 namespace {
 
-topology::CpuSet cpus_to_use(const RecordRequest& request, const topology::CpuSet& online) {
-    topology::CpuSet cpus = request.chosen_cpus().value_or(online);
-    if (!std::ranges::includes(online, cpus)) fail("-C {} goes beyond {}", request.cpus, topology::cpus_text(online));
+topology::CpuSet cpus_to_use(const Scope& scope, const topology::CpuSet& online) {
+    topology::CpuSet cpus = scope.chosen_cpus().value_or(online);
+    if (!std::ranges::includes(online, cpus)) fail("-C {} goes beyond {}", scope.cpus, topology::cpus_text(online));
     return cpus;
 }
 
@@ -20,12 +20,12 @@ bool is_forbidden(const Refusal& refusal) { return refusal.code == EACCES || ref
 
 }  // namespace
 
-PmuSession::PmuSession(const RecordRequest& request, Use use)
+PmuSession::PmuSession(const CountRequest& request, Use use)
     : request_(request),
       host_(read_host("/sys")),
       known_(known_events("/sys")),
-      needs_{request.kernel, request.traces_everything(), request.pid},
-      cpus_(cpus_to_use(request, host_.topology.online())) {
+      needs_{request.scope.kernel, request.scope.is_machine(), request.scope.pid()},
+      cpus_(cpus_to_use(request.scope, host_.topology.online())) {
     if (const Check check = check_permission(host_, needs_); check.verdict != Verdict::ok) {
         throw Error(check.message());
     }
@@ -35,13 +35,14 @@ PmuSession::PmuSession(const RecordRequest& request, Use use)
     if (events_.empty() && use == Use::sample) fail("-e needs an event, such as cycles; see `cstrace stat --list`");
     if (events_.empty()) add_usual_events();
 
-    if (!request.command.empty()) workload_.emplace(request.command);
-    if (request.pid) {
-        target_ = {Target::Kind::process, process_of(*request.pid)};
+    if (!request.target.command.empty()) workload_.emplace(request.target.command);
+    if (request.scope.pid()) {
+        target_ = {EventTarget::Kind::process, process_of(*request.scope.pid())};
     } else if (!needs_.cpu_wide) {
-        target_ = {Target::Kind::command, workload_->pid()};
+        target_ = {EventTarget::Kind::command, workload_->pid()};
     }
-    if (target_.kind == Target::Kind::command && !request.cpus.empty()) affinity_.emplace(target_.pid, cpus_, false);
+    if (target_.kind == EventTarget::Kind::command && !request.scope.cpus.empty())
+        affinity_.emplace(target_.pid, cpus_, false);
 }
 
 void PmuSession::add_usual_events() {
@@ -58,11 +59,11 @@ void PmuSession::add_usual_events() {
 
 void PmuSession::add_event(PmuEvent event, Use use) {
     if (use == Use::count && event.period) fail("counting takes no period: write {} alone", event.name);
-    if (event.happens_in_kernel() && !request_.kernel && (use == Use::sample || !host_.allows(1))) {
+    if (event.happens_in_kernel() && !request_.scope.kernel && (use == Use::sample || !host_.allows(1))) {
         fail("{} happens only in the kernel; add --kernel", event.name);
     }
     EventSpec spec{.name = event.name, .attr = event.attr(), .cpus = cpus_};
-    if (request_.kernel || event.happens_in_kernel()) spec.attr.exclude_kernel = spec.attr.exclude_hv = 0;
+    if (request_.scope.kernel || event.happens_in_kernel()) spec.attr.exclude_kernel = spec.attr.exclude_hv = 0;
     std::erase_if(spec.cpus, [&](int cpu) { return !event.cpus.empty() && !event.cpus.contains(cpu); });
     if (spec.cpus.empty()) fail("only {} can count {}", topology::cpus_text(event.cpus), event.name);
     if (spec.cpus != cpus_)
@@ -124,11 +125,12 @@ EventSet& PmuSession::open(std::vector<EventSpec> specs, size_t ring_size) {
 int PmuSession::run(const std::function<void()>& started, const std::function<void()>& drain) {
     using namespace std::chrono_literals;
     const size_t stopwatch = events_.size();
-    const auto attached = request_.pid ? std::optional(target_.pid) : std::nullopt;
-    RunControl control(workload_ ? &*workload_ : nullptr, attached, request_.seconds);
+    const auto attached = request_.scope.pid() ? std::optional(target_.pid) : std::nullopt;
+    RunControl control(workload_ ? &*workload_ : nullptr, attached, request_.target.seconds);
     if (!set_->cpus().empty()) control.watch(set_->fds());
     // The stopwatch starts last and stops first.
-    for (size_t spec = 0; spec <= stopwatch && target_.kind == Target::Kind::everything; ++spec) set_->enable(spec);
+    for (size_t spec = 0; spec <= stopwatch && target_.kind == EventTarget::Kind::everything; ++spec)
+        set_->enable(spec);
     if (workload_) workload_->start();
     started();
     while (control.wait(1s)) drain();

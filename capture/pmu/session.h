@@ -9,7 +9,7 @@
 #include "capture/pmu/events.h"
 #include "capture/process/scheduling.h"
 #include "capture/process/workload.h"
-#include "capture/recording.h"
+#include "capture/request.h"
 
 namespace cstrace::capture {
 
@@ -18,10 +18,10 @@ public:
     enum class Use : uint8_t { count, sample };
 
     // Throws, with the cause, unless every event can be had. Only cycles has a stand-in: the timer.
-    PmuSession(const RecordRequest& request, Use use);
+    PmuSession(const CountRequest& request, Use use);
 
     const Host& host() const { return host_; }
-    const Target& target() const { return target_; }
+    const EventTarget& target() const { return target_; }
     const topology::CpuSet& cpus() const { return cpus_; }
     const std::vector<PmuEvent>& events() const { return events_; }
     // One for each of events(), for the caller to complete.
@@ -47,11 +47,11 @@ private:
     void add_usual_events();
     [[noreturn]] void fail_refused(const PmuEvent& event, const Refusal& refusal) const;
 
-    const RecordRequest& request_;
+    CountRequest request_;
     Host host_;
     std::vector<PmuEvent> known_;
     Needs needs_;
-    Target target_;
+    EventTarget target_;
     topology::CpuSet cpus_;
     std::vector<PmuEvent> events_;
     std::vector<EventSpec> specs_;

@@ -11,6 +11,7 @@
 #include "base/error.h"
 #include "base/temporary_folder.h"
 #include "base/text.h"
+#include "capture/flags.h"
 #include "capture/recording.h"
 #include "cli/commands/commands.h"
 #include "cli/messages.h"
@@ -178,14 +179,15 @@ private:
     void record_workload(const std::string& path, const std::vector<CoverageReport>& reports) {
         recording_.output = path;
         recording_.lossless = !recording_.emulate;
-        recording_.command_line = command_line();
-        recording_.announce = report_note;
+        capture::RecordRequest request = make_record_request(recording_);
+        request.command_line = command_line();
+        request.announce = report_note;
         std::unique_ptr<StandardOutputDiverted> diverted;
         for (const CoverageReport& report : reports) {
             if (report.path == "-" && report.format->name != "text")
                 diverted = std::make_unique<StandardOutputDiverted>();
         }
-        const capture::RecordResult result = capture::record(recording_);
+        const capture::RecordResult result = capture::record(request);
         for (const std::string& note : result.notes) report_note(note);
         workload_status_ = result.status;
         inputs_.push_back(path);
@@ -243,7 +245,7 @@ private:
     int workload_status_ = 0;
     analysis::CoverageOptions measuring_;
     report::CoverageLayout layout_;
-    capture::RecordRequest recording_;
+    capture::RecordFlags recording_;
     TraceOptions trace_;
 };
 

@@ -61,14 +61,14 @@ public:
     }
 
     void declare(Options& options) override {
-        options.workload(request_.command, true);
-        options.add("-e,--event", "EVENT,...", request_.events, "Names from --list, or raw numbers such as r17");
+        options.workload(flags_.command, true);
+        options.add("-e,--event", "EVENT,...", events_, "Names from --list, or raw numbers such as r17");
         options.flag("--list", list_, "Show the events that this machine offers");
         options.choice("--format", {"text", "json"}, format_, "Default: text");
         options.add("-o,--output", "FILE", output_, "Write the result here, not to standard output");
         options.group("What to count");
-        target_.declare(options, request_);
-        options.flag("--kernel", request_.kernel, "The kernel too");
+        declare_target(options, flags_);
+        options.flag("--kernel", flags_.kernel, "The kernel too");
     }
 
     int run() override {
@@ -78,9 +78,9 @@ public:
             out.commit();
             return status::done;
         }
-        request_.pid = target_.pid();
-        request_.announce = report_note;
-        const capture::CountResult result = capture::count_events(request_);
+        capture::CountRequest request = make_count_request(flags_, events_);
+        request.announce = report_note;
+        const capture::CountResult result = capture::count_events(request);
         (format_ == "json" ? print_counts_as_json : print_counts)(result, out);
         out.commit();
         for (const std::string& note : result.notes) report_note(note);
@@ -88,8 +88,8 @@ public:
     }
 
 private:
-    capture::RecordRequest request_;
-    TargetOptions target_;
+    capture::TargetFlags flags_;
+    std::vector<std::string> events_;
     std::string format_ = "text";
     std::string output_;
     bool list_ = false;

@@ -1,0 +1,41 @@
+// The flags of `record`, `stat` and `coverage` as they were typed, and the one place that turns them into a request.
+// Each make_*() throws, naming the flags, if they contradict each other.
+#pragma once
+
+#include "capture/request.h"
+
+namespace cstrace::capture {
+
+struct TargetFlags {
+    std::vector<std::string> command;
+    std::optional<uint64_t> pid;
+    bool all = false;
+    std::string cpus;
+    std::optional<double> duration;
+    bool kernel = false;
+};
+
+struct RecordFlags : TargetFlags {
+    std::string output = "perf.data";
+    std::vector<std::string> filters;
+    std::string sink;
+    std::string buffer;
+    bool lossless = false;
+    bool snapshot = false;
+    bool timestamps = false;
+    bool cycles = false;
+    std::string sysfs = "/sys";
+    std::vector<std::string> events;
+    bool call_chains = false;
+    bool emulate = false;
+    std::string sysroot;
+};
+
+RecordRequest make_record_request(const RecordFlags& flags);
+
+// For --dry-run, which plans for some command if the flags name no target.
+RecordRequest make_dry_run_request(RecordFlags flags);
+
+CountRequest make_count_request(const TargetFlags& flags, std::vector<std::string> events);
+
+}  // namespace cstrace::capture
