@@ -118,11 +118,15 @@ Check check_bare_metal(const Host& host) {
 
 }  // namespace
 
+bool none_failed(const std::vector<Check>& checks) {
+    return std::ranges::count(checks, Verdict::failure, &Check::verdict) == 0;
+}
+
 std::optional<Check> check_for_trace_units(const Host& host) {
     const topology::Topology& topology = host.topology;
     if (topology.pmu && !with_trace_units(host).empty()) return std::nullopt;
     if (!topology.unbound.empty()) return check_drivers(host);
-    if (!topology.has_bus && host.sysfs == "/sys" && !host.is_arm()) {
+    if (!topology.has_bus && host.is_live() && !host.is_arm()) {
         return Check{
             "architecture", Verdict::failure,
             fmt::format("this {} machine has no CoreSight, which is part of Arm processors", host.architecture),

@@ -22,6 +22,8 @@ struct Check {
     std::string message() const { return fix.empty() ? finding : finding + "\n" + fix; }
 };
 
+bool none_failed(const std::vector<Check>& checks);
+
 // Every check that applies, in the order in which to fix them. `tracers` is as from other_tracers().
 std::vector<Check> run_checks(const Host& host, const std::vector<std::string>& tracers);
 

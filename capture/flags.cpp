@@ -5,7 +5,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "capture/perf/side_band.h"
+#include "capture/process/procfs.h"
 #include "capture/process/workload.h"
 
 namespace cstrace::capture {

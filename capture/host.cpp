@@ -3,11 +3,12 @@
 #include <linux/capability.h>
 #include <sys/resource.h>
 #include <sys/utsname.h>
+#include <unistd.h>
 
 #include <cstdlib>
 
 #include "base/text.h"
-#include "capture/perf/event_set.h"
+#include "capture/process/procfs.h"
 #include "topology/sysfs.h"
 
 namespace cstrace::capture {
@@ -15,18 +16,8 @@ namespace {
 
 using topology::text_in;
 
-// The first namespace of each kind has a fixed inode number.
-bool in_other_namespace(const std::string& link, std::string_view first) {
-    std::error_code error;
-    const std::string name = std::filesystem::read_symlink(link, error);
-    return !error && name != first;
-}
-
-uint64_t own_status_field(std::string_view key) {
-    for (const std::string& line : split(text_in("/proc/self/status"), '\n')) {
-        if (line.starts_with(key)) return std::strtoull(line.c_str() + key.size(), nullptr, 16);
-    }
-    return 0;
+uint64_t own_status_field(std::string_view name) {
+    return std::strtoull(status_field(this_process, name).c_str(), nullptr, 16);
 }
 
 std::string find_hypervisor(const topology::Path& sysfs) {
@@ -45,11 +36,6 @@ std::string find_hypervisor(const topology::Path& sysfs) {
 
 }  // namespace
 
-bool in_pid_namespace(pid_t pid) {
-    return in_other_namespace(pid == ::getpid() ? "/proc/self/ns/pid" : fmt::format("/proc/{}/ns/pid", pid),
-                              "pid:[4026531836]");
-}
-
 Host read_host(const std::string& sysfs) {
     Host host{.sysfs = sysfs, .topology = topology::read_topology(sysfs)};
     utsname system{};
@@ -57,14 +43,13 @@ Host read_host(const std::string& sysfs) {
     host.architecture = system.machine;
     host.hypervisor = find_hypervisor(sysfs);
     host.container = topology::is_present("/.dockerenv") || topology::is_present("/run/.containerenv");
-    host.pid_namespace = in_pid_namespace(::getpid());
-    host.seccomp = own_status_field("Seccomp:") != 0;
+    host.pid_namespace = in_pid_namespace(this_process);
+    host.seccomp = own_status_field("Seccomp") != 0;
 
     const std::string paranoid = text_in("/proc/sys/kernel/perf_event_paranoid");
     if (!paranoid.empty()) host.paranoid = std::atoi(paranoid.c_str());
     // Being root in a user namespace counts for nothing here.
-    const bool nested = in_other_namespace("/proc/self/ns/user", "user:[4026531837]");
-    const uint64_t capabilities = nested ? 0 : own_status_field("CapEff:");
+    const uint64_t capabilities = in_user_namespace(this_process) ? 0 : own_status_field("CapEff");
     const auto capable = [&](int capability) { return (capabilities >> capability & 1) != 0; };
     host.may_monitor = capable(CAP_SYS_ADMIN) || capable(CAP_PERFMON);
 
@@ -81,10 +66,10 @@ std::vector<std::string> other_tracers() {
     std::vector<std::string> tracers;
     for (const pid_t pid : list_processes()) {
         if (pid == ::getpid()) continue;
-        for (const std::string& line : split(text_in(fmt::format("/proc/{}/maps", pid)), '\n')) {
+        for (const MemoryRegion& region : read_maps(pid)) {
             // A ring of records is at offset 0, so any other offset is an AUX ring.
-            if (!line.ends_with("[perf_event]") || split(line, ' ').at(2) == "00000000") continue;
-            tracers.push_back(fmt::format("{} (pid {})", text_in(fmt::format("/proc/{}/comm", pid)), pid));
+            if (!region.path.ends_with("[perf_event]") || region.file_offset == 0) continue;
+            tracers.push_back(fmt::format("{} (pid {})", thread_name(pid), pid));
             break;
         }
     }

@@ -26,14 +26,14 @@ struct Host {
     // How much the rings of all CPUs may take together; none if there is no limit.
     std::optional<uint64_t> lockable_bytes;
 
+    // False if `sysfs` is a copy, of which the running kernel can tell nothing.
+    bool is_live() const { return sysfs == "/sys"; }
     bool is_arm() const { return architecture.starts_with("a"); }
     // Whether the user may do what needs perf_event_paranoid at `level` or below.
     bool allows(int level) const { return paranoid && (may_monitor || *paranoid <= level); }
 };
 
 Host read_host(const std::string& sysfs);
-
-bool in_pid_namespace(pid_t pid);
 
 // The processes that have an AUX ring mapped, as in "perf (pid 812)", as far as this user can see.
 std::vector<std::string> other_tracers();

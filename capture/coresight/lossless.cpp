@@ -10,7 +10,7 @@
 namespace cstrace::capture {
 namespace {
 
-// Puts Ctrl-Z off, which would leave a paused workload paused.
+// Delays Ctrl-Z. If the recorder stopped during a pause, the workload would stay paused.
 class ScopedBlockStop {
 public:
     ScopedBlockStop() {
@@ -47,7 +47,7 @@ public:
             collector_.drain();
             run_.begin();
             while (sleep_while_safe()) empty_sinks();
-            const ScopedBlockStop meanwhile;
+            const ScopedBlockStop no_stop;
             if (cpu_wide_) hold();
             run_.events.disable(0);
             pause_.release();
@@ -92,7 +92,7 @@ private:
 
     void hold() {
         std::set<pid_t> running;
-        if (!run_.setup.freezer) {
+        if (run_.setup.pause == PauseMethod::signals) {
             for (const int cpu : run_.setup.trace.cpus) running.insert(collector_.running_on(cpu));
             running.erase(0);
         }
@@ -100,7 +100,7 @@ private:
     }
 
     void empty_sinks() {
-        const ScopedBlockStop meanwhile;
+        const ScopedBlockStop no_stop;
         hold();
         if (cpu_wide_) {
             run_.events.disable(0);  // which interrupts each CPU, and so completes the freeze

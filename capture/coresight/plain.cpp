@@ -17,7 +17,7 @@ public:
         last_delivery_.assign(collector_.sinks().size(), RunControl::Clock::now());
         while (run_.control.wait(interval)) {
             collector_.drain();
-            for (size_t i = 0; i < last_delivery_.size(); ++i) relieve(collector_.sinks()[i], last_delivery_[i]);
+            for (size_t i = 0; i < last_delivery_.size(); ++i) empty_if_due(collector_.sinks()[i], last_delivery_[i]);
             if (collector_.saw_truncation()) run_.events.enable(0);
         }
         run_.events.disable(0);
@@ -29,15 +29,15 @@ public:
 private:
     static constexpr std::chrono::milliseconds interval{100};
 
-    void relieve(TraceCollector::Sink& sink, RunControl::Clock::time_point& last_delivery) {
+    void empty_if_due(TraceCollector::Sink& sink, RunControl::Clock::time_point& last_delivery) {
         const topology::Device& device = run_.host.topology.devices[sink.device];
         const auto now = RunControl::Clock::now();
         std::vector<int> users = sink.cpus;
         if (!run_.setup.needs.cpu_wide) std::erase_if(users, [&](int cpu) { return collector_.running_on(cpu) == 0; });
         if (std::exchange(sink.delivered, 0) != 0 || users.empty()) last_delivery = now;
         // A shared sink cannot be emptied without a gap, so there is less haste until trace is being lost anyway.
-        const auto patience = users.size() == 1 || sink.wrapped ? interval : 10 * interval;
-        if (device.kind == topology::Kind::trbe || now - last_delivery < patience) return;
+        const auto longest_wait = users.size() == 1 || sink.wrapped ? interval : 10 * interval;
+        if (device.kind == topology::Kind::trbe || now - last_delivery < longest_wait) return;
 
         if (users.size() == 1) {
             collector_.busy_cpus(sink);

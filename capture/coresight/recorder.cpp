@@ -4,6 +4,7 @@
 #include "capture/coresight/loops.h"
 #include "capture/coresight/preflight.h"
 #include "capture/perf/side_band.h"
+#include "capture/process/procfs.h"
 #include "capture/process/scheduling.h"
 
 namespace cstrace::capture {
@@ -11,7 +12,7 @@ namespace {
 
 constexpr int first_cpu_without_fixed_id = 48;
 
-Host machine_with_trace_units(const std::string& sysfs) {
+Host host_with_trace_units(const std::string& sysfs) {
     Host host = read_host(sysfs);
     if (const std::optional<Check> absent = check_for_trace_units(host)) {
         fail("{}\nFor a profile with no trace, `cstrace record -e cycles` samples instead.", absent->message());
@@ -35,7 +36,7 @@ std::optional<tracefile::Clock> clock_in(const perf_event_mmap_page& page) {
 class TraceRecorder {
 public:
     TraceRecorder(const RecordRequest& request, const Tracing& tracing)
-        : request_(request), tracing_(tracing), host_(machine_with_trace_units(tracing.sysfs)) {}
+        : request_(request), tracing_(tracing), host_(host_with_trace_units(tracing.sysfs)) {}
 
     RecordResult record() {
         try {
@@ -71,9 +72,10 @@ private:
                       : EventTarget{EventTarget::Kind::process, tracing_.scope.pid().value_or(0)};
         if (!setup_.plan.left_out.empty())
             affinity_.emplace(target_.pid, setup_.trace.cpus, tracing_.scope.pid().has_value());
-        if (tracing_.is_lossless())
-            pause_ = setup_.freezer ? make_freezer(target_.pid, tracing_.scope.kernel && setup_.needs.cpu_wide)
-                                    : make_signal_pause();
+        if (setup_.pause == PauseMethod::signals) pause_ = make_signal_pause();
+        if (setup_.pause == PauseMethod::freezer) {
+            pause_ = make_freezer(target_.pid, tracing_.scope.kernel && setup_.needs.cpu_wide);
+        }
     }
 
     // A workload can set its own affinity, and the kernel says nothing when it runs where we do not trace.
@@ -201,7 +203,7 @@ RecordResult record_trace(const RecordRequest& request, const Tracing& tracing) 
 }
 
 std::string describe_trace_plan(const RecordRequest& request, const Tracing& tracing) {
-    const Host host = machine_with_trace_units(tracing.sysfs);
+    const Host host = host_with_trace_units(tracing.sysfs);
     std::optional<KernelText> kernel;
     if (tracing.scope.kernel && !tracing.filters.empty()) kernel.emplace();
     const TraceSetup setup =

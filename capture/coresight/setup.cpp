@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "capture/perf/side_band.h"
 #include "capture/process/pause.h"
+#include "capture/process/procfs.h"
 #include "capture/process/scheduling.h"
 
 namespace cstrace::capture {
@@ -56,12 +57,12 @@ std::string why_no_thread_ids(const Tracing& tracing, const Host& host) {
 }
 
 // Events that follow tasks race in the driver when CPUs share a sink. Empty if CPU-wide ones can be used instead.
-std::string why_sinks_cannot_be_shared(const Tracing& tracing, const Host& host, bool freezer) {
+std::string why_sinks_cannot_be_shared(const Tracing& tracing, const Host& host, PauseMethod pause) {
     if (!tracing.filters.empty()) return "with --filter";
     if (!why_no_thread_ids(tracing, host).empty()) return "without thread IDs";
     if (!host.allows(0) || !ScopedRealTime().is_real_time())
         return "without the privilege for CPU-wide, real-time recording";
-    return freezer ? "" : "without a writable cgroup v2 hierarchy";
+    return pause == PauseMethod::freezer ? "" : "without a writable cgroup v2 hierarchy";
 }
 
 void plan_cpus(TraceSetup& setup, const Tracing& tracing, const Host& host, topology::IdScheme ids) {
@@ -69,8 +70,9 @@ void plan_cpus(TraceSetup& setup, const Tracing& tracing, const Host& host, topo
                                  affinity_of(tracing.scope.pid().value_or(0)), ids};
     std::string alone = pmu_of(host).names_sinks ? "" : "on this kernel";
     if (tracing.is_lossless()) {
-        setup.freezer = can_freeze(tracing.scope.pid().value_or(::getpid()));
-        if (alone.empty()) alone = why_sinks_cannot_be_shared(tracing, host, setup.freezer);
+        setup.pause =
+            can_freeze(tracing.scope.pid().value_or(::getpid())) ? PauseMethod::freezer : PauseMethod::signals;
+        if (alone.empty()) alone = why_sinks_cannot_be_shared(tracing, host, setup.pause);
         if (!alone.empty()) alone = "with --lossless " + alone;
         wanted.sink_bytes_per_cpu = 32 << 10;
     }
@@ -141,7 +143,7 @@ void choose_buffer_sizes(TraceSetup& setup, const Tracing& tracing, const Host& 
     if (!fits()) throw Error(explain_refusal(Refusal(Refusal::Call::map_trace, EPERM, -1), host, setup.needs));
     setup.trace.trace_size = size;
     setup.trace.overwrite = tracing.is_snapshot();
-    // A TRBE drops a little trace each time that it wakes us, and a paced recorder needs no waking.
+    // A TRBE drops a little trace each time that it wakes us, and a lossless recorder wakes by itself.
     if (tracing.is_lossless()) setup.trace.attr.aux_watermark = std::min<uint64_t>(size, 1U << 31);
 }
 
@@ -242,8 +244,8 @@ std::string describe_setup(const TraceSetup& setup, const Tracing& tracing, cons
     text += fmt::format("buffers  {} of trace{} and {} of records for each CPU\n", size_text(setup.trace.trace_size),
                         tracing.is_snapshot() ? ", overwritten," : "", size_text(setup.ring_size));
     if (!setup.trace.filter.empty()) text += fmt::format("filter   {}\n", printable(setup.filter.for_people));
-    if (tracing.is_lossless())
-        text += setup.freezer ? "pause    the cgroup freezer\n" : "pause    SIGSTOP and SIGCONT\n";
+    if (setup.pause == PauseMethod::freezer) text += "pause    the cgroup freezer\n";
+    if (setup.pause == PauseMethod::signals) text += "pause    SIGSTOP and SIGCONT\n";
     return text;
 }
 

@@ -14,10 +14,13 @@
 
 namespace cstrace::capture {
 
+// How the workload is held still while the sinks are emptied.
+enum class PauseMethod : uint8_t { none, freezer, signals };
+
 struct TraceSetup {
     topology::Plan plan;
     Needs needs;
-    bool freezer = false;  // whether --lossless pauses with it, or with signals
+    PauseMethod pause = PauseMethod::none;
     AddressFilter filter;
     EventSpec trace;
     EventSpec side_band;

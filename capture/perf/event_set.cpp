@@ -2,22 +2,10 @@
 
 #include <sys/resource.h>
 
-#include <filesystem>
-
-#include "base/text.h"
+#include "capture/process/procfs.h"
 
 namespace cstrace::capture {
 namespace {
-
-std::set<pid_t> numbered_entries(const std::string& directory) {
-    std::set<pid_t> numbers;
-    std::error_code error;
-    for (std::filesystem::directory_iterator entry(directory, error), end; !error && entry != end;
-         entry.increment(error)) {
-        if (const auto number = parse_number(entry->path().filename().string())) numbers.insert(*number);
-    }
-    return numbers;
-}
 
 // Threads times CPUs soon passes the usual soft limit of 1024.
 void allow_many_descriptors() {
@@ -28,9 +16,6 @@ void allow_many_descriptors() {
 }
 
 }  // namespace
-
-std::set<pid_t> list_threads(pid_t pid) { return numbered_entries(fmt::format("/proc/{}/task", pid)); }
-std::set<pid_t> list_processes() { return numbered_entries("/proc"); }
 
 EventSet::EventSet(std::vector<EventSpec> specs, EventTarget target, size_t ring_size)
     : specs_(std::move(specs)), target_(target), ring_size_(ring_size), by_spec_(specs_.size()) {

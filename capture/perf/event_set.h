@@ -79,8 +79,4 @@ private:
     std::map<int, Cpu> cpus_;
 };
 
-// Empty if there is no such process.
-std::set<pid_t> list_threads(pid_t pid);
-std::set<pid_t> list_processes();
-
 }  // namespace cstrace::capture

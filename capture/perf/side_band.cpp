@@ -2,12 +2,10 @@
 
 #include <sys/auxv.h>
 
-#include <cinttypes>
-#include <cstdio>
 #include <filesystem>
 
-#include "base/files.h"
 #include "base/text.h"
+#include "capture/process/procfs.h"
 #include "disasm/file_facts.h"
 
 namespace cstrace::capture {
@@ -15,18 +13,14 @@ namespace {
 
 std::vector<tracefile::Mapping> executable_mappings(pid_t pid, pid_t tid) {
     std::vector<tracefile::Mapping> mappings;
-    for (const std::string& line : split(read_file(fmt::format("/proc/{}/maps", tid)).value_or(""), '\n')) {
-        tracefile::Mapping mapping{.pid = pid, .tid = pid};
-        uint64_t end = 0;
-        char access[5] = {};
-        int path_start = 0;
-        const int fields = std::sscanf(line.c_str(), "%" SCNx64 "-%" SCNx64 " %4s %" SCNx64 " %*s %*s %n",
-                                       &mapping.start, &end, access, &mapping.file_offset, &path_start);
-        if (fields != 4 || access[2] != 'x' || path_start == 0) continue;
-        mapping.size = end - mapping.start;
-        mapping.path = line.substr(path_start);
-        if (mapping.path.empty()) mapping.path = "//anon";
-        mappings.push_back(std::move(mapping));
+    for (const MemoryRegion& region : read_maps(tid)) {
+        if (!region.executable) continue;
+        mappings.push_back({.pid = pid,
+                            .tid = pid,
+                            .start = region.start,
+                            .size = region.end - region.start,
+                            .file_offset = region.file_offset,
+                            .path = region.path.empty() ? "//anon" : region.path});
     }
     return mappings;
 }
@@ -36,7 +30,7 @@ void describe_one_process(pid_t pid, tracefile::PerfWriter& writer, std::map<std
     std::vector<tracefile::Mapping> mappings;
     pid_t live = pid;  // a leader that has exited shows no mappings
     for (const pid_t tid : list_threads(pid)) {
-        const std::string comm(trim(read_file(fmt::format("/proc/{}/task/{}/comm", pid, tid)).value_or("")));
+        const std::string comm = thread_name(tid);
         if (tid != pid) writer.write(tracefile::Fork{pid, tid, pid, pid});
         if (!comm.empty()) writer.write(tracefile::ThreadSeen{pid, tid, comm});
         if (mappings.empty()) mappings = executable_mappings(pid, live = tid);
@@ -95,17 +89,11 @@ void describe_all_processes(tracefile::PerfWriter& writer) {
     for (const pid_t pid : list_processes()) describe_one_process(pid, writer, build_ids);
 }
 
-pid_t process_of(pid_t tid) {
-    for (const std::string& line : split(read_file(fmt::format("/proc/{}/status", tid)).value_or(""), '\n')) {
-        if (line.starts_with("Tgid:")) return static_cast<pid_t>(parse_number(trim(line.substr(5))).value_or(tid));
-    }
-    fail("there is no process {}", tid);
-}
-
 std::map<std::string, Bytes> own_vdso() {
     const uint64_t start = ::getauxval(AT_SYSINFO_EHDR);
-    for (const tracefile::Mapping& mapping : executable_mappings(::getpid(), ::getpid())) {
-        if (mapping.start == start) return {{"[vdso]", Bytes(reinterpret_cast<const uint8_t*>(start), mapping.size)}};
+    for (const MemoryRegion& region : read_maps(this_process)) {
+        if (region.start == start)
+            return {{"[vdso]", Bytes(reinterpret_cast<const uint8_t*>(start), region.end - start)}};
     }
     return {};
 }

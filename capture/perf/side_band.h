@@ -27,9 +27,6 @@ std::vector<tracefile::PerfEvent> describe_events(const EventSet& events);
 void describe_process(pid_t pid, tracefile::PerfWriter& writer);
 void describe_all_processes(tracefile::PerfWriter& writer);
 
-// The process that a thread belongs to. Throws if there is none.
-pid_t process_of(pid_t tid);
-
 // {"[vdso]", its bytes}, which are the same in every native process. Empty if the kernel maps none.
 std::map<std::string, Bytes> own_vdso();
 

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "capture/perf/side_band.h"
 #include "capture/pmu/checks.h"
+#include "capture/process/procfs.h"
 #include "capture/process/run_control.h"
 
 namespace cstrace::capture {

@@ -12,7 +12,7 @@ namespace cstrace::capture {
 namespace {
 
 // Out of reach of what is aimed at the recorder: its terminal, its process group and its name.
-void stand_apart() {
+void detach_from_recorder() {
     sigset_t all;
     sigfillset(&all);
     ::sigprocmask(SIG_SETMASK, &all, nullptr);
@@ -33,7 +33,7 @@ Guardian::Guardian(std::function<void()> undo) : undo_(std::move(undo)) {
     char ready = 0;
     if (pid_ == 0) {
         lifeline_ = Descriptor();
-        stand_apart();
+        detach_from_recorder();
         ::send(other_end.get(), &ready, 1, MSG_NOSIGNAL);
         ::recv(other_end.get(), &ready, 1, 0);
         undo_();

@@ -13,6 +13,7 @@
 #include "base/files.h"
 #include "base/text.h"
 #include "capture/process/guardian.h"
+#include "capture/process/procfs.h"
 
 namespace cstrace::capture {
 namespace {
@@ -25,9 +26,8 @@ bool write_setting(const std::string& path, std::string_view value) {
 // Empty if no cgroup v2 hierarchy is mounted.
 std::string cgroup_of(pid_t pid) {
     std::string mount;
-    for (const std::string& line : split(read_file("/proc/self/mounts").value_or(""), '\n')) {
-        const std::vector<std::string> fields = split(line, ' ');
-        if (mount.empty() && fields.size() > 2 && fields[2] == "cgroup2") mount = fields[1];
+    for (const Mount& mounted : read_mounts(this_process)) {
+        if (mount.empty() && mounted.type == "cgroup2") mount = mounted.point;
     }
     for (const std::string& line : split(read_file(fmt::format("/proc/{}/cgroup", pid)).value_or(""), '\n')) {
         if (!mount.empty() && line.starts_with("0::")) return mount + line.substr(3);
@@ -38,7 +38,7 @@ std::string cgroup_of(pid_t pid) {
 // Beneath the workload's own cgroup, so that its limits still apply.
 std::string freezer_in(const std::string& parent) { return fmt::format("{}/cstrace-{}", parent, ::getpid()); }
 
-void dissolve_cgroup(const std::string& group, const std::string& parent) {
+void remove_cgroup(const std::string& group, const std::string& parent) {
     write_setting(group + "/cgroup.freeze", "0");
     for (int attempt = 0; attempt < 1000 && ::rmdir(group.c_str()) != 0 && errno == EBUSY; ++attempt) {
         for (const std::string& pid : split(read_file(group + "/cgroup.procs").value_or(""), '\n')) {
@@ -53,7 +53,7 @@ public:
     Freezer(pid_t pid, bool wait)
         : parent_(cgroup_of(pid)),
           group_(freezer_in(parent_)),
-          guardian_([this] { dissolve_cgroup(group_, parent_); }),
+          guardian_([this] { remove_cgroup(group_, parent_); }),
           wait_(wait) {
         if (::mkdir(group_.c_str(), 0755) != 0 || !write_setting(group_ + "/cgroup.procs", std::to_string(pid))) {
             fail_errno("cannot move the workload into {}", group_);

@@ -3,9 +3,11 @@
 #include <sys/prctl.h>
 
 #include <array>
+#include <cstring>
+#include <map>
 
 #include "base/error.h"
-#include "capture/perf/event_set.h"
+#include "capture/process/procfs.h"
 
 namespace cstrace::capture {
 namespace {
@@ -39,7 +41,7 @@ ScopedAffinity::ScopedAffinity(pid_t pid, const topology::CpuSet& cpus, bool res
             for (const pid_t tid : list_threads(pid)) set_affinity(tid, before.contains(tid) ? before.at(tid) : leader);
         });
     }
-    // A thread that is not confined yet may start another.
+    // A thread that still has its old CPUs may start another.
     constexpr int most_passes = 10;
     bool changed = true;
     for (int pass = 0; changed && pass < most_passes; ++pass) {

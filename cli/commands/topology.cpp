@@ -1,6 +1,5 @@
-#include "base/error.h"
 #include "base/output.h"
-#include "capture/checks.h"
+#include "capture/doctor.h"
 #include "cli/commands/commands.h"
 #include "topology/render.h"
 
@@ -20,11 +19,7 @@ public:
     }
 
     int run() override {
-        const capture::Host host = capture::read_host(sysfs_);
-        const topology::Topology& graph = host.topology;
-        if (graph.devices.empty()) {
-            if (const auto absent = capture::check_for_trace_units(host)) throw Error(absent->message());
-        }
+        const topology::Topology graph = capture::find_devices(sysfs_);
         Output output("-");
         output.write(format_ == "json"  ? topology::render_json(graph)
                      : format_ == "dot" ? topology::render_dot(graph)
