@@ -8,8 +8,8 @@
 namespace cstrace::analysis {
 namespace {
 
-// The length of the start of `text` that holds brackets which open and close nothing.
-size_t false_brackets(std::string_view text) {
+// If `text` starts with a word whose brackets enclose no arguments, such as "operator<<", returns that word's length.
+size_t bracketed_word_length(std::string_view text) {
     constexpr std::string_view anonymous = "(anonymous namespace)", keyword = "operator";
     if (text.starts_with(anonymous)) return anonymous.size();
     if (!text.starts_with(keyword)) return 0;
@@ -22,7 +22,7 @@ std::string without_arguments(std::string_view name, bool keep_brackets) {
     std::string rest;
     int depth = 0;
     for (size_t i = 0; i < name.size(); ++i) {
-        if (const size_t length = false_brackets(name.substr(i)); length != 0) {
+        if (const size_t length = bracketed_word_length(name.substr(i)); length != 0) {
             if (depth == 0) rest += name.substr(i, length);
             i += length - 1;
         } else if (name[i] == '<' || name[i] == '(') {
@@ -62,29 +62,6 @@ std::string brief_name(std::string_view demangled) {
     return printable(demangled.size() <= comfortable ? demangled : without_arguments(demangled, true));
 }
 
-std::string symbol_and_offset(const disasm::Image& image, uint64_t address) {
-    const disasm::Symbol* symbol = image.symbol_at(address);
-    if (symbol == nullptr) return "";
-    const std::string name = brief_name(disasm::demangle(symbol->name));
-    return address == symbol->address ? name : fmt::format("{}+{:#x}", name, address - symbol->address);
-}
-
-std::string place_name(std::string_view path, const disasm::Image* image, uint64_t address) {
-    if (image == nullptr) return fmt::format("{:#x} in {}", address, printable(file_name(path)));
-    const std::string name = symbol_and_offset(*image, address);
-    return name.empty() ? fmt::format("{}+{:#x}", printable(file_name(path)), address) : name;
-}
-
-std::string place_name(const decode::Location& location) {
-    if (location.binary == nullptr) return fmt::format("{:#x}", location.runtime_address());
-    return place_name(location.binary->path, location.binary->image.get(), location.address);
-}
-
-std::string line_name(const disasm::Image* image, uint64_t address) {
-    const std::optional<disasm::SourceLine> line = image != nullptr ? image->line_at(address) : std::nullopt;
-    return line ? fmt::format("{}:{}", printable(file_name(line->file)), line->line) : "";
-}
-
 std::string source_name(const tracefile::Source& source) {
     if (source.cpu) return fmt::format("CPU {}", *source.cpu);
     return fmt::format("trace ID {:#x}{}{}", source.trace_id, source.sink.empty() ? "" : " in ",
@@ -97,10 +74,6 @@ std::string thread_label(const tracefile::Trace& trace, const decode::Context& c
     std::string name = fmt::format("thread {}", thread.tid);
     if (!thread.comm.empty()) name += fmt::format(" ({})", printable(thread.comm));
     return thread.tid == 0 ? name + " of " + source_name(trace.sources[context.source]) : name;
-}
-
-std::string gap_name(const decode::Gap& gap) {
-    return fmt::format("{}{}{}", tracefile::name_of(gap.cause), gap.detail.empty() ? "" : ": ", printable(gap.detail));
 }
 
 bool names_function(std::string_view typed, std::string_view demangled) {

@@ -1,7 +1,6 @@
-// What the reports call places, functions and threads. Text for people comes back safe to print.
+// The names by which users know functions and threads. Text for people comes back safe to print.
 #pragma once
 
-#include <cstdint>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -11,29 +10,20 @@
 
 namespace cstrace::analysis {
 
-// Of a demangled name: without ".cold", ".isra.0" or " [clone .part.0]".
+// A demangled name without ".cold", ".isra.0" or " [clone .part.0]".
 std::string_view without_clone_suffix(std::string_view name);
 // Elides the template arguments and parameters of a long C++ name: "std::map<...>::find(...)".
 std::string brief_name(std::string_view demangled);
-// "main", "main+0x1c", or empty where no symbol covers the address.
-std::string symbol_and_offset(const disasm::Image& image, uint64_t address);
-// As above, or else "libc.so.6+0x27780". `image` may be null.
-std::string place_name(std::string_view path, const disasm::Image* image, uint64_t address);
-std::string place_name(const decode::Location& location);
-// "parser.c:120", or empty.
-std::string line_name(const disasm::Image* image, uint64_t address);
 
 // "CPU 2", or "trace ID 0x10 in ETB_0".
 std::string source_name(const tracefile::Source& source);
 // "thread 71 (app)", or the source's name where the trace has no threads.
 std::string thread_label(const tracefile::Trace& trace, const decode::Context& context);
-// "missing-code: /lib/libc.so.6"
-std::string gap_name(const decode::Gap& gap);
 
 // Whether the user means this function by `typed`. The parameters, template arguments and the suffix of a compiler's
 // copy (".cold", ".isra.0") may be left out, and the mangled name will do.
 bool names_function(std::string_view typed, std::string_view demangled);
-// Says that no such function ran, and which of those that did is nearest.
+// Throws an Error that says that no such function ran, and suggests the nearest of `demangled_names`.
 [[noreturn]] void fail_no_function(std::string_view typed, const std::vector<std::string>& demangled_names);
 
 }  // namespace cstrace::analysis

@@ -5,6 +5,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "decode/events.h"
@@ -53,6 +54,16 @@ struct FunctionCount {
     bool operator==(const FunctionCount&) const = default;
 };
 
+// The code of one binary that one test ran. Each list is sorted.
+struct TestReach {
+    std::string name;
+    std::vector<std::pair<uint64_t, uint64_t>> spans;  // start and exclusive end; no two touch
+    std::vector<uint64_t> taken;                       // conditional branches, by address
+    std::vector<uint64_t> not_taken;
+
+    bool operator==(const TestReach&) const = default;
+};
+
 // Every list is sorted by its address fields, in the order that they are declared.
 struct BinaryProfile {
     std::string path;
@@ -64,6 +75,7 @@ struct BinaryProfile {
     std::vector<EdgeCount> edges;
     std::string code_hash;                       // tells builds apart where there is no build ID; otherwise empty
     std::shared_ptr<const disasm::Image> image;  // not stored, so null in a profile that was read back
+    std::vector<TestReach> tests;                // by name; empty unless the profile was divided by test
 
     bool operator==(const BinaryProfile&) const = default;
 };

@@ -14,7 +14,12 @@
 namespace cstrace::tracefile {
 namespace {
 
-Trace open_directory(const std::string& path, const std::string& name) {
+Trace require_trace(TraceOrSamples recording) {
+    if (const auto* samples = std::get_if<Samples>(&recording)) refuse_samples(*samples);
+    return std::get<Trace>(std::move(recording));
+}
+
+TraceOrSamples open_directory(const std::string& path, const std::string& name) {
     if (is_snapshot(path)) return read_snapshot(path);
     std::error_code ignored;
     const std::string data = std::filesystem::path(path) / "data";
@@ -23,10 +28,11 @@ Trace open_directory(const std::string& path, const std::string& name) {
     }
     auto file = std::make_shared<const MappedFile>(data);
     if (!PerfFile::recognises(file->bytes())) fail("{} is not a perf.data", data);
-    Trace trace = read_perf_data(std::move(file), name);
+    TraceOrSamples recording = read_perf_data(std::move(file), name);
     const std::string kcore = std::filesystem::path(path) / "kcore_dir";
-    if (std::filesystem::is_directory(kcore, ignored)) trace.kcore_directory = kcore;
-    return trace;
+    Trace* trace = std::get_if<Trace>(&recording);
+    if (trace != nullptr && std::filesystem::is_directory(kcore, ignored)) trace->kcore_directory = kcore;
+    return recording;
 }
 
 // Reports name the dumps of an archived snapshot by their place in it, which is the same on every machine.
@@ -47,7 +53,7 @@ Trace open_archive(const MappedFile& file, const std::string& name) {
     const std::string trace_folder =
         (std::filesystem::path(folder->path()) / archive_layout::trace_folder).lexically_normal();
     if (!std::filesystem::is_directory(trace_folder)) fail("{} is an archive with no trace in it", name);
-    Trace trace = open_directory(trace_folder, name);
+    Trace trace = require_trace(open_directory(trace_folder, name));
     trace.path = name;
     trace.origin.container = "archive";
     trace.code_directory = fmt::format("{}/{}", folder->path(), archive_layout::code_folder);
@@ -58,7 +64,7 @@ Trace open_archive(const MappedFile& file, const std::string& name) {
 
 }  // namespace
 
-Trace open_trace(const std::string& path) {
+TraceOrSamples open_recording(const std::string& path) {
     namespace fs = std::filesystem;
     std::error_code ignored;
     if (path != "-" && fs::is_directory(path, ignored)) return open_directory(path, path);
@@ -78,5 +84,7 @@ Trace open_trace(const std::string& path) {
         "FILE@ADDRESS",
         name);
 }
+
+Trace open_trace(const std::string& path) { return require_trace(open_recording(path)); }
 
 }  // namespace cstrace::tracefile

@@ -4,11 +4,13 @@
 #include <string>
 #include <vector>
 
-#include "tracefile/trace.h"
+#include "tracefile/samples.h"
 
 namespace cstrace::tracefile {
 
 // Reads a perf.data (a file, a directory, or "-" for standard input), a snapshot or an archive, told apart by content.
+TraceOrSamples open_recording(const std::string& path);
+// As open_recording(), but refuses a file of samples.
 Trace open_trace(const std::string& path);
 
 // What a bare buffer dump cannot say for itself, as typed on the command line.

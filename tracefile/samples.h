@@ -3,11 +3,10 @@
 
 #include <cstdint>
 #include <map>
-#include <memory>
 #include <string>
+#include <variant>
 #include <vector>
 
-#include "base/error.h"
 #include "tracefile/trace.h"
 
 namespace cstrace::tracefile {
@@ -54,13 +53,9 @@ struct Samples {
     bool throttled = false;  // the kernel paused sampling at times, because samples came too fast
 };
 
-// How open_trace() refuses such a file. The one command that can use samples takes them from here, since its input may
-// be a pipe that cannot be read again.
-class HoldsSamples : public Error {
-public:
-    explicit HoldsSamples(std::shared_ptr<const Samples> samples);
+using TraceOrSamples = std::variant<Trace, Samples>;
 
-    std::shared_ptr<const Samples> samples;
-};
+// Throws an Error for a caller that needs trace.
+[[noreturn]] void refuse_samples(const Samples& samples);
 
 }  // namespace cstrace::tracefile

@@ -11,7 +11,8 @@
 namespace cstrace::analysis {
 namespace {
 
-// Builds each stretch between fresh starts as a tree of its own, since a return can still put a caller below it all.
+// Builds a separate tree from each fresh start of the stack to the next, because a later return can reveal a caller of
+// everything in that tree.
 class TreeBuilder final : public StackListener {
 public:
     explicit TreeBuilder(ThreadCalls calls) : calls_(std::move(calls)) {}

@@ -19,7 +19,7 @@ public:
     struct Node {
         uint32_t function = 0;
         uint32_t parent = none;
-        uint32_t first_child = none;  // the newest
+        uint32_t first_child = none;  // the child that was added last
         uint32_t next_sibling = none;
         uint64_t calls = 0;
         uint64_t self = 0;  // instructions

@@ -16,13 +16,13 @@ constexpr size_t max_call_depth = 1024;
 // What a function's name tells of its effect on the stack.
 enum class Role : uint8_t {
     plain,
-    unnamed,   // no symbol covers it
+    unnamed,   // code that no symbol covers
     start,     // where a program starts
     stub,      // in the PLT
     resolver,  // binds a stub on its first use
     cold,      // the rarely run part of another function
-    set_jump,  // marks its caller as a place to jump back to
-    resume,    // carries on unwinding, past its caller
+    set_jump,  // setjmp, whose caller a longjmp can come back to
+    resume,    // _Unwind_Resume, which carries on unwinding past its caller
 };
 
 struct Function {
@@ -36,7 +36,7 @@ struct Function {
 // An address, as the call stack sees it.
 struct CodePlace {
     uint64_t runtime_address = 0;
-    uint32_t region = 0;    // the function it lies in. All of a binary's code with no symbol is one region.
+    uint32_t region = 0;    // the function around it. All of a binary's code with no symbol is one region.
     uint32_t function = 0;  // what a call to here is called: the region, or "libc.so.6+0x27780"
     Role role = Role::plain;
     bool is_entry = false;
@@ -44,7 +44,7 @@ struct CodePlace {
     bool may_be_entry() const { return is_entry || role == Role::unnamed; }
 };
 
-// Numbers the functions of any number of traces. It keeps no pointers into them.
+// Numbers the functions of any number of traces. The table keeps no pointers into a trace.
 class FunctionTable {
 public:
     static constexpr uint32_t too_deep = 0;

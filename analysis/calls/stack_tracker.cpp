@@ -19,7 +19,7 @@ void StackTracker::on_run(const decode::Block& block, bool taken) {
     StackTracker::on_runs(std::array{decode::Run{&block, nullptr, taken}});
 }
 
-// A branch's target matters only where no run follows it, so those here are passed over.
+// A branch's target matters only where no run follows it, so the targets within a batch are ignored.
 void StackTracker::on_runs(std::span<const decode::Run> runs) {
     CallStack& stack = thread_->stack;
     if (std::exchange(thread_->shown, shown_) != shown_) stack.listener().on_shown(shown_, stack.clock());

@@ -55,7 +55,7 @@ private:
     PerThread<ThreadState> threads_;
     ThreadState* thread_ = nullptr;
     bool shown_ = true;
-    std::optional<decode::Gap> early_gap_;  // one that came before any context
+    std::optional<decode::Gap> early_gap_;  // a gap that came before the first context
     BlockCache<FunctionPart> parts_;
     std::vector<FunctionPart> later_parts_;
 };

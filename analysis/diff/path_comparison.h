@@ -28,7 +28,7 @@ struct ThreadPair {
     std::array<std::optional<Side>, 2> sides;  // nothing if that run has fewer threads
     bool same = false;
     uint64_t shared_segments = 0;
-    // If they are not the same, the gap that comes before the first difference and may be its only cause.
+    // For threads that differ, the gap that comes before the first difference and may be its only cause.
     std::optional<decode::Gap> stopped_by;
     size_t stopped_side = 0;
 };

@@ -90,11 +90,11 @@ private:
         SegmentListener* listener = nullptr;
         Segment segment;
         bool open = false;  // `segment` has begun
-        uint64_t next = 0;  // the address that would continue it
+        uint64_t next = 0;  // the address that would continue `segment`
         uint64_t executed = 0;
         bool interrupted = false;
         uint64_t resume = 0;
-        uint32_t handlers = 0;  // how many are running
+        uint32_t handlers = 0;  // interrupt and fault handlers that have not returned
         uint8_t level = 0;
     };
 
@@ -113,7 +113,7 @@ private:
     const std::function<SegmentListener&(const decode::Context&)>& listener_for_;
     PerThread<ThreadState> threads_;
     ThreadState* thread_ = nullptr;
-    std::optional<decode::Gap> shared_gap_;  // it may have held the start of a thread that is yet to appear
+    std::optional<decode::Gap> shared_gap_;  // lost bytes may have held the start of a thread that is yet to appear
     BlockCache<Facts> facts_;
 };
 

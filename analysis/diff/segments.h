@@ -21,7 +21,7 @@ struct Segment {
     uint64_t first_key = 0;  // equal for the same instruction of the same build
     uint64_t last_key = 0;
     End end = End::finished;
-    uint64_t number = 0;  // of its last instruction
+    uint64_t number = 0;  // the thread's own number for the last instruction
     decode::Location first;
     decode::Location last;
 
@@ -35,7 +35,7 @@ class SegmentListener {
 public:
     virtual ~SegmentListener() = default;
     virtual void on_segment(const Segment& segment) = 0;
-    // Comes before the segment that it concerns.
+    // A gap comes before the segment that follows the loss.
     virtual void on_gap(const decode::Gap& /*gap*/) {}
 };
 

@@ -1,6 +1,8 @@
 #include "analysis/input/archive_contents.h"
 
+#include <algorithm>
 #include <filesystem>
+#include <span>
 
 #include "base/error.h"
 #include "base/mapping_names.h"
@@ -44,8 +46,6 @@ void add_debug_files(const disasm::Image& image, const std::string& binary_name,
     }
 }
 
-}  // namespace
-
 tracefile::ArchivedCode choose_archived_code(const tracefile::Trace& trace,
                                              std::span<const decode::Binary* const> binaries,
                                              const disasm::SearchPaths& paths) {
@@ -65,6 +65,35 @@ tracefile::ArchivedCode choose_archived_code(const tracefile::Trace& trace,
         add_debug_files(*image, name, code);
     }
     return code;
+}
+
+bool is_absent_vdso(const decode::Binary* binary) {
+    return binary->path == "[vdso]" && !binary->image && !binary->build_id.empty();
+}
+
+}  // namespace
+
+ArchiveContents choose_archive_contents(TraceInput& input, const std::function<EmbeddedCode()>& own_vdso) {
+    const tracefile::Trace& trace = input.trace();
+    const BinaryChoice& chosen = input.options().binaries;
+    decode::Outcome outcome;
+    input.count_whatever_decodes(outcome);
+    chosen.require_each_in(input.binaries_reached(), outcome.gaps);
+
+    std::vector<const decode::Binary*> binaries;
+    if (trace.memories.empty()) binaries = input.decoder().binaries_reached();
+    std::erase_if(binaries, [&chosen](const decode::Binary* binary) { return !chosen.selects(binary->path); });
+    disasm::SearchPaths paths = decode::with_own_code(trace, input.options().search_paths());
+    if (std::ranges::any_of(binaries, is_absent_vdso)) paths.embedded.merge(own_vdso());
+
+    ArchiveContents contents{choose_archived_code(trace, binaries, paths), outcome.gaps};
+    if (outcome.account.instructions == 0) contents.why_empty = input.decoder().explain_emptiness(outcome);
+    if (contents.code.contains("[vdso]")) {
+        std::erase_if(contents.gaps, [](const auto& gap) {
+            return gap.first.cause == decode::GapCause::missing_code && gap.first.detail == "[vdso]";
+        });
+    }
+    return contents;
 }
 
 }  // namespace cstrace::analysis

@@ -1,17 +1,24 @@
 // Chooses the code that goes into an archive, and names it so that a CodeFinder finds it there.
 #pragma once
 
-#include <span>
+#include <functional>
+#include <string>
 
-#include "decode/events.h"
-#include "disasm/code_finder.h"
+#include "analysis/input/trace_input.h"
 #include "tracefile/archive/archive.h"
 
 namespace cstrace::analysis {
 
-// `paths` are those that `binaries` were found by. Code that is embedded in `trace` is left out.
-tracefile::ArchivedCode choose_archived_code(const tracefile::Trace& trace,
-                                             std::span<const decode::Binary* const> binaries,
-                                             const disasm::SearchPaths& paths);
+struct ArchiveContents {
+    tracefile::ArchivedCode code;  // without the code that is embedded in the trace
+    tracefile::GapCounts gaps;     // that a reader of the archive will find
+    std::string why_empty;         // empty if any instruction was decoded
+};
+
+using EmbeddedCode = decltype(disasm::SearchPaths::embedded);
+
+// Decodes `input` to learn which binaries ran. `own_vdso` is asked for this machine's vdso if the trace lacks one: on
+// the machine that perf recorded it is the one that ran, which its build ID proves.
+ArchiveContents choose_archive_contents(TraceInput& input, const std::function<EmbeddedCode()>& own_vdso);
 
 }  // namespace cstrace::analysis

@@ -12,7 +12,7 @@ namespace cstrace::analysis {
 // The ID of part of a block, where a selected path starts or ends inside one.
 constexpr uint32_t partial_block = std::numeric_limits<uint32_t>::max();
 
-// What a report works out once for each block. Block IDs hold for one walk only.
+// What a listener works out once for each block. Block IDs hold for one walk only.
 template <typename Facts>
 class BlockCache {
 public:

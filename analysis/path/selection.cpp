@@ -53,8 +53,8 @@ class Selector final : public decode::PathListener {
 public:
     struct ThreadState {
         uint64_t executed = 0;
-        uint64_t passed = 0;   // every field but `last`
-        uint64_t to_skip = 0;  // of those that pass
+        uint64_t passed = 0;   // instructions that pass every field of the selection but `last`
+        uint64_t to_skip = 0;  // passing instructions that come before the last N
         bool shown = false;
     };
 
@@ -169,13 +169,13 @@ private:
     InstructionRange range_;
     SelectionListener& listener_;
     PerThread<ThreadState> threads_;
-    bool one_thread_;  // so the walk can stop at the end of the range
+    bool one_thread_;  // only one thread can pass, so the walk can stop at the end of the range
     ThreadState* thread_ = nullptr;
     bool context_passes_ = false;
     bool shown_ = true;
     bool finished_ = false;
     BlockCache<bool> passes_;
-    std::deque<decode::Block> parts_;  // sinks may keep pointers to blocks
+    std::deque<decode::Block> parts_;  // listeners may keep pointers to blocks
 
     PerThread<std::string> seen_;
     std::set<std::string> cpus_, binaries_seen_, functions_seen_;
@@ -204,8 +204,8 @@ void walk_selected(const tracefile::Trace& trace, const Walk& walk, const Select
 
     PerThread<Selector::ThreadState> start;
     if (selection.last) {
-        NullListener nobody;
-        Selector counter(trace, selection, nobody, {});
+        NullListener listener_for_counting;
+        Selector counter(trace, selection, listener_for_counting, {});
         walk(counter);
         counter.check_something_passed();
         for (const auto& [key, total] : counter.threads()) {
@@ -215,6 +215,12 @@ void walk_selected(const tracefile::Trace& trace, const Walk& walk, const Select
     Selector selector(trace, selection, listener, std::move(start));
     walk(selector);
     selector.check_something_passed();
+}
+
+SelectedWalk select_from(const tracefile::Trace& trace, Walk walk, Selection selection) {
+    return [&trace, walk = std::move(walk), selection = std::move(selection)](SelectionListener& listener) {
+        walk_selected(trace, walk, selection, listener);
+    };
 }
 
 }  // namespace cstrace::analysis

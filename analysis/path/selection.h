@@ -13,7 +13,7 @@
 
 namespace cstrace::analysis {
 
-// Sends the whole path to a listener. A report may call it more than once.
+// Sends the whole path to a listener. It can be called more than once.
 using Walk = std::function<void(decode::PathListener&)>;
 using BinaryFilter = std::function<bool(const std::string& path)>;
 
@@ -42,7 +42,7 @@ struct Selection {
 // Gets every event, since instruction numbers and call stacks depend on those that are not shown.
 class SelectionListener : public decode::PathListener {
 public:
-    // Whether the events from here on are selected. They are until this says otherwise.
+    // Whether the events from here on are selected. Events before the first call are selected.
     virtual void on_shown(bool shown) = 0;
 };
 
@@ -50,5 +50,11 @@ public:
 // is empty, or names a function that never ran.
 void walk_selected(const tracefile::Trace& trace, const Walk& walk, const Selection& selection,
                    SelectionListener& listener);
+
+// Sends a selected path to a listener. A report that writes while the trace is decoded is handed one of these.
+using SelectedWalk = std::function<void(SelectionListener&)>;
+
+// walk_selected() for later. `trace` must outlive the result.
+SelectedWalk select_from(const tracefile::Trace& trace, Walk walk, Selection selection);
 
 }  // namespace cstrace::analysis

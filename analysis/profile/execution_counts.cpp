@@ -5,7 +5,7 @@
 namespace cstrace::analysis {
 
 ExecutionCounts::ExecutionCounts(const decode::BinaryProfile& binary) {
-    std::vector<std::pair<uint64_t, uint64_t>> changes;  // a fall wraps around
+    std::vector<std::pair<uint64_t, uint64_t>> changes;  // a decrease is stored negated, and wraps around when added
     changes.reserve(2 * binary.ranges.size());
     for (const decode::RangeCount& range : binary.ranges) {
         changes.emplace_back(range.start, range.count);

@@ -19,7 +19,7 @@ struct FlowNode {
 };
 
 struct Loop {
-    size_t head = 0;  // the node at which it is entered
+    size_t head = 0;  // the node at which the loop is entered
     uint64_t entries = 0;
     uint64_t trips = 0;
 };

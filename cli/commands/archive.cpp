@@ -1,4 +1,4 @@
-#include <algorithm>
+#include <unistd.h>
 
 #include "analysis/input/archive_contents.h"
 #include "base/text.h"
@@ -9,14 +9,6 @@
 
 namespace cstrace::cli {
 namespace {
-
-// On the machine that perf recorded, this program's own vdso is the one that ran. Only a build ID can prove that.
-void offer_own_vdso(std::span<const decode::Binary* const> binaries, disasm::SearchPaths& paths) {
-    const auto wants_it = [](const decode::Binary* b) {
-        return b->path == "[vdso]" && !b->image && !b->build_id.empty();
-    };
-    if (std::ranges::any_of(binaries, wants_it)) paths.embedded.merge(capture::own_vdso());
-}
 
 class ArchiveCommand final : public Command {
 public:
@@ -37,35 +29,21 @@ public:
         if (target == "-" && ::isatty(STDOUT_FILENO) == 1) fail("an archive cannot be written to a terminal");
         constexpr mode_t owner_only = 0600;  // like the recording inside
         Output out(target, owner_only);
-        TraceInput input(path_, trace_options_, decode::Engine::block);
+        analysis::TraceInput input(path_, trace_options_.input());
         const tracefile::Trace& trace = input.trace();
-        decode::Outcome outcome;
-        input.count_whatever_decodes(outcome);
-        require_selected_binaries(input.binaries_reached(), trace_options_, outcome.gaps);
-
-        std::vector<const decode::Binary*> binaries;
-        if (trace.memories.empty()) binaries = input.decoder().binaries_reached();
-        std::erase_if(binaries, [this](const decode::Binary* binary) { return !trace_options_.selects(binary->path); });
-        disasm::SearchPaths paths = decode::with_own_code(trace, trace_options_.search_paths());
-        offer_own_vdso(binaries, paths);
-        const tracefile::ArchivedCode code = analysis::choose_archived_code(trace, binaries, paths);
-        tracefile::write_archive(trace, code, out);
+        const analysis::ArchiveContents contents = analysis::choose_archive_contents(input, capture::own_vdso);
+        tracefile::write_archive(trace, contents.code, out);
         out.commit();
 
         report_note(trace.memories.empty() ? fmt::format("packed {} with {} of code and debug information", trace.path,
-                                                         counted(code.size(), "file"))
+                                                         counted(contents.code.size(), "file"))
                                            : fmt::format("packed {} with its memory dumps", trace.path));
-        if (outcome.account.instructions == 0)
-            report_warning("nothing in it can be decoded: " + input.decoder().explain_emptiness(outcome));
-        std::erase_if(outcome.gaps, [&code](const auto& gap) {
-            return gap.first.cause == decode::GapCause::missing_code && gap.first.detail == "[vdso]" &&
-                   code.contains("[vdso]");
-        });
-        return report_gaps(outcome.gaps, trace_options_);
+        if (!contents.why_empty.empty()) report_warning("nothing in it can be decoded: " + contents.why_empty);
+        return report_gaps(contents.gaps, trace_options_);
     }
 
 private:
-    std::string path_ = default_trace;
+    std::string path_ = analysis::default_trace;
     TraceOptions trace_options_;
 };
 

@@ -8,6 +8,7 @@
 
 #include "analysis/coverage/baseline.h"
 #include "analysis/coverage/gates.h"
+#include "analysis/input/load_profile.h"
 #include "base/error.h"
 #include "base/temporary_folder.h"
 #include "base/text.h"
@@ -123,7 +124,7 @@ public:
         std::optional<analysis::CoverageBaseline> baseline;
         if (!baseline_path_.empty()) baseline.emplace(baseline_path_);
         std::vector<CoverageReport> reports = open_reports();
-        measuring_.binaries_are_chosen = !trace_.binaries.empty();
+        measuring_.binaries_are_chosen = !trace_.input().binaries.names.empty();
         measuring_.keep_code = std::ranges::any_of(reports, [](const auto& one) { return one.format->name == "html"; });
         layout_.relative_paths = !measuring_.root.empty();
 
@@ -131,7 +132,8 @@ public:
         if (!recording_.command.empty()) {
             record_workload(kept_trace_.empty() ? scratch.emplace().path() + "/perf.data" : kept_trace_, reports);
         }
-        analysis::Coverage coverage = analysis::measure_coverage(load_profile(inputs_, trace_), measuring_);
+        analysis::Coverage coverage =
+            analysis::measure_coverage(analysis::load_profile(inputs_, trace_.input()), measuring_);
         if (baseline) baseline->compare(coverage, measuring_);
         write_reports(coverage, reports);
         return judge(coverage);
@@ -145,7 +147,8 @@ private:
             recording_.emulate || !recording_.sysroot.empty() || !recording_.sink.empty() || !kept_trace_.empty();
         if (records && recording_.command.empty()) {
             fail(
-                "--emulate, --sysroot, --sink and --keep-trace need a command, as in `cstrace coverage --emulate -- "
+                "--emulate, --sysroot, --sink and --keep-trace need a command, as in `cstrace coverage --emulate "
+                "-- "
                 "./tests`");
         }
         analysis::check_coverage_options(measuring_);

@@ -1,10 +1,11 @@
+#include "analysis/input/trace_input.h"
 #include "base/error.h"
 #include "base/text.h"
 #include "cli/commands/commands.h"
 #include "cli/messages.h"
 #include "cli/trace_options.h"
 #include "report/calls/call_tree_text.h"
-#include "report/calls/timeline.h"
+#include "report/calls/perfetto.h"
 #include "report/path/event_json.h"
 #include "report/path/listing.h"
 #include "report/path/packet_listing.h"
@@ -41,26 +42,21 @@ public:
 
     int run() override {
         if (!range_.empty()) selection_.range = analysis::parse_instruction_range(range_);
-        if (!trace_options_.binaries.empty()) {
-            selection_.binary = [this](const std::string& path) { return trace_options_.selects(path); };
-        }
-        check_options();
-        trace_options_.streams_output = !calls_ && format_ != "perfetto" && !selection_.last;
         const bool reads_it_all = calls_ || format_ == "perfetto" || selection_.last;
-        TraceInput input(path_, trace_options_, reads_it_all ? decode::Engine::block : decode::Engine::opencsd);
+        const analysis::InputOptions options =
+            reads_it_all ? trace_options_.input() : trace_options_.input_for_streaming();
+        selection_.binary = options.binaries.filter();
+        listing_.source_roots = options.symfs;
+        check_options();
+        analysis::TraceInput input(path_, options, reads_it_all ? decode::Engine::block : decode::Engine::opencsd);
         Output out(trace_options_.output);
-        tracefile::GapCounts gaps;
         if (packets_) {
             write_packets(input, out);
         } else {
-            const analysis::Walk walk = [&](decode::PathListener& listener) {
-                gaps = input.walk(listener).gaps;
-                if (listener.wants_more()) require_selected_binaries(input.binaries_reached(), trace_options_, gaps);
-            };
-            write_path(input.trace(), walk, out);
+            write_path(input.trace(), input.path_through_chosen_binaries(), out);
         }
         out.commit();
-        return report_gaps(gaps, trace_options_);
+        return report_gaps(input.gaps(), trace_options_);
     }
 
 private:
@@ -85,8 +81,10 @@ private:
         if (depth_ == 0U || selection_.last == 0U) fail("--depth and --last need a number from 1 up");
     }
 
-    void write_packets(TraceInput& input, Output& out) const {
-        if (report::write_packets(input.trace(), input.decoder(), selection_.cpu, format_ == "jsonl", out) > 0) return;
+    void write_packets(analysis::TraceInput& input, Output& out) const {
+        const report::PacketWalk walk = [&input](const auto& on_packet) { input.decoder().list_packets(on_packet); };
+        const auto format = format_ == "jsonl" ? report::PacketFormat::json_lines : report::PacketFormat::text;
+        if (report::write_packets(input.trace(), walk, selection_.cpu, format, out) > 0) return;
         if (trace_options_.output.empty()) out.commit();  // the bytes that are no packets may show why
         if (selection_.cpu)
             fail("the trace has no packets from CPU {}; `cstrace info` lists its CPUs", *selection_.cpu);
@@ -98,26 +96,27 @@ private:
     void write_path(const tracefile::Trace& trace, const analysis::Walk& walk, Output& out) {
         const size_t depth = depth_.value_or(SIZE_MAX);
         if (format_ == "perfetto") {
-            explain_timeline(report::write_timeline(trace, walk, selection_, depth, out));
+            report::PerfettoWriter writer(trace, out);
+            explain_timeline(analysis::walk_timeline(trace, walk, selection_,
+                                                     std::min(depth, report::PerfettoWriter::deepest), writer));
         } else if (format_ == "jsonl") {
-            report::write_event_json(trace, walk, selection_, out);
+            report::write_event_json(trace, analysis::select_from(trace, walk, selection_), out);
         } else if (calls_) {
             analysis::FunctionTable functions;
             report::write_call_trees(analysis::build_call_trees(trace, walk, selection_, functions), functions, depth,
                                      out);
         } else {
-            listing_.source_roots = trace_options_.symfs;
-            report::write_listing(trace, walk, selection_, listing_, out);
+            report::write_listing(trace, analysis::select_from(trace, walk, selection_), listing_, out);
         }
     }
 
-    static void explain_timeline(const report::TimelineSummary& timeline) {
+    static void explain_timeline(const analysis::TimelineSummary& timeline) {
         constexpr uint64_t too_many_for_a_browser = 5'000'000;
-        if (timeline.unit == report::TimeUnit::instructions) {
+        if (timeline.unit == analysis::TimeUnit::instructions) {
             report_note(
                 "the trace has too few timestamps, so 1 ns in the timeline is 1 instruction, and each thread starts "
                 "at 0; `cstrace record --timestamps` records time");
-        } else if (timeline.unit == report::TimeUnit::ticks) {
+        } else if (timeline.unit == analysis::TimeUnit::ticks) {
             report_note("the trace does not give the rate of its timestamps, so 1 ns in the timeline is 1 tick");
         }
         if (timeline.slices > too_many_for_a_browser) {
@@ -126,7 +125,7 @@ private:
         }
     }
 
-    std::string path_ = default_trace;
+    std::string path_ = analysis::default_trace;
     std::string format_ = "text";
     std::string range_;
     std::optional<uint64_t> depth_;

@@ -20,14 +20,8 @@ public:
 
     int run() override {
         Output out(trace_options_.output);
-        TraceInput input(path_, trace_options_, decode::Engine::block);
-        decode::Outcome outcome;
-        const decode::Profile profile = input.count_whatever_decodes(outcome);
-        require_selected_binaries(input.binaries_reached(), trace_options_, outcome.gaps);
-        report::TraceInfo info = report::gather_info(input.trace(), input.decoder(), profile, outcome);
-        const auto left_out = [this](const auto& binary) { return !trace_options_.selects(binary.path); };
-        std::erase_if(info.found, left_out);
-        std::erase_if(info.missing, left_out);
+        analysis::TraceInput input(path_, trace_options_.input());
+        const analysis::TraceInfo info = analysis::gather_info(input);
         (format_ == "json" ? report::write_info_json : report::write_info_text)(info, out);
         out.commit();
         if (info.complete() || !trace_options_.require_complete) return status::done;
@@ -36,7 +30,7 @@ public:
     }
 
 private:
-    std::string path_ = default_trace;
+    std::string path_ = analysis::default_trace;
     std::string format_ = "text";
     TraceOptions trace_options_;
 };

@@ -1,13 +1,16 @@
+#include "analysis/calls/call_profile.h"
+#include "analysis/input/load_profile.h"
+#include "analysis/profile/optimiser_counts.h"
 #include "base/error.h"
 #include "cli/commands/commands.h"
 #include "cli/commands/profile_samples.h"
 #include "cli/messages.h"
 #include "cli/trace_options.h"
-#include "report/calls/call_graph.h"
+#include "report/calls/call_graph_text.h"
 #include "report/calls/call_tree_text.h"
 #include "report/profile/annotation.h"
 #include "report/profile/json.h"
-#include "report/profile/optimiser_profiles.h"
+#include "report/profile/optimisers.h"
 #include "report/profile/text.h"
 
 namespace cstrace::cli {
@@ -31,24 +34,16 @@ public:
 
     int run() override {
         check_options();
+        const analysis::InputOptions input = trace_options_.input();
+        if (calls_ || format_ == "folded") analysis::require_call_stacks(paths_, input);
         Output out(trace_options_.output);
-        try {
-            return profile_traces(out);
-        } catch (const tracefile::HoldsSamples& file) {
-            if (calls_) fail("--calls needs trace, and this file holds samples; use --format folded for their stacks");
-            return profile_samples(*file.samples, {format_, annotate_, top_.value_or(usual_top), paths_.size()},
-                                   trace_options_, out);
-        }
+        return format_ == "folded" ? profile_stacks(input, out) : profile_counts(input, out);
     }
 
 private:
-    static constexpr size_t usual_top = 10;
-
-    int profile_traces(Output& out) {
-        const tracefile::GapCounts gaps = format_ == "folded" ? write_stacks(out) : write_counts(out);
-        out.commit();
-        if (const std::string limit = analysis::depth_warning(threads_); !limit.empty()) report_warning(limit);
-        return report_gaps(gaps, trace_options_);
+    size_t top() const {
+        constexpr size_t usual_top = 10;
+        return top_.value_or(usual_top);
     }
 
     void check_options() const {
@@ -57,63 +52,61 @@ private:
         if (calls_ && format_ != "text" && format_ != "json" && format_ != "folded") {
             fail("--calls does not go with --format {}", format_);
         }
-        for (const std::string& path : paths_) {
-            if ((calls_ || format_ == "folded") && !trace_options_.raw && report::is_profile_json(path)) {
-                fail("{} is a stored profile, which keeps no call stacks; give the trace instead", path);
-            }
-        }
     }
 
-    tracefile::GapCounts add_call_trees(TraceInput& input) {
-        tracefile::GapCounts gaps;
-        const analysis::Walk walk = [&](decode::PathListener& listener) { gaps = input.walk(listener).gaps; };
-        analysis::Selection selection;
-        if (!trace_options_.binaries.empty()) {
-            selection.binary = [this](const std::string& path) { return trace_options_.selects(path); };
-        }
-        for (analysis::ThreadCalls& thread : analysis::build_call_trees(input.trace(), walk, selection, functions_)) {
-            threads_.push_back(std::move(thread));
-        }
-        return gaps;
+    int profile_stacks(const analysis::InputOptions& input, Output& out) const {
+        const auto loaded = analysis::load_calls_or_samples(paths_, input);
+        if (const auto* samples = std::get_if<tracefile::Samples>(&loaded)) return profile_instead(*samples, out);
+        const auto& calls = std::get<analysis::CallProfile>(loaded);
+        report::write_folded(calls.threads, calls.functions, out);
+        return finish(calls, calls.gaps, out);
     }
 
-    tracefile::GapCounts write_stacks(Output& out) {
-        tracefile::GapCounts gaps;
-        std::set<std::string> binaries;
-        for (const std::string& path : or_default_trace(paths_)) {
-            TraceInput input(path, trace_options_, decode::Engine::block);
-            for (const auto& [gap, count] : add_call_trees(input)) gaps[gap] += count;
-            binaries.merge(input.binaries_reached());
-        }
-        require_selected_binaries(binaries, trace_options_, gaps);
-        report::write_folded(threads_, functions_, out);
-        return gaps;
+    int profile_counts(const analysis::InputOptions& input, Output& out) const {
+        analysis::CallProfile calls;
+        const auto loaded =
+            analysis::load_profile_or_samples(paths_, input, [&](analysis::TraceInput& trace, decode::Profile&) {
+                if (calls_) calls.add(trace);
+            });
+        if (const auto* samples = std::get_if<tracefile::Samples>(&loaded)) return profile_instead(*samples, out);
+        const auto& profile = std::get<decode::Profile>(loaded);
+        write_counts(profile, analysis::CallGraph(calls.threads, calls.functions), input.symfs, out);
+        return finish(calls, profile.gaps, out);
     }
 
-    tracefile::GapCounts write_counts(Output& out) {
-        const decode::Profile profile = load_profile(paths_, trace_options_, [this](TraceInput& input) {
-            if (calls_) add_call_trees(input);
-        });
-        const report::CallGraph graph(threads_, functions_);
-        const size_t top = top_.value_or(usual_top);
+    int profile_instead(const tracefile::Samples& samples, Output& out) const {
+        if (calls_) fail("--calls needs trace, and this file holds samples; use --format folded for their stacks");
+        if (paths_.size() > 1) {
+            fail("{} holds samples, which are not added to other inputs; profile it alone", samples.recording.path);
+        }
+        return profile_samples(samples, {format_, annotate_, top()}, trace_options_, out);
+    }
+
+    int finish(const analysis::CallProfile& calls, const tracefile::GapCounts& gaps, Output& out) const {
+        out.commit();
+        if (const std::string limit = analysis::depth_warning(calls.threads); !limit.empty()) report_warning(limit);
+        return report_gaps(gaps, trace_options_);
+    }
+
+    void write_counts(const decode::Profile& profile, const analysis::CallGraph& graph,
+                      const std::vector<std::string>& source_roots, Output& out) const {
         if (format_ == "json") {
             report::write_profile_json(profile, out, calls_ ? &graph : nullptr);
         } else if (format_ != "text") {
             write_for_optimiser(profile, out);
         } else if (!annotate_.empty()) {
             report::write_profile_summary(profile, out);
-            report::write_annotation(profile, annotate_, trace_options_.symfs, out);
+            report::write_annotation(analysis::annotate(profile, annotate_), profile.instructions, source_roots, out);
         } else if (calls_) {
             report::write_profile_summary(profile, out);
-            report::write_call_graph(graph, top, out);
+            report::write_call_graph(graph, top(), out);
         } else {
-            report::write_profile_text(profile, top, out);
+            report::write_profile_text(profile, top(), out);
         }
-        return profile.gaps;
     }
 
     void write_for_optimiser(const decode::Profile& profile, Output& out) const {
-        const decode::BinaryProfile& binary = report::binary_to_optimise(profile);
+        const decode::BinaryProfile& binary = analysis::binary_to_optimise(profile);
         if (profile.binaries.size() > 1) {
             report_note(fmt::format("this profile is of {}; --binary chooses another", binary.path));
         }
@@ -129,8 +122,6 @@ private:
     bool calls_ = false;
     std::optional<uint64_t> top_;
     TraceOptions trace_options_;
-    analysis::FunctionTable functions_;
-    std::vector<analysis::ThreadCalls> threads_;
 };
 
 }  // namespace

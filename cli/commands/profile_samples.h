@@ -12,7 +12,6 @@ struct SampleReportChoice {
     std::string format;
     std::string annotate;
     size_t top = 0;
-    size_t inputs = 0;
 };
 
 // Commits `out`, and returns the exit status.

@@ -7,11 +7,11 @@
 
 #include "base/json.h"
 #include "base/text.h"
+#include "disasm/branch_names.h"
 #include "disasm/instructions.h"
 #include "report/coverage/formats.h"
 #include "report/coverage/words.h"
 #include "report/coverage_page.h"
-#include "report/spelling.h"
 
 namespace cstrace::report {
 namespace {

@@ -3,9 +3,9 @@
 #include <utility>
 
 #include "base/json.h"
+#include "disasm/branch_names.h"
 #include "report/coverage/formats.h"
 #include "report/coverage/words.h"
-#include "report/spelling.h"
 
 namespace cstrace::report {
 namespace {

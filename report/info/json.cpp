@@ -16,7 +16,7 @@ Json info_list(const Rows& rows, Describe describe) {
     return list;
 }
 
-Json account_json(const TraceInfo& info) {
+Json account_json(const analysis::TraceInfo& info) {
     const decode::ByteAccount& account = info.account;
     return {{"file_bytes", info.file_bytes},
             {"container", info.file_bytes - account.bytes},
@@ -31,7 +31,7 @@ Json account_json(const TraceInfo& info) {
 
 }  // namespace
 
-void write_info_json(const TraceInfo& info, Output& out) {
+void write_info_json(const analysis::TraceInfo& info, Output& out) {
     const tracefile::Origin& origin = info.origin;
     Json json{{"format", "cstrace-info"},
               {"version", 1},
@@ -50,7 +50,7 @@ void write_info_json(const TraceInfo& info, Output& out) {
               {"fragments", info.fragments},
               {"funnel", account_json(info)}};
     for (const auto& [name, value] : origin.facts) json["facts"][name] = value;
-    json["sources"] = info_list(info.sources, [](const TraceInfo::Source& source) {
+    json["sources"] = info_list(info.sources, [](const analysis::TraceInfo::Source& source) {
         return Json{{"buffer", source.unit.sink},
                     {"trace_id", source.unit.trace_id},
                     {"cpu", number_or_null(source.unit.cpu)},
@@ -61,12 +61,12 @@ void write_info_json(const TraceInfo& info, Output& out) {
         return Json{
             {"pid", thread.pid}, {"tid", thread.tid}, {"comm", thread.comm}, {"instructions", thread.instructions}};
     });
-    json["binaries"] = info_list(info.found, [](const TraceInfo::FoundBinary& binary) {
+    json["binaries"] = info_list(info.found, [](const analysis::TraceInfo::FoundBinary& binary) {
         return Json{
             {"path", binary.path},           {"build_id", binary.build_id}, {"file", text_or_null(binary.file)},
             {"symbols", binary.has_symbols}, {"lines", binary.has_lines},   {"instructions", binary.instructions}};
     });
-    json["missing_binaries"] = info_list(info.missing, [](const TraceInfo::MissingBinary& binary) {
+    json["missing_binaries"] = info_list(info.missing, [](const analysis::TraceInfo::MissingBinary& binary) {
         return Json{
             {"path", binary.path}, {"build_id", binary.build_id}, {"gaps", binary.gaps}, {"problem", binary.problem}};
     });

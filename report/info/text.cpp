@@ -25,7 +25,7 @@ std::string what_was_traced(const tracefile::Origin& origin) {
     return origin.filtered ? text + "; through an address filter" : text;
 }
 
-void write_origin(const TraceInfo& info, Output& out) {
+void write_origin(const analysis::TraceInfo& info, Output& out) {
     const auto line = [&out](std::string name, const std::string& value) {
         if (name.empty() || value.empty()) return;
         name[0] = static_cast<char>(std::toupper(static_cast<unsigned char>(name[0])));
@@ -40,7 +40,7 @@ void write_origin(const TraceInfo& info, Output& out) {
     for (const auto& [name, value] : origin.facts) line(name, value);
 }
 
-void write_sources(const TraceInfo& info, Output& out) {
+void write_sources(const analysis::TraceInfo& info, Output& out) {
     Columns table({"instructions", "CPU", "trace ID", "protocol", "buffer"}, 2);
     for (const auto& [unit, instructions] : info.sources) {
         table.add({with_commas(instructions), unit.cpu ? std::to_string(*unit.cpu) : "",
@@ -50,7 +50,7 @@ void write_sources(const TraceInfo& info, Output& out) {
     table.write(out, "Sources");
 }
 
-void write_info_threads(const TraceInfo& info, Output& out) {
+void write_info_threads(const analysis::TraceInfo& info, Output& out) {
     Columns table({"instructions", "pid", "tid", "name"}, 3);
     const auto id_text = [](int32_t id) { return id < 0 ? "?" : std::to_string(id); };
     if (std::ranges::all_of(info.threads, [](const decode::ThreadCount& thread) { return thread.tid < 0; })) return;
@@ -60,9 +60,9 @@ void write_info_threads(const TraceInfo& info, Output& out) {
     table.write(out, "Threads", info.threads.size());
 }
 
-void write_found_binaries(const TraceInfo& info, Output& out) {
+void write_found_binaries(const analysis::TraceInfo& info, Output& out) {
     Columns found({"instructions", "has", "binary", "read from"}, 1);
-    for (const TraceInfo::FoundBinary& binary : first_info_rows(info.found)) {
+    for (const analysis::TraceInfo::FoundBinary& binary : first_info_rows(info.found)) {
         const std::string from = binary.file.empty() ? "the trace" : binary.file == binary.path ? "" : binary.file;
         found.add({with_commas(binary.instructions),
                    binary.has_lines     ? "lines"
@@ -73,7 +73,7 @@ void write_found_binaries(const TraceInfo& info, Output& out) {
     found.write(out, "Binaries found", info.found.size());
 }
 
-void write_account(const TraceInfo& info, Output& out) {
+void write_account(const analysis::TraceInfo& info, Output& out) {
     const decode::ByteAccount& account = info.account;
     Columns table({"bytes", "share", "are"}, 2);
     const auto row = [&](uint64_t bytes, const std::string& what) {
@@ -91,10 +91,10 @@ void write_account(const TraceInfo& info, Output& out) {
                                  counted(account.instructions, "instruction")));
 }
 
-void write_info_gaps(const TraceInfo& info, Output& out) {
+void write_info_gaps(const analysis::TraceInfo& info, Output& out) {
     Columns missing({"gaps", "binary", "why"}, 1);
     std::set<std::pair<std::string, std::string>> listed;
-    for (const TraceInfo::MissingBinary& binary : info.missing) {
+    for (const analysis::TraceInfo::MissingBinary& binary : info.missing) {
         missing.add({with_commas(binary.gaps), printable(binary.path), printable(binary.problem)});
         listed.emplace(binary.path, binary.problem);
     }
@@ -118,7 +118,7 @@ void write_info_gaps(const TraceInfo& info, Output& out) {
 
 }  // namespace
 
-void write_info_text(const TraceInfo& info, Output& out) {
+void write_info_text(const analysis::TraceInfo& info, Output& out) {
     write_origin(info, out);
     write_sources(info, out);
     write_info_threads(info, out);

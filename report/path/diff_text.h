@@ -4,18 +4,19 @@
 #include <string>
 #include <vector>
 
-#include "analysis/diff/path_comparison.h"
+#include "analysis/diff/run_comparison.h"
 #include "base/output.h"
-#include "decode/profile.h"
 
 namespace cstrace::report {
 
-// For each pair of threads that differ: the branch, its call stack and the instructions before it.
-void write_partings(const std::array<analysis::TracedRun, 2>& runs, const std::vector<analysis::ThreadPair>& pairs,
-                    const std::vector<std::string>& source_roots, Output& out);
+struct DiffLayout {
+    std::array<std::string, 2> paths;
+    std::vector<std::string> source_roots;
+    size_t top = 0;  // how many functions to list; 0 for all
+};
 
-// The `top` functions (0: all) whose instruction counts differ most.
-void write_count_differences(const std::array<decode::Profile, 2>& profiles, const analysis::BinaryFilter& binary,
-                             size_t top, Output& out);
+// For each pair of threads that differ: the branch, its call stack and the instructions before it. Then the functions
+// whose instruction counts differ most.
+void write_diff(const analysis::RunComparison& comparison, const DiffLayout& layout, Output& out);
 
 }  // namespace cstrace::report

@@ -3,7 +3,7 @@
 #include "analysis/path/block_cache.h"
 #include "analysis/path/thread_key.h"
 #include "base/json.h"
-#include "report/spelling.h"
+#include "disasm/branch_names.h"
 
 namespace cstrace::report {
 namespace {
@@ -119,10 +119,9 @@ private:
 
 }  // namespace
 
-void write_event_json(const tracefile::Trace& trace, const analysis::Walk& walk, const analysis::Selection& selection,
-                      Output& out) {
+void write_event_json(const tracefile::Trace& trace, const analysis::SelectedWalk& walk, Output& out) {
     EventJson events(trace, out);
-    analysis::walk_selected(trace, walk, selection, events);
+    walk(events);
 }
 
 }  // namespace cstrace::report

@@ -6,7 +6,6 @@
 namespace cstrace::report {
 
 // Writes each event as one line of JSON.
-void write_event_json(const tracefile::Trace& trace, const analysis::Walk& walk, const analysis::Selection& selection,
-                      Output& out);
+void write_event_json(const tracefile::Trace& trace, const analysis::SelectedWalk& walk, Output& out);
 
 }  // namespace cstrace::report

@@ -10,6 +10,7 @@
 #include "base/style.h"
 #include "base/text.h"
 #include "report/text/code_text.h"
+#include "report/text/places.h"
 
 namespace cstrace::report {
 namespace {
@@ -86,7 +87,7 @@ public:
         return lines;
     }
 
-    std::string target(const decode::Location& to) const { return " -> " + style_.name(analysis::place_name(to)); }
+    std::string target(const decode::Location& to) const { return " -> " + style_.name(place_name(to)); }
 
 private:
     static std::string summary(const decode::Block& block) {
@@ -103,7 +104,7 @@ private:
         lines.margins.push_back(lines.text.size());
         lines.text +=
             fmt::format("{:{}}  {:<12} {:>8x}  {}  {}\n", "", Margin::size, printable(file_name(binary.path)), address,
-                        style_.name(fmt::format("{:<24}", analysis::symbol_and_offset(*binary.image, address))), text);
+                        style_.name(fmt::format("{:<24}", symbol_and_offset(*binary.image, address))), text);
     }
 
     void add_quote(const std::optional<disasm::SourceLine>& line, BlockLines& lines) {
@@ -183,7 +184,7 @@ public:
     void on_exception(const decode::Exception& exception) override {
         if (!shown_) return;
         const std::string resume =
-            exception.has_return ? ", to return to " + analysis::place_name(exception.preferred_return) : "";
+            exception.has_return ? ", to return to " + place_name(exception.preferred_return) : "";
         note(style_.event(fmt::format("-- exception: {}{}", exception.name, resume)));
         follows_run_ = false;
     }
@@ -253,7 +254,7 @@ private:
         if (cycles_ != 0) write_note(style_.faint("-- " + counted(std::exchange(cycles_, 0), "cycle")));
         if (gap_count_ == 0) return;
         const std::string times = gap_count_ == 1 ? "" : fmt::format(" ({} times)", with_commas(gap_count_));
-        write_note(style_.problem(fmt::format("-- gap: {}{}", analysis::gap_name(gap_), times)));
+        write_note(style_.problem(fmt::format("-- gap: {}{}", gap_name(gap_), times)));
         gap_count_ = 0;
     }
 
@@ -287,7 +288,7 @@ private:
     disasm::SourceLine last_line_;
     decode::Gap gap_{};  // equal gaps in a row are written once
     uint64_t gap_count_ = 0;
-    uint64_t cycles_ = 0;  // and so are cycle counts in a row
+    uint64_t cycles_ = 0;  // cycle counts in a row are written as their sum
     bool shown_ = true;
     bool margin_is_stale_ = true;
     bool follows_run_ = false;
@@ -296,10 +297,10 @@ private:
 
 }  // namespace
 
-void write_listing(const tracefile::Trace& trace, const analysis::Walk& walk, const analysis::Selection& selection,
-                   const ListingOptions& options, Output& out) {
+void write_listing(const tracefile::Trace& trace, const analysis::SelectedWalk& walk, const ListingOptions& options,
+                   Output& out) {
     Listing listing(trace, options, out);
-    analysis::walk_selected(trace, walk, selection, listing);
+    walk(listing);
     listing.finish();
 }
 

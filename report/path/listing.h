@@ -15,7 +15,7 @@ struct ListingOptions {
 };
 
 // The path, as text.
-void write_listing(const tracefile::Trace& trace, const analysis::Walk& walk, const analysis::Selection& selection,
-                   const ListingOptions& options, Output& out);
+void write_listing(const tracefile::Trace& trace, const analysis::SelectedWalk& walk, const ListingOptions& options,
+                   Output& out);
 
 }  // namespace cstrace::report

@@ -9,7 +9,6 @@
 #include "base/json.h"
 #include "base/style.h"
 #include "base/text.h"
-#include "report/spelling.h"
 
 namespace cstrace::report {
 namespace {
@@ -33,16 +32,16 @@ void write_packet_text(const decode::Packet& packet, const tracefile::Source& so
 
 }  // namespace
 
-uint64_t write_packets(const tracefile::Trace& trace, decode::Decoder& decoder, std::optional<uint64_t> cpu, bool json,
-                       Output& out) {
+uint64_t write_packets(const tracefile::Trace& trace, const PacketWalk& walk, std::optional<uint64_t> cpu,
+                       PacketFormat format, Output& out) {
     const Style style(out.wants_colour());
     std::optional<std::pair<size_t, size_t>> section;
     uint64_t valid = 0;
-    decoder.list_packets([&](const decode::Packet& packet) {
+    walk([&](const decode::Packet& packet) {
         const tracefile::Source& source = trace.sources[packet.source];
         if (cpu && (!source.cpu || std::cmp_not_equal(*cpu, *source.cpu))) return;
         valid += packet.valid ? 1 : 0;
-        if (json) return write_packet_json(packet, source, out);
+        if (format == PacketFormat::json_lines) return write_packet_json(packet, source, out);
         if (const std::pair here(packet.fragment, packet.source); std::exchange(section, here) != here) {
             out.write(style.heading(fmt::format("-- fragment {}, {}", packet.fragment, analysis::source_name(source))) +
                       '\n');

@@ -3,13 +3,13 @@
 #include <string>
 #include <vector>
 
+#include "analysis/profile/annotation.h"
 #include "base/output.h"
-#include "decode/profile.h"
 
 namespace cstrace::report {
 
-// Source and disassembly with counts, for each function that `name` means. Throws if none ran, or its binary is absent.
-void write_annotation(const decode::Profile& profile, const std::string& name,
+// Source and disassembly with counts. Shares are of `all_instructions`.
+void write_annotation(const std::vector<analysis::AnnotatedFunction>& functions, uint64_t all_instructions,
                       const std::vector<std::string>& source_roots, Output& out);
 
 }  // namespace cstrace::report

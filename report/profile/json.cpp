@@ -1,22 +1,16 @@
 #include "report/profile/json.h"
 
-#include <algorithm>
 #include <map>
-#include <tuple>
 #include <utility>
 
-#include "base/error.h"
-#include "base/files.h"
+#include "analysis/input/stored_profile.h"
 #include "base/json.h"
-#include "base/text.h"
-#include "report/calls/call_graph.h"
-#include "report/spelling.h"
+#include "disasm/branch_names.h"
 
 namespace cstrace::report {
 namespace {
 
-constexpr std::string_view profile_format = "cstrace-profile";
-constexpr uint64_t profile_version = 1;
+using analysis::CallGraph;
 
 // Writes `"name": [...]` with one item a line. `write_fields` gives what goes between an item's braces.
 template <typename Items, typename WriteFields>
@@ -86,128 +80,12 @@ void write_binary_fields(const decode::BinaryProfile& binary, const CallGraph* c
     out.write("\n    ");
 }
 
-// One object of a stored profile. Its errors name the field.
-class StoredObject {
-public:
-    explicit StoredObject(const Json& value) : value_(value) {}
-
-    bool has(std::string_view key) const { return find(key) != nullptr; }
-    uint64_t count(std::string_view key) const {
-        return field(key, &Json::is_number_unsigned, "a count").get<uint64_t>();
-    }
-    template <typename Integer>
-    Integer integer(std::string_view key) const {
-        const Json& value = field(key, &Json::is_number_integer, "a whole number");
-        const bool fits = value.is_number_unsigned() ? std::in_range<Integer>(value.get<uint64_t>())
-                                                     : std::in_range<Integer>(value.get<int64_t>());
-        if (!fits) fail("\"{}\" is out of range", key);
-        return value.get<Integer>();
-    }
-    const std::string& text(std::string_view key) const {
-        return field(key, &Json::is_string, "a string").get_ref<const std::string&>();
-    }
-    std::string text_or_empty(std::string_view key) const { return has(key) ? text(key) : ""; }
-    bool flag(std::string_view key) const {
-        return has(key) && field(key, &Json::is_boolean, "true or false").get<bool>();
-    }
-    uint64_t address(std::string_view key) const {
-        const std::optional<uint64_t> number = parse_number(text(key));
-        if (!number) fail("\"{}\" is {}, which is no address", key, text(key));
-        return *number;
-    }
-    template <typename Enum, size_t Size>
-    Enum one_of(std::string_view key, const std::array<std::string_view, Size>& names, Enum absent) const {
-        if (!has(key)) return absent;
-        const auto name = std::ranges::find(names, text(key));
-        if (name == names.end()) fail("\"{}\" has the unknown value {}", key, text(key));
-        return static_cast<Enum>(name - names.begin());
-    }
-    template <typename Read>
-    auto list(std::string_view key, Read read) const {
-        std::vector<decltype(read(*this))> items;
-        for (const Json& item : field(key, &Json::is_array, "a list")) items.push_back(read(StoredObject(item)));
-        return items;
-    }
-
-private:
-    const Json* find(std::string_view key) const {
-        const auto found = value_.find(key);
-        return found == value_.end() || found->is_null() ? nullptr : &*found;
-    }
-    const Json& field(std::string_view key, bool (Json::*is_right)() const noexcept, std::string_view kind) const {
-        const Json* value = find(key);
-        if (value == nullptr) fail("\"{}\" is missing", key);
-        if (!(value->*is_right)()) fail("\"{}\" is not {}", key, kind);
-        return *value;
-    }
-
-    const Json& value_;
-};
-
-decode::RangeCount read_range(const StoredObject& stored) {
-    const decode::RangeCount range{stored.address("start"), stored.address("end"),
-                                   stored.one_of("isa", isa_names, disasm::Isa::a64), stored.count("count")};
-    if (range.end <= range.start) fail("the range at {:#x} does not end after it starts", range.start);
-    return range;
-}
-
-decode::BinaryProfile read_binary(const StoredObject& stored) {
-    decode::BinaryProfile binary{stored.text("path"), stored.text("build_id"), stored.count("instructions")};
-    binary.code_hash = stored.text_or_empty("code_hash");
-    binary.functions = stored.list("functions", [](const StoredObject& function) {
-        return decode::FunctionCount{function.address("address"), function.text("name"), function.count("instructions"),
-                                     function.count("calls"), function.has("cycles") ? function.count("cycles") : 0};
-    });
-    binary.ranges = stored.list("ranges", read_range);
-    binary.branches = stored.list("branches", [](const StoredObject& branch) {
-        return decode::BranchCount{branch.address("address"), branch.count("taken"), branch.count("not_taken")};
-    });
-    binary.edges = stored.list("edges", [](const StoredObject& edge) {
-        return decode::EdgeCount{edge.address("from"),
-                                 edge.address("to"),
-                                 edge.text_or_empty("to_binary"),
-                                 edge.one_of("kind", flow_names, disasm::Flow::jump),
-                                 edge.flag("indirect"),
-                                 edge.count("count")};
-    });
-    // A script may have rewritten the file, and everything downstream relies on the order.
-    std::ranges::stable_sort(binary.functions, {}, &decode::FunctionCount::address);
-    std::ranges::stable_sort(binary.ranges, {}, [](const auto& r) { return std::tie(r.start, r.end, r.isa); });
-    std::ranges::stable_sort(binary.branches, {}, &decode::BranchCount::address);
-    std::ranges::stable_sort(binary.edges, {}, [](const auto& e) { return std::tie(e.from, e.to, e.to_binary); });
-    return binary;
-}
-
-std::pair<decode::Gap, uint64_t> read_gap(const StoredObject& stored) {
-    const std::optional<decode::GapCause> cause = tracefile::parse_gap_cause(stored.text("cause"));
-    if (!cause) fail("{} is no cause of a gap that this version knows", stored.text("cause"));
-    return {{*cause, stored.text_or_empty("detail"), stored.text_or_empty("explanation")}, stored.count("count")};
-}
-
-decode::Profile read_profile_fields(const StoredObject& stored) {
-    decode::Profile profile{stored.count("instructions"), stored.flag("emulated"), stored.flag("filtered")};
-    for (const auto& [gap, count] : stored.list("gaps", read_gap)) profile.gaps[gap] += count;
-    if (stored.flag("complete") != profile.complete()) fail(R"("complete" contradicts "gaps")");
-    profile.sources = stored.list("sources", [](const StoredObject& source) {
-        return decode::SourceCount{source.text("buffer"), source.integer<uint8_t>("trace_id"),
-                                   source.has("cpu") ? std::optional(source.integer<int>("cpu")) : std::nullopt,
-                                   source.count("instructions")};
-    });
-    profile.threads = stored.list("threads", [](const StoredObject& thread) {
-        return decode::ThreadCount{thread.integer<int32_t>("pid"), thread.integer<int32_t>("tid"), thread.text("comm"),
-                                   thread.count("instructions")};
-    });
-    profile.binaries = stored.list("binaries", read_binary);
-    std::ranges::stable_sort(profile.binaries, {}, [](const auto& b) { return std::tie(b.path, b.build_id); });
-    return profile;
-}
-
 }  // namespace
 
 void write_profile_json(const decode::Profile& profile, Output& out, const CallGraph* calls) {
     constexpr std::string_view indent = "  ";
-    out.print("{{\n  \"format\": \"{}\", \"version\": {},\n  \"instructions\": {},\n", profile_format, profile_version,
-              profile.instructions);
+    out.print("{{\n  \"format\": \"{}\", \"version\": {},\n  \"instructions\": {},\n", analysis::profile_format,
+              analysis::profile_version, profile.instructions);
     out.print(R"(  "complete": {}, "emulated": {}, "filtered": {})", profile.complete(), profile.emulated,
               profile.filtered);
     write_json_list(out, indent, "gaps", profile.gaps, [&](const auto& counted_gap) {
@@ -227,39 +105,6 @@ void write_profile_json(const decode::Profile& profile, Output& out, const CallG
     write_json_list(out, indent, "binaries", profile.binaries,
                     [&](const decode::BinaryProfile& binary) { write_binary_fields(binary, calls, out); });
     out.write("\n}\n");
-}
-
-decode::Profile read_profile_json(const std::string& path) {
-    const MappedFile file(path);
-    Json document;
-    try {
-        document = Json::parse(as_text(file.bytes()));
-    } catch (const Json::exception& error) {
-        fail("{} is not valid JSON, and may have been cut short: {}", path, error.what());
-    }
-    if (!document.contains("format") || document["format"] != profile_format) {
-        fail("{} is JSON, but not a profile; `cstrace profile --format json` writes one", path);
-    }
-    const StoredObject stored(document);
-    uint64_t version = 0;
-    try {
-        version = stored.count("version");
-        if (version <= profile_version) return read_profile_fields(stored);
-    } catch (const Error& error) {
-        fail("the profile {} is damaged: {}", path, error.what());
-    }
-    fail("{} is a profile of version {}, and this cstrace reads up to version {}; use a newer cstrace", path, version,
-         profile_version);
-}
-
-bool is_profile_json(const std::string& path) {
-    if (path == "-") return false;
-    try {
-        const MappedFile file(path);
-        return trim(as_text(file.bytes()).substr(0, 4096)).starts_with('{');
-    } catch (const Error&) {
-        return false;  // whoever opens it as a trace says what is wrong
-    }
 }
 
 }  // namespace cstrace::report

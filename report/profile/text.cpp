@@ -4,6 +4,7 @@
 #include "base/style.h"
 #include "base/text.h"
 #include "report/text/columns.h"
+#include "report/text/places.h"
 
 namespace cstrace::report {
 namespace {
@@ -84,8 +85,8 @@ void write_branch_table(const decode::Profile& profile, bool one_sided, size_t t
         const uint64_t runs = branch->taken + branch->not_taken;
         const char* side = branch->taken == 0 ? "never" : "always";
         table.add({with_commas(runs), one_sided ? side : share_text(branch->taken, runs), short_path(*binary),
-                   fmt::format("{:#x}", branch->address), analysis::line_name(binary->image.get(), branch->address),
-                   binary->image ? analysis::symbol_and_offset(*binary->image, branch->address) : ""});
+                   fmt::format("{:#x}", branch->address), line_name(binary->image.get(), branch->address),
+                   binary->image ? symbol_and_offset(*binary->image, branch->address) : ""});
     }
     table.write(out, one_sided ? "Branches that only went one way" : "Hottest branches", total);
 }

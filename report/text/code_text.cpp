@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
-#include "analysis/names.h"
 #include "base/files.h"
 #include "base/text.h"
+#include "report/text/places.h"
 
 namespace cstrace::report {
 
@@ -16,7 +16,7 @@ std::vector<ShownInstruction> show_instructions(disasm::Disassembler& disassembl
     for (uint64_t address = start; address < end;) {
         const disasm::InstructionText instruction = disassembler.disassemble(isa, image.code_at(address), address);
         if (instruction.size == 0) break;
-        const std::string target = instruction.target ? analysis::symbol_and_offset(image, *instruction.target) : "";
+        const std::string target = instruction.target ? symbol_and_offset(image, *instruction.target) : "";
         const std::string text(trim(instruction.text()));
         shown.push_back({address, target.empty() ? text : fmt::format("{} <{}>", text, target)});
         address += instruction.size;

@@ -90,7 +90,7 @@ void add_lost_records(const OrderedRecords& records, Trace& trace) {
 
 }  // namespace
 
-Trace read_perf_data(std::shared_ptr<const MappedFile> mapped, const std::string& path) {
+TraceOrSamples read_perf_data(std::shared_ptr<const MappedFile> mapped, const std::string& path) {
     PerfFile file(*mapped, path);
     OrderedRecords records = read_ordered_records(file);
     Trace trace{.path = path, .origin = {.container = "perf.data"}, .files = {std::move(mapped)}};
@@ -104,7 +104,7 @@ Trace read_perf_data(std::shared_ptr<const MappedFile> mapped, const std::string
     if (!records.info && (records.has_samples || (origin.recorder.starts_with("cstrace") && early_end.empty()))) {
         if (!early_end.empty()) trace.losses.push_back({GapCause::incomplete_file, early_end});
         add_lost_records(records, trace);
-        throw HoldsSamples(read_samples(std::move(trace), records));
+        return read_samples(std::move(trace), records);
     }
     if (!records.info) refuse_file_without_trace(file);
 

@@ -3,11 +3,11 @@
 #include <memory>
 #include <string>
 
-#include "tracefile/trace.h"
+#include "tracefile/samples.h"
 
 namespace cstrace::tracefile {
 
 // `path` names the file in messages.
-Trace read_perf_data(std::shared_ptr<const MappedFile> mapped, const std::string& path);
+TraceOrSamples read_perf_data(std::shared_ptr<const MappedFile> mapped, const std::string& path);
 
 }  // namespace cstrace::tracefile

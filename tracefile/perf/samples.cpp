@@ -4,6 +4,7 @@
 #include <bit>
 #include <filesystem>
 
+#include "base/error.h"
 #include "base/text.h"
 #include "tracefile/input_limits.h"
 
@@ -162,16 +163,17 @@ private:
 
 }  // namespace
 
-HoldsSamples::HoldsSamples(std::shared_ptr<const Samples> samples)
-    : Error(fmt::format("{} has no ETM event: it holds samples of {}, which miss most of what ran. Only `cstrace "
-                        "profile` reads those; for trace, run `cstrace record` without -e",
-                        samples->recording.path, join(samples->events, ", "))),
-      samples(std::move(samples)) {}
+void refuse_samples(const Samples& samples) {
+    fail(
+        "{} has no ETM event: it holds samples of {}, which miss most of what ran. Only `cstrace profile` reads those; "
+        "for trace, run `cstrace record` without -e",
+        samples.recording.path, join(samples.events, ", "));
+}
 
-std::shared_ptr<const Samples> read_samples(Trace recording, OrderedRecords& records) {
-    auto samples = std::make_shared<Samples>(Samples{std::move(recording)});
-    SampleReader(records, *samples).read();
-    Trace& trace = samples->recording;
+Samples read_samples(Trace recording, OrderedRecords& records) {
+    Samples samples{std::move(recording)};
+    SampleReader(records, samples).read();
+    Trace& trace = samples.recording;
     trace.side_band = std::move(records.side_band);
     std::error_code ignored;
     if (std::filesystem::is_directory(trace.path + "/kcore_dir", ignored))

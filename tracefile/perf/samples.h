@@ -1,13 +1,11 @@
 #pragma once
 
-#include <memory>
-
 #include "tracefile/perf/records.h"
 #include "tracefile/samples.h"
 
 namespace cstrace::tracefile {
 
 // Makes a second pass over the file whose `records` this is, and takes its side-band.
-std::shared_ptr<const Samples> read_samples(Trace recording, OrderedRecords& records);
+Samples read_samples(Trace recording, OrderedRecords& records);
 
 }  // namespace cstrace::tracefile

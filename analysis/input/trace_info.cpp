@@ -1,10 +1,10 @@
-#include "report/info/info.h"
+#include "analysis/input/trace_info.h"
 
 #include <algorithm>
 #include <map>
 #include <tuple>
 
-namespace cstrace::report {
+namespace cstrace::analysis {
 namespace {
 
 bool came_with(const tracefile::Trace& trace, const std::string& file) {
@@ -34,8 +34,14 @@ void gather_binaries(const tracefile::Trace& trace, const decode::Decoder& decod
 
 }  // namespace
 
-TraceInfo gather_info(const tracefile::Trace& trace, const decode::Decoder& decoder, const decode::Profile& profile,
-                      const decode::Outcome& outcome) {
+TraceInfo gather_info(TraceInput& input) {
+    const tracefile::Trace& trace = input.trace();
+    const decode::Decoder& decoder = input.decoder();
+    const BinaryChoice& chosen = input.options().binaries;
+    decode::Outcome outcome;
+    const decode::Profile profile = input.count_whatever_decodes(outcome);
+    chosen.require_each_in(input.binaries_reached(), outcome.gaps);
+
     TraceInfo info{.path = trace.path,
                    .origin = trace.origin,
                    .account = outcome.account,
@@ -53,8 +59,11 @@ TraceInfo gather_info(const tracefile::Trace& trace, const decode::Decoder& deco
     }
     std::ranges::stable_sort(info.threads, std::greater(), &decode::ThreadCount::instructions);
     gather_binaries(trace, decoder, profile, info);
+    const auto left_out = [&chosen](const auto& binary) { return !chosen.selects(binary.path); };
+    std::erase_if(info.found, left_out);
+    std::erase_if(info.missing, left_out);
     if (outcome.account.instructions == 0) info.why_empty = decoder.explain_emptiness(outcome);
     return info;
 }
 
-}  // namespace cstrace::report
+}  // namespace cstrace::analysis

@@ -5,9 +5,8 @@
 #include <vector>
 
 #include "analysis/calls/call_tree.h"
-#include "base/output.h"
 
-namespace cstrace::report {
+namespace cstrace::analysis {
 
 // An instruction counts once for a function or an arc, however often recursion has put that on the stack.
 struct CallGraph {
@@ -20,18 +19,15 @@ struct CallGraph {
         uint64_t inclusive = 0;
         uint64_t self = 0;
         uint64_t calls = 0;
-        std::vector<Arc> callers;  // both heaviest first
+        std::vector<Arc> callers;  // heaviest first, as are the callees
         std::vector<Arc> callees;
     };
 
-    CallGraph(const std::vector<analysis::ThreadCalls>& threads, const analysis::FunctionTable& table);
+    CallGraph(const std::vector<ThreadCalls>& threads, const FunctionTable& table);
 
-    const analysis::FunctionTable& functions;
+    const FunctionTable& functions;
     std::vector<Node> nodes;  // by function
     uint64_t instructions = 0;
 };
 
-// The `top` heaviest functions (0: all), each with as many of its callers and callees.
-void write_call_graph(const CallGraph& graph, size_t top, Output& out);
-
-}  // namespace cstrace::report
+}  // namespace cstrace::analysis

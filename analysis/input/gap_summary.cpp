@@ -1,0 +1,46 @@
+#include "analysis/input/gap_summary.h"
+
+#include <fmt/format.h>
+#include <algorithm>
+#include <span>
+
+#include "base/text.h"
+
+namespace cstrace::analysis {
+
+std::string describe_gaps(const tracefile::GapCounts& gaps) {
+    constexpr size_t most_lines = 5;
+    std::map<tracefile::GapCause, std::vector<const tracefile::GapCounts::value_type*>> by_cause;
+    for (const auto& entry : gaps) by_cause[entry.first.cause].push_back(&entry);
+    std::string text;
+    for (auto& [cause, entries] : by_cause) {
+        std::ranges::stable_sort(entries, std::greater(), [](const auto* entry) { return entry->second; });
+        for (const auto* entry : std::span(entries).first(std::min(most_lines, entries.size()))) {
+            const auto& [gap, count] = *entry;
+            text += fmt::format("\n{}, {}", tracefile::name_of(cause), counted(count, "gap"));
+            for (const std::string& part : {gap.detail, gap.explanation})
+                text += part.empty() ? "" : ": " + printable(part);
+        }
+        if (entries.size() > most_lines)
+            text += fmt::format("\n... and {} more; see `cstrace info`", entries.size() - most_lines);
+        text += fmt::format("\n-> {}", tracefile::remedy_for(cause));
+    }
+    return text;
+}
+
+std::string describe_sample_gaps(const tracefile::GapCounts& gaps) {
+    std::string text;
+    for (const auto& [gap, count] : gaps) {
+        if (gap.is_of_code()) {
+            text += fmt::format("\nno names for {} in {}: {}", counted(count, "sample"), printable(gap.detail),
+                                printable(gap.explanation));
+        } else if (gap.cause == tracefile::GapCause::lost_records) {
+            text += fmt::format("\n{} Record with a larger --buffer or a longer period.", gap.explanation);
+        } else {
+            text += fmt::format("\n{}. {}", printable(gap.detail), tracefile::remedy_for(gap.cause));
+        }
+    }
+    return text;
+}
+
+}  // namespace cstrace::analysis

@@ -1,0 +1,39 @@
+// How to open and decode inputs. Nothing in analysis/ prints or exits: it calls back, returns or throws.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "analysis/input/binary_choice.h"
+#include "decode/decoder.h"
+#include "tracefile/open_trace.h"
+
+namespace cstrace::analysis {
+
+constexpr const char* default_trace = "perf.data";
+
+using MessageCallback = std::function<void(const std::string&)>;
+
+struct InputOptions {
+    std::vector<std::string> symfs;
+    std::string vmlinux;
+    BinaryChoice binaries;
+    std::optional<uint64_t> jobs;          // none: every CPU that this process may use
+    std::optional<decode::Engine> engine;  // none: the one that suits the work
+    bool verify = false;                   // compare the engines on each trace as it is opened
+    bool all_processes = false;
+    bool raw = false;  // each input is a bare buffer dump, as `raw_description` describes
+    tracefile::RawDescription raw_description;
+
+    MessageCallback on_note = [](const std::string&) {};
+    MessageCallback on_warning = [](const std::string&) {};
+    // May be empty. Each pass over a trace ends with a call in which done equals total, even if the pass stops early.
+    decode::ProgressCallback on_progress;
+
+    // Throws if `symfs` or `vmlinux` names something that is not there.
+    disasm::SearchPaths search_paths() const;
+};
+
+}  // namespace cstrace::analysis

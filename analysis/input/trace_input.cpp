@@ -1,0 +1,111 @@
+#include "analysis/input/trace_input.h"
+
+#include <sched.h>
+#include <filesystem>
+
+#include "analysis/input/gap_summary.h"
+#include "analysis/input/stored_profile.h"
+#include "base/error.h"
+
+namespace cstrace::analysis {
+namespace {
+
+unsigned usable_cpu_count() {
+    cpu_set_t cpus;
+    return ::sched_getaffinity(0, sizeof cpus, &cpus) == 0 ? CPU_COUNT(&cpus) : 1;
+}
+
+decode::DecodeOptions decode_options(const InputOptions& options, decode::Engine usual_engine) {
+    constexpr uint64_t most_jobs = 1024;
+    if (options.jobs && (*options.jobs == 0 || *options.jobs > most_jobs)) fail("--jobs takes 1 to {}", most_jobs);
+    return {.engine = options.engine.value_or(usual_engine),
+            .jobs = static_cast<unsigned>(options.jobs.value_or(usable_cpu_count())),
+            .all_processes = options.all_processes,
+            .on_progress = options.on_progress};
+}
+
+tracefile::Trace open_trace_only(const std::string& path, const InputOptions& options) {
+    tracefile::TraceOrSamples recording = open_recording(path, options);
+    if (const auto* samples = std::get_if<tracefile::Samples>(&recording)) tracefile::refuse_samples(*samples);
+    return std::get<tracefile::Trace>(std::move(recording));
+}
+
+}  // namespace
+
+tracefile::TraceOrSamples open_recording(const std::string& path, const InputOptions& options) {
+    const tracefile::RawDescription& raw = options.raw_description;
+    if (options.raw) return tracefile::open_raw_dump(path, raw);
+    if (!raw.images.empty() || !raw.registers.empty() || !raw.protocol.empty() || raw.trace_id || raw.unframed) {
+        fail("--image, --trace-id, --protocol, --reg and --unframed describe a bare buffer dump; add --raw");
+    }
+    if (path == default_trace && !std::filesystem::exists(path)) {
+        fail("there is no perf.data here; name a trace, or make one with `cstrace record -- COMMAND`");
+    }
+    if (is_stored_profile(path)) {
+        fail("{} is a stored profile, which does not keep the order of events; give the trace instead", path);
+    }
+    return tracefile::open_recording(path);
+}
+
+TraceInput::TraceInput(tracefile::Trace trace, InputOptions options, decode::Engine usual_engine)
+    : trace_(std::move(trace)), options_(std::move(options)) {
+    const decode::DecodeOptions decoding = decode_options(options_, usual_engine);
+    for (const std::string& note : trace_.notes) options_.on_note(note);
+    decoder_ = std::make_unique<decode::Decoder>(trace_, options_.search_paths(), decoding);
+    if (options_.verify) decoder_->verify();
+}
+
+TraceInput::TraceInput(const std::string& path, const InputOptions& options, decode::Engine usual_engine)
+    : TraceInput(open_trace_only(path, options), options, usual_engine) {}
+
+TraceInput::~TraceInput() = default;
+
+std::set<std::string> TraceInput::binaries_reached() const {
+    std::set<std::string> paths;
+    for (const decode::Binary* binary : decoder_->binaries_reached()) paths.insert(binary->path);
+    return paths;
+}
+
+void TraceInput::walk(decode::PathListener& listener) {
+    const decode::Outcome outcome = decoder_->walk(listener);
+    end_progress();
+    require_instructions(outcome);
+    gaps_ = outcome.gaps;
+}
+
+decode::Profile TraceInput::count() {
+    decode::Outcome outcome;
+    decode::Profile profile = count_whatever_decodes(outcome);
+    require_instructions(outcome);
+    return profile;
+}
+
+decode::Profile TraceInput::count_whatever_decodes(decode::Outcome& outcome) {
+    decode::Profile profile = decoder_->count(&outcome);
+    end_progress();
+    gaps_ = outcome.gaps;
+    return profile;
+}
+
+Walk TraceInput::path() {
+    return [this](decode::PathListener& listener) { walk(listener); };
+}
+
+Walk TraceInput::path_through_chosen_binaries() {
+    return [this](decode::PathListener& listener) {
+        walk(listener);
+        if (listener.wants_more()) options_.binaries.require_each_in(binaries_reached(), gaps_);
+    };
+}
+
+void TraceInput::end_progress() const {
+    if (options_.on_progress) options_.on_progress(0, 0);
+}
+
+void TraceInput::require_instructions(const decode::Outcome& outcome) const {
+    if (outcome.account.instructions != 0) return;
+    fail("nothing in {} could be decoded: {}{}", trace_.path, decoder_->explain_emptiness(outcome),
+         describe_gaps(outcome.gaps));
+}
+
+}  // namespace cstrace::analysis

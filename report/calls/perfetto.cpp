@@ -1,0 +1,70 @@
+#include "report/calls/perfetto.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "analysis/names.h"
+#include "base/json.h"
+#include "base/text.h"
+#include "report/text/places.h"
+
+namespace cstrace::report {
+namespace {
+
+std::string_view unit_note(analysis::TimeUnit unit) {
+    if (unit == analysis::TimeUnit::nanoseconds) return "";
+    return unit == analysis::TimeUnit::ticks ? " [1 ns = 1 timestamp tick]" : " [1 ns = 1 instruction]";
+}
+
+}  // namespace
+
+void PerfettoWriter::on_start(const analysis::FunctionTable& functions, analysis::TimeUnit unit) {
+    unit_ = unit;
+    for (uint32_t id = 0; id < functions.size(); ++id) {
+        function_fields_.push_back(fmt::format(R"(,"cat":{},"name":{})", json_string(file_name(functions[id].binary)),
+                                               json_string(analysis::brief_name(functions[id].name))));
+    }
+    out_.print(R"({{"otherData":{{"emulated":{}}},"traceEvents":[)", trace_.origin.emulated);
+}
+
+void PerfettoWriter::on_track(const decode::Context& context) {
+    constexpr uint64_t beyond_real_ids = uint64_t{1} << 23;
+    const decode::Thread& thread = *context.thread;
+    const bool is_thread = thread.tid > 0;
+    const uint64_t pid = is_thread ? std::max(thread.pid, 1) : beyond_real_ids;
+    const uint64_t tid = is_thread ? thread.tid : beyond_real_ids + 1 + context.source;
+    std::string ids = fmt::format(R"("pid":{},"tid":{})", pid, tid);
+    const auto name = [&](std::string_view what, const std::string& text) {
+        write_event(fmt::format(R"({{"ph":"M",{},"name":"{}","args":{{"name":{}}}}})", ids, what,
+                                json_string(text + std::string(unit_note(unit_)))));
+    };
+    if (!is_thread || thread.pid == thread.tid) name("process_name", is_thread ? thread.comm : "CPUs");
+    name("thread_name", is_thread ? thread.comm : analysis::thread_label(trace_, context));
+    track_fields_.push_back(std::move(ids));
+}
+
+void PerfettoWriter::on_begin(size_t track, uint32_t function, uint64_t time) {
+    write_timed_event("B", track, time, function_fields_[function]);
+}
+
+void PerfettoWriter::on_end(size_t track, uint64_t time) { write_timed_event("E", track, time, ""); }
+
+void PerfettoWriter::on_gap(size_t track, const decode::Gap& gap, uint64_t time) {
+    write_timed_event("i", track, time,
+                      fmt::format(R"(,"s":"t","cat":"gap","name":{})", json_string("gap: " + gap_name(gap))));
+}
+
+void PerfettoWriter::on_finish() { out_.write("\n]}\n"); }
+
+void PerfettoWriter::write_event(std::string_view event) {
+    out_.write(std::exchange(separator_, ",\n"));
+    out_.write(event);
+}
+
+void PerfettoWriter::write_timed_event(std::string_view phase, size_t track, uint64_t time, std::string_view fields) {
+    // The format counts in microseconds.
+    write_event(fmt::format(R"({{"ph":"{}",{},"ts":{}.{:03}{}}})", phase, track_fields_[track], time / 1000,
+                            time % 1000, fields));
+}
+
+}  // namespace cstrace::report
