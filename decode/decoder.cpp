@@ -49,7 +49,7 @@ void Decoder::list_packets(const std::function<void(const Packet&)>& on_packet) 
     list_trace_packets(state_->system.trace(), on_packet);
 }
 
-void Decoder::verify() { compare_engines(state_->system, state_->options); }
+std::vector<std::string> Decoder::verify() { return compare_engines(state_->system, state_->options); }
 
 std::vector<const Binary*> Decoder::binaries_reached() const { return state_->system.library().binaries_reached(); }
 

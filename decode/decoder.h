@@ -16,7 +16,11 @@
 
 namespace cstrace::decode {
 
-enum class Engine : uint8_t { opencsd, block };
+enum class Engine : uint8_t {
+    opencsd,
+    block,      // which hands to OpenCSD what it does not know
+    reference,  // OpenCSD, but the block engine for a source that the OpenCSD at hand is known to decode wrongly
+};
 
 struct DecodeOptions {
     Engine engine = Engine::block;
@@ -57,8 +61,8 @@ public:
     Profile count(Outcome* outcome = nullptr);
     // Needs no code.
     void list_packets(const std::function<void(const Packet&)>& on_packet);
-    // Runs both engines, and throws CheckFailed at the first difference.
-    void verify();
+    // Runs both engines, and throws CheckFailed at the first difference. Returns what it could not check, as sentences.
+    std::vector<std::string> verify();
 
     // The binaries that the decodes so far have run into, by path.
     std::vector<const Binary*> binaries_reached() const;

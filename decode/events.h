@@ -8,6 +8,7 @@
 
 #include "disasm/branch.h"
 #include "disasm/image.h"
+#include "etm/exceptions.h"
 #include "tracefile/gap.h"
 
 namespace cstrace::decode {
@@ -73,9 +74,8 @@ struct Context {
 };
 
 struct Exception {
-    static constexpr uint16_t call = 2, irq = 14, fiq = 15;  // ETMv4 and ETE, A and R profiles
-
-    uint16_t number = 0;
+    uint16_t number = 0;  // as in the trace, so its meaning depends on the protocol and the core
+    etm::ExceptionKind kind = etm::ExceptionKind::other;
     std::string_view name;    // "system call", "IRQ", "data fault"
     bool has_return = false;  // whether `preferred_return` is known
     Location preferred_return;

@@ -44,6 +44,9 @@ constexpr bool is_pauth_lr_return(uint32_t word) {
     return (word & 0xffc0001f) == 0x5500001f || ((word & 0xfffffbe0) == 0xd65f0be0 && (word & 31) != 31);
 }
 
+// FEAT_TEV: TEXIT, which leaves a translation environment as ERET leaves an exception level.
+constexpr bool is_texit(uint32_t word) { return (word & 0xfffffbff) == 0xd6ff03e0; }
+
 constexpr bool is_system_call(uint32_t word) { return (word & 0xffe0001c) == 0xd4000000 && (word & 3) != 0; }
 
 constexpr Branch classify(uint32_t word, uint64_t address) {

@@ -67,6 +67,8 @@ public:
     virtual bool is_arm() const { return true; }
     // By address, from mapping symbols or else from the Thumb bits of functions. With none, everything is A64.
     virtual std::span<const CodeMark> marks() const { return {}; }
+    // A section that is loaded with the code, such as ".eh_frame".
+    virtual std::optional<Segment> section(std::string_view /*name*/) const { return std::nullopt; }
     // Null if there is no DWARF, or it cannot be read; debug_problem() then tells which.
     virtual const DebugInfo* debug_info() const { return nullptr; }
     virtual std::string debug_problem() const { return {}; }

@@ -42,4 +42,8 @@ std::string_view exception_name(Protocol protocol, Core core, uint16_t number) {
     return is_m_profile(core) || number >= names.size() || names[number].empty() ? "exception" : names[number];
 }
 
+ExceptionKind exception_kind(Protocol /*protocol*/, Core /*core*/, uint16_t number) {
+    return number == static_cast<uint16_t>(Exception::call) ? ExceptionKind::system_call : ExceptionKind::other;
+}
+
 }  // namespace cstrace::etm

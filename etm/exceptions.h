@@ -25,6 +25,14 @@ enum class Exception : uint8_t {
     transaction_failure = 24,
 };
 
+// What an exception means for the code that it leaves, in any protocol.
+enum class ExceptionKind : uint8_t {
+    system_call,  // the code asked for it, so it comes at the same place in every run
+    other,
+};
+
+ExceptionKind exception_kind(Protocol protocol, Core core, uint16_t number);
+
 // "system call", "IRQ", "data fault"; "exception" for a number with no name.
 std::string_view exception_name(Protocol protocol, Core core, uint16_t number);
 

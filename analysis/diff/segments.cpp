@@ -53,7 +53,7 @@ public:
     }
 
     void on_exception(const decode::Exception& exception) override {
-        if (thread_ == nullptr || (exception.number == decode::Exception::call && thread_->handlers == 0)) return;
+        if (thread_ == nullptr || (exception.kind == etm::ExceptionKind::system_call && thread_->handlers == 0)) return;
         thread_->interrupted = true;
         thread_->resume = exception.preferred_return.runtime_address();
     }

@@ -220,7 +220,7 @@ bool BlockEngine::take_exception(const ParsedPacket& packet, size_t offset) {
         const bool can_include_last = node_->block.last.flow == disasm::Flow::none;
         if (position_ == Position::lost || size > node_->block.size - (can_include_last ? 0 : 4)) return false;
         const SpanBlock& part = emitter_.blocks().of({emitter_.space(), node_->start(), preferred_return});
-        if (packet.exception == Exception::call && !part.ends_in_system_call) return false;
+        if (packet.is_system_call() && !part.ends_in_system_call) return false;
         arrive();
         emitter_.run(part.block, false);
         node_ = &graph_->at(preferred_return);

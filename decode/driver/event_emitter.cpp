@@ -51,8 +51,9 @@ void EventEmitter::trace_on() {
 void EventEmitter::exception(uint16_t number, std::optional<uint64_t> preferred_return) {
     lost_in_ = nullptr;
     if (!begin_event()) return;
-    Exception event{number, etm::exception_name(source().protocol, source().core, number),
-                    preferred_return.has_value()};
+    const tracefile::Source& unit = source();
+    Exception event{number, etm::exception_kind(unit.protocol, unit.core, number),
+                    etm::exception_name(unit.protocol, unit.core, number), preferred_return.has_value()};
     if (preferred_return) event.preferred_return = space_->at(*preferred_return).location;
     worker_.listener.on_exception(event);
 }

@@ -59,7 +59,7 @@ std::string describe(const std::vector<Event>& events, size_t index) {
 
 }  // namespace
 
-void compare_engines(const TracedSystem& system, const DecodeOptions& options) {
+std::vector<std::string> compare_engines(const TracedSystem& system, const DecodeOptions& options) {
     Transcript reference;
     Transcript tuned;
     WorkerState reference_worker(system, reference, options.all_processes);
@@ -94,6 +94,7 @@ void compare_engines(const TracedSystem& system, const DecodeOptions& options) {
         throw CheckFailed(
             "the engines agree on the path but not on its counts. Use --engine opencsd, and please report this trace.");
     }
+    return {};
 }
 
 }  // namespace cstrace::decode

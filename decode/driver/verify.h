@@ -6,6 +6,6 @@
 namespace cstrace::decode {
 
 // Decoder::verify.
-void compare_engines(const TracedSystem& system, const DecodeOptions& options);
+std::vector<std::string> compare_engines(const TracedSystem& system, const DecodeOptions& options);
 
 }  // namespace cstrace::decode

@@ -65,7 +65,7 @@ std::vector<MappingResolver::Interval> MappingResolver::find_intervals(const Pie
                 intervals.push_back({after_instructions, piece.bytes().size(), task->process, running.disputed_epochs});
             }
         }
-        if (packet.kind == PacketKind::exception && packet.exception == Exception::call) task = nullptr;
+        if (packet.is_system_call()) task = nullptr;
         if (packet.is_p0()) after_instructions = reader;
     }
     return intervals;

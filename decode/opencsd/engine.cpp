@@ -216,7 +216,8 @@ void OpenCsdEngine::on_exception(const ocsd_generic_trace_elem& element) {
     std::optional<uint64_t> preferred_return;
     if (element.excep_ret_addr != 0) preferred_return = element.en_addr;
     if (checks_packets_ && preferred_return) {
-        if (previous_ != nullptr && previous_cut_short_ && element.exception_number == Exception::call &&
+        if (previous_ != nullptr && previous_cut_short_ &&
+            element.exception_number == static_cast<uint16_t>(etm::Exception::call) &&
             previous_->block.isa == Isa::a64 && !previous_->ends_in_system_call) {
             emitter_.impossible_path(*previous_->block.start.binary);
         }

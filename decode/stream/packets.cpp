@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "etm/exceptions.h"
-
 namespace cstrace::decode {
 namespace {
 

@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "base/bytes.h"
+#include "etm/exceptions.h"
 #include "etm/packet_headers.h"
 #include "tracefile/trace.h"
 
@@ -94,6 +95,10 @@ struct ParsedPacket {
     uint16_t exception = 0;
     uint64_t value = 0;  // the address, the time, the cycles or the atom header
 
+    // On the A and R profiles.
+    bool is_system_call() const {
+        return kind == PacketKind::exception && exception == static_cast<uint16_t>(etm::Exception::call);
+    }
     bool breaks_off() const { return kind == PacketKind::unknown || kind == PacketKind::overflow; }
     // P0 is Arm's class of the elements that stand for instructions. OpenCSD holds all others back until one comes.
     bool is_p0() const {

@@ -28,6 +28,12 @@ const Symbols& ElfImage::loaded_symbols() const {
     return symbols;
 }
 
+std::optional<Segment> ElfImage::section(std::string_view name) const {
+    const ElfSection* found = file_->section(name);
+    if (found == nullptr || (found->header.sh_flags & SHF_ALLOC) == 0) return std::nullopt;
+    return Segment{found->header.sh_addr, found->header.sh_offset, file_->contents(found), found->is_code()};
+}
+
 const DebugInfo* ElfImage::debug_info() const {
     if (debug_info_) return debug_info_->get();
     std::unique_ptr<DebugInfo>& info = debug_info_.emplace();

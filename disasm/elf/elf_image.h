@@ -24,6 +24,7 @@ public:
     bool is_arm() const override { return file_->is_arm(); }
     std::span<const CodeMark> marks() const override { return loaded_symbols().marks; }
     std::optional<SourceLine> line_at(uint64_t address) const override;
+    std::optional<Segment> section(std::string_view name) const override;
     const DebugInfo* debug_info() const override;
     std::string debug_problem() const override;
     std::vector<std::string> debug_files() const override;
