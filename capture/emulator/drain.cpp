@@ -14,7 +14,7 @@ namespace cstrace::capture {
 namespace {
 
 // The emulated program can write to the channel by mistake, so nothing in it is trusted to be in bounds.
-std::string text_of(const qemu::Text& text) {
+std::string text_of(const qemu::FixedString& text) {
     return {text.characters.data(), ::strnlen(text.characters.data(), text.characters.size())};
 }
 
@@ -34,42 +34,43 @@ EmulatorDrain::EmulatorDrain(qemu::Channel& channel, tracefile::PerfWriter& writ
                              RecordResult& result)
     : channel_(channel), writer_(writer), command_(command), result_(result) {}
 
-void EmulatorDrain::take_notes() {
+void EmulatorDrain::take_messages() {
     for (size_t index = 0; index < qemu::Channel::slot_count; ++index) {
-        if (channel_.taken[index]) take_note(index);
+        if (channel_.taken[index]) take_message(index);
     }
     if (started_) writer_.finish_round();
 }
 
-void EmulatorDrain::take_note(size_t index) {
-    using Kind = qemu::Note::Kind;
+void EmulatorDrain::take_message(size_t index) {
+    using Kind = qemu::Message::Kind;
     qemu::Slot& slot = channel_.slot(index);
     if (slot.posted == 0) return;
-    const qemu::Note note = slot.note;
+    const qemu::Message message = slot.message;
     const std::string text = text_of(slot.text);
-    if (note.kind == Kind::started) on_started(index, note);
+    if (message.kind == Kind::started) on_started(index, message);
     Thread& thread = threads_[index];
-    if (note.kind == Kind::mapping) on_mapping(thread, note, text);
-    if (note.kind == Kind::fragment) {
+    if (message.kind == Kind::mapping) on_mapping(thread, message, text);
+    if (message.kind == Kind::fragment) {
         if (std::exchange(thread.name, text) != text) {
-            writer_.write(tracefile::ThreadSeen{thread.pid, thread.tid, text}, {.time = note.time});
+            writer_.write(tracefile::ThreadSeen{thread.pid, thread.tid, text}, {.time = message.time});
         }
-        qemu::FragmentBuffer& buffer = slot.buffers[note.buffer & 1];
-        write_fragment(thread, packets_in(buffer), note.time);
+        qemu::FragmentBuffer& buffer = slot.buffers[message.buffer & 1];
+        write_fragment(thread, packets_in(buffer), message.time);
         buffer.size = 0;
     }
     slot.posted = 0;
     slot.wake_thread();
-    if (note.kind == Kind::ended) release(index);
+    if (message.kind == Kind::ended) release(index);
 }
 
-void EmulatorDrain::on_started(size_t index, const qemu::Note& note) {
+void EmulatorDrain::on_started(size_t index, const qemu::Message& message) {
     const qemu::Slot& slot = channel_.slot(index);
-    if (note.parent_pid == 0) qemu_name_ = text_of(slot.text);
+    if (message.parent_pid == 0) qemu_name_ = text_of(slot.text);
     const Thread& thread = threads_[index] = {slot.pid, slot.tid, qemu_name_};
-    const tracefile::SampleId sample_id{thread.pid, thread.tid, note.time};
-    if (note.parent_pid != 0) {
-        return writer_.write(tracefile::Fork{thread.pid, thread.tid, note.parent_pid, note.parent_tid}, sample_id);
+    const tracefile::SampleId sample_id{thread.pid, thread.tid, message.time};
+    if (message.parent_pid != 0) {
+        return writer_.write(tracefile::Fork{thread.pid, thread.tid, message.parent_pid, message.parent_tid},
+                             sample_id);
     }
     started_ = true;
     writer_.start();
@@ -78,16 +79,16 @@ void EmulatorDrain::on_started(size_t index, const qemu::Note& note) {
                   sample_id);
 }
 
-void EmulatorDrain::on_mapping(const Thread& thread, const qemu::Note& note, const std::string& path) {
-    const uint64_t offset = path == qemu::trampoline_name ? trampoline_file_offset : note.file_offset;
+void EmulatorDrain::on_mapping(const Thread& thread, const qemu::Message& message, const std::string& path) {
+    const uint64_t offset = path == qemu::trampoline_name ? trampoline_file_offset : message.file_offset;
     writer_.write(tracefile::Mapping{.pid = thread.pid,
                                      .tid = thread.tid,
-                                     .start = note.start,
-                                     .size = note.size,
+                                     .start = message.start,
+                                     .size = message.size,
                                      .file_offset = offset,
                                      .path = path,
                                      .build_id = path.starts_with('/') ? disasm::build_id_of_file(path) : ""},
-                  {.time = note.time});
+                  {.time = message.time});
 }
 
 // No mapping is replaced within a fragment, so those in force at its end serve for all of it. It is therefore
@@ -115,33 +116,33 @@ void EmulatorDrain::write_open_fragment(size_t index) {
 
 // Ends the packets of a dead thread where it stopped. False if it may have run a little further.
 bool EmulatorDrain::finish_packets(qemu::Slot& slot, bool crashed) {
-    using At = qemu::Progress::At;
-    const uint64_t progress = slot.progress;
-    const uint64_t address = qemu::Progress::address(progress);
-    const At at = qemu::Progress::at(progress);
+    using Kind = qemu::Checkpoint::Kind;
+    const uint64_t checkpoint = slot.checkpoint;
+    const uint64_t address = qemu::Checkpoint::address(checkpoint);
+    const Kind kind = qemu::Checkpoint::kind(checkpoint);
     const bool in_bounds =
         slot.encoder.bytes().size() <= etm::sync_period + 256 &&
         slot.buffers[slot.filling & 1].size <= qemu::FragmentBuffer::wanted_size + 5 * etm::sync_period / 2;
-    if (progress == qemu::Progress::encoding || !in_bounds) return false;
-    if (at == At::nothing) return true;
+    if (checkpoint == qemu::Checkpoint::encoding || !in_bounds) return false;
+    if (kind == Kind::nothing) return true;
 
-    crashed = crashed || (progress & qemu::Progress::faulted) != 0 || at == At::trap;
-    if (at == At::system_call) {
+    crashed = crashed || (checkpoint & qemu::Checkpoint::faulted) != 0 || kind == Kind::trap;
+    if (kind == Kind::system_call) {
         slot.encoder.exception(etm::Exception::call, address + 4);
-    } else if (!crashed || at == At::conditional) {
+    } else if (!crashed || kind == Kind::conditional) {
         slot.encoder.exception(etm::Exception::irq, address);
-    } else if (at == At::jump) {
+    } else if (kind == Kind::jump) {
         slot.encoder.atom(true);  // to where there is no code
     } else {
-        slot.encoder.exception(at == At::access ? etm::Exception::data_fault : etm::Exception::trap, address);
+        slot.encoder.exception(kind == Kind::access ? etm::Exception::data_fault : etm::Exception::trap, address);
     }
     if (channel_.timestamps) slot.encoder.timestamp(qemu::monotonic_time());
-    slot.spill();
-    return at == At::system_call || (crashed && at != At::conditional);
+    slot.flush_encoder();
+    return kind == Kind::system_call || (crashed && kind != Kind::conditional);
 }
 
 void EmulatorDrain::finish_process(int32_t pid, bool known_to_have_crashed) {
-    take_notes();
+    take_messages();
     std::vector<size_t> slots;
     for (const auto& [index, thread] : threads_) {
         if (thread.pid == pid) slots.push_back(index);
@@ -149,11 +150,11 @@ void EmulatorDrain::finish_process(int32_t pid, bool known_to_have_crashed) {
     for (const size_t index : slots) {
         qemu::Slot& slot = channel_.slot(index);
         if (slot.in_exec) {
-            lose(fmt::format("exec of {}", text_of(slot.exec_path)),
-                 "the emulator does not follow exec; record that program by itself");
+            add_gap(fmt::format("exec of {}", text_of(slot.exec_path)),
+                    "the emulator does not follow exec; record that program by itself");
         } else if (!finish_packets(slot, known_to_have_crashed && slots.size() == 1)) {
-            lose("the last instructions of a thread that was killed",
-                 "it was running when its process ended, and QEMU does not tell how far it got");
+            add_gap("the last instructions of a thread that was killed",
+                    "it was running when its process ended, and QEMU does not tell how far it got");
         }
         write_open_fragment(index);
         release(index);
@@ -172,19 +173,19 @@ void EmulatorDrain::finish(int32_t program, int signal) {
     finish_process(program, signal == SIGSEGV || signal == SIGBUS || signal == SIGILL || signal == SIGTRAP);
     reap(program);
 
-    uint64_t survivors = channel_.unborn_children;
+    uint64_t survivors = channel_.children_without_slot;
     for (const auto& [index, thread] : threads_) {
         write_open_fragment(index);
         ++survivors;
     }
     channel_.closed = true;
-    lose("a process that outlived the program", "recording ends with the program; make it wait for its children",
-         survivors);
-    lose("threads beyond the emulator's limit",
-         fmt::format("it traces at most {} at a time", with_commas(qemu::Channel::slot_count)),
-         channel_.untraced_threads);
-    lose("a branch just before a signal", "this build of QEMU does not tell where a signal interrupted the program",
-         channel_.lost_branches);
+    add_gap("a process that outlived the program", "recording ends with the program; make it wait for its children",
+            survivors);
+    add_gap("threads beyond the emulator's limit",
+            fmt::format("it traces at most {} at a time", with_commas(qemu::Channel::slot_count)),
+            channel_.untraced_threads);
+    add_gap("a branch just before a signal", "this build of QEMU does not tell where a signal interrupted the program",
+            channel_.lost_branches);
 }
 
 void EmulatorDrain::release(size_t index) {
@@ -193,7 +194,7 @@ void EmulatorDrain::release(size_t index) {
     channel_.taken[index] = false;
 }
 
-void EmulatorDrain::lose(std::string what, std::string why, uint64_t count) {
+void EmulatorDrain::add_gap(std::string what, std::string why, uint64_t count) {
     if (count > 0) result_.gaps[{tracefile::GapCause::not_recorded, std::move(what), std::move(why)}] += count;
 }
 

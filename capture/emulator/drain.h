@@ -21,10 +21,10 @@ public:
 
     // Whether the program has begun to run.
     bool has_started() const { return started_; }
-    void take_notes();
+    void take_messages();
     // Frees the slots of processes that have died, but for `except`.
     void reap(int32_t except);
-    // The recording is over: `program` has ended with `status`, as a shell gives it.
+    // The recording is over: `program` has ended, by `signal` if that is not 0.
     void finish(int32_t program, int signal);
 
 private:
@@ -34,15 +34,15 @@ private:
         std::string name;  // the host's name for it
     };
 
-    void take_note(size_t index);
-    void on_started(size_t index, const qemu::Note& note);
-    void on_mapping(const Thread& thread, const qemu::Note& note, const std::string& path);
+    void take_message(size_t index);
+    void on_started(size_t index, const qemu::Message& message);
+    void on_mapping(const Thread& thread, const qemu::Message& message, const std::string& path);
     void write_fragment(const Thread& thread, Bytes packets, uint64_t time);
     void write_open_fragment(size_t index);
     void finish_process(int32_t pid, bool known_to_have_crashed);
     bool finish_packets(qemu::Slot& slot, bool crashed);
     void release(size_t index);
-    void lose(std::string what, std::string why, uint64_t count = 1);
+    void add_gap(std::string what, std::string why, uint64_t count = 1);
 
     qemu::Channel& channel_;
     tracefile::PerfWriter& writer_;

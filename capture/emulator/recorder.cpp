@@ -68,13 +68,13 @@ RecordResult record_emulated(const RecordRequest& request, const Emulation& emul
     RunControl control(&workload, std::nullopt, request.target.seconds);
     workload.start();
     for (auto reaped = RunControl::Clock::now(); control.wait(milliseconds(20));) {
-        drain.take_notes();
+        drain.take_messages();
         if (RunControl::Clock::now() - reaped < milliseconds(100)) continue;
         drain.reap(workload.pid());
         reaped = RunControl::Clock::now();
     }
-    result.status = control.finish([&] { drain.take_notes(); });  // the program waits for us, even while it ends
-    drain.take_notes();
+    result.status = control.finish([&] { drain.take_messages(); });  // the program waits for us, even while it ends
+    drain.take_messages();
     if (!drain.has_started()) {
         fail(
             "{} ended with status {} before it ran {}\nIf its own message is about a plugin, use QEMU 7.2, built with "

@@ -8,20 +8,20 @@ namespace cstrace::capture::qemu {
 // One of QEMU's translation blocks. Only its last instruction can be a branch.
 struct Block {
     enum class Exit : uint8_t {
-        none,       // a page ends, say, and the trace says nothing
-        direct,     // a direct branch, or a barrier that is traced as a branch to the next instruction
-        undecided,  // a conditional branch to the next instruction, whose outcome only the registers tell
+        none,     // a page ends, say, and the trace says nothing
+        direct,   // a direct branch, or a barrier that is traced as a branch to the next instruction
+        to_next,  // a conditional branch to the next instruction, whose outcome only the registers tell
         indirect,
         system_call,
     };
 
-    static constexpr uint64_t nowhere = 1;
+    static constexpr uint64_t no_address = 1;
 
     uint64_t start = 0;
-    uint64_t first_progress = 0;
-    uint64_t last_progress = 0;
-    uint64_t if_taken = nowhere;  // both are set for Exit::direct only
-    uint64_t if_not_taken = nowhere;
+    uint64_t first_checkpoint = 0;
+    uint64_t last_checkpoint = 0;
+    uint64_t if_taken = no_address;  // both are set for Exit::direct only
+    uint64_t if_not_taken = no_address;
     uint64_t end = 0;
     uint32_t last_word = 0;
     Exit exit = Exit::none;

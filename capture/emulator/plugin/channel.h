@@ -1,7 +1,7 @@
 // The shared memory through which the plugin hands trace to the recorder.
 //
-// Each traced thread has a slot. All that it has not handed over yet is in there too, so that the recorder can finish
-// the trace of a thread that dies without warning.
+// Each traced thread has a slot. The thread's encoder and its unfinished fragment are in the slot too, so that the
+// recorder can finish the trace of a thread that dies without warning.
 #pragma once
 
 #include <linux/futex.h>
@@ -30,21 +30,23 @@ inline uint64_t monotonic_time() {
     return static_cast<uint64_t>(now.tv_sec) * 1'000'000'000 + static_cast<uint64_t>(now.tv_nsec);
 }
 
-// The next instruction at which a thread could leave its block. All before it have run, or will without fail.
+// The next instruction at which a thread could leave its block. The instructions before it have run, or will
+// without fail. In `add; ldr; add; str; b.ne` the checkpoints are the load, the store and the branch.
 //
-// It is one word, so that QEMU's generated code can advance it with an addition.
-struct Progress {
-    enum class At : uint8_t { nothing, access, other, trap, conditional, jump, system_call };
+// A checkpoint is one word, a kind above an address, so that QEMU's generated code can advance it with an addition.
+struct Checkpoint {
+    enum class Kind : uint8_t { nothing, access, other, trap, conditional, jump, system_call };
 
     static constexpr uint64_t encoding = 0;                 // the plugin is changing the slot
     static constexpr uint64_t faulted = uint64_t{1} << 63;  // the host has raised SIGSEGV or SIGBUS in this block
 
-    static constexpr uint64_t word(At at, uint64_t address) { return static_cast<uint64_t>(at) << 56 | address; }
-    static constexpr At at(uint64_t word) { return static_cast<At>(word >> 56 & 0x7f); }
+    static constexpr uint64_t word(Kind kind, uint64_t address) { return static_cast<uint64_t>(kind) << 56 | address; }
+    static constexpr Kind kind(uint64_t word) { return static_cast<Kind>(word >> 56 & 0x7f); }
     static constexpr uint64_t address(uint64_t word) { return word << 8 >> 8; }
 };
 
-struct Note {
+// What a thread tells the recorder. A slot holds one message at a time.
+struct Message {
     enum class Kind : uint8_t { started, mapping, fragment, ended };
 
     Kind kind = Kind::started;
@@ -58,7 +60,7 @@ struct Note {
 };
 
 // A path, or a thread's name.
-struct Text {
+struct FixedString {
     std::array<char, PATH_MAX> characters;
 
     void assign(const char* text) {
@@ -79,8 +81,8 @@ struct FragmentBuffer {
 struct Slot {
     using Encoder = etm::Encoder<etm::FixedBuffer<etm::sync_period + 512>>;
 
-    std::atomic<uint64_t> progress;  // first, so that it starts a page
-    std::atomic<size_t> limit;       // the thread looks up from its work when the encoder holds this much
+    std::atomic<uint64_t> checkpoint;  // first, so that it starts a page
+    std::atomic<size_t> limit;         // the thread leaves its fast path when the encoder holds this many bytes
     Encoder encoder;
 
     int32_t pid;
@@ -89,17 +91,17 @@ struct Slot {
     std::atomic<uint64_t> cut_time;
     uint64_t last_time;  // of the thread's start or its last fragment
     std::atomic<bool> in_exec;
-    Text exec_path;
+    FixedString exec_path;
 
-    std::atomic<uint32_t> posted;  // a futex: 1 while `note` and `text` wait for the recorder
-    Note note;
-    Text text;
+    std::atomic<uint32_t> posted;  // a futex: 1 while `message` and `text` wait for the recorder
+    Message message;
+    FixedString text;
 
     std::atomic<uint32_t> filling;
     std::array<FragmentBuffer, 2> buffers;
 
     // Moves the encoder's packets to the open fragment.
-    void spill() {
+    void flush_encoder() {
         encoder.flush_atoms();
         FragmentBuffer& buffer = buffers[filling & 1];
         const std::span<const uint8_t> packets = encoder.bytes();
@@ -118,7 +120,7 @@ struct Slot {
     void wake_thread() { ::syscall(SYS_futex, &posted, FUTEX_WAKE, 1, nullptr, nullptr, 0); }
 };
 
-// It starts as zeros, and only the pages that are used take memory.
+// The segment starts as zeros, and only the pages that are used take memory.
 struct Channel {
     static constexpr uint64_t this_layout = uint64_t{1} << 32 | sizeof(Slot);
     static constexpr size_t slot_count = 1024;
@@ -129,9 +131,9 @@ struct Channel {
     pthread_mutex_t recording;  // robust, and held by the recorder, so that its death shows
     std::atomic<bool> closed;
 
-    std::atomic<uint32_t> unborn_children;   // forked, but without a slot yet
-    std::atomic<uint32_t> untraced_threads;  // they found no free slot
-    std::atomic<uint32_t> lost_branches;     // a signal came, and QEMU did not tell where
+    std::atomic<uint32_t> children_without_slot;  // forked, but without a slot yet
+    std::atomic<uint32_t> untraced_threads;       // they found no free slot
+    std::atomic<uint32_t> lost_branches;          // a signal came, and QEMU did not tell where
 
     std::array<std::atomic<bool>, slot_count> taken;
 

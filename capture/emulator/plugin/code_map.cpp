@@ -53,14 +53,14 @@ std::shared_ptr<const uint8_t> map_original(const std::string& path, uint64_t of
     return {static_cast<uint8_t*>(copy), [size](uint8_t* bytes) { ::munmap(bytes, size); }};
 }
 
-void post_mapping(Outbox& outbox, uint64_t start, uint64_t end, uint64_t file_offset, const char* path) {
-    outbox.post({.kind = Note::Kind::mapping,
-                 .time = monotonic_time(),
-                 .start = start,
-                 .size = end - start,
-                 .file_offset = file_offset},
-                path);
-    outbox.wait_until_taken();  // the recorder reads the build ID, and the program may be about to delete the file
+void post_mapping(SlotWriter& slot_writer, uint64_t start, uint64_t end, uint64_t file_offset, const char* path) {
+    slot_writer.post({.kind = Message::Kind::mapping,
+                      .time = monotonic_time(),
+                      .start = start,
+                      .size = end - start,
+                      .file_offset = file_offset},
+                     path);
+    slot_writer.wait_until_taken();  // the recorder reads the build ID, and the program may be about to delete the file
 }
 
 }  // namespace
@@ -70,23 +70,23 @@ CodeMap::Regions::iterator CodeMap::first_ending_after(uint64_t address) {
     return next != regions_.begin() && std::prev(next)->second.end > address ? std::prev(next) : next;
 }
 
-void CodeMap::describe(uint64_t address, std::span<const uint8_t> code, Outbox& outbox) {
+void CodeMap::describe(uint64_t address, std::span<const uint8_t> code, SlotWriter& slot_writer) {
     const uint64_t end = address + code.size();
     for (uint64_t at = address; at < end;) {
         auto region = first_ending_after(at);
-        if (region == regions_.end() || region->first > at) region = announce(at, &code[at - address], outbox);
+        if (region == regions_.end() || region->first > at) region = announce(at, &code[at - address], slot_writer);
         const uint64_t size = std::min(end, region->second.end) - at;
         const uint8_t* original = region->second.original.get();
         if (original != nullptr && std::memcmp(original + (at - region->first), &code[at - address], size) != 0) {
             forget(at, size);  // the program has patched itself, and its file would now mislead a decoder
             regions_[at] = {at + size, nullptr};
-            post_mapping(outbox, at, at + size, 0, anonymous);
+            post_mapping(slot_writer, at, at + size, 0, anonymous);
         }
         at += size;
     }
 }
 
-CodeMap::Regions::iterator CodeMap::announce(uint64_t address, const uint8_t* host_address, Outbox& outbox) {
+CodeMap::Regions::iterator CodeMap::announce(uint64_t address, const uint8_t* host_address, SlotWriter& slot_writer) {
     const uint64_t base = reinterpret_cast<uint64_t>(host_address) - address;
     HostMapping host = find_host_mapping(address + base);
     uint64_t start = host.start - base;
@@ -101,7 +101,7 @@ CodeMap::Regions::iterator CodeMap::announce(uint64_t address, const uint8_t* ho
         std::memcmp(host_address, trampoline_code.data(), sizeof trampoline_code) == 0) {
         host.path = trampoline_name;
     }
-    post_mapping(outbox, start, end, file_offset, host.path.c_str());
+    post_mapping(slot_writer, start, end, file_offset, host.path.c_str());
     return regions_.emplace(start, region).first;
 }
 

@@ -5,7 +5,7 @@
 #include <memory>
 #include <span>
 
-#include "capture/emulator/plugin/outbox.h"
+#include "capture/emulator/plugin/slot_writer.h"
 
 namespace cstrace::capture::qemu {
 
@@ -17,7 +17,7 @@ public:
     explicit CodeMap(Channel& channel) : channel_(channel) {}
 
     // `code` is about to run at `address`. Announces its file, or that no file holds it.
-    void describe(uint64_t address, std::span<const uint8_t> code, Outbox& outbox);
+    void describe(uint64_t address, std::span<const uint8_t> code, SlotWriter& slot_writer);
     // The range is about to be unmapped or replaced. If it holds code, every thread's fragment ends.
     void forget(uint64_t start, uint64_t size);
 
@@ -29,7 +29,7 @@ private:
     using Regions = std::map<uint64_t, Region>;
 
     Regions::iterator first_ending_after(uint64_t address);
-    Regions::iterator announce(uint64_t address, const uint8_t* host_address, Outbox& outbox);
+    Regions::iterator announce(uint64_t address, const uint8_t* host_address, SlotWriter& slot_writer);
 
     Channel& channel_;
     Regions regions_;

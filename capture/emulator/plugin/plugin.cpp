@@ -13,26 +13,26 @@
 
 #include "capture/emulator/plugin/code_map.h"
 #include "capture/emulator/plugin/plugin_api.h"
-#include "capture/emulator/plugin/tracer.h"
+#include "capture/emulator/plugin/thread_tracer.h"
 #include "disasm/branch.h"
 
 namespace cstrace::capture::qemu {
 namespace {
 
 // AArch64's numbers, which are not the host's.
-namespace call {
+namespace system_call {
 constexpr int64_t exit = 93, exit_group = 94, rt_sigaction = 134, rt_sigreturn = 139, shmdt = 197, munmap = 215,
                   mremap = 216, clone = 220, execve = 221, mmap = 222, execveat = 281;
 constexpr uint64_t map_fixed = 0x10, mremap_fixed = 2;
-}  // namespace call
+}  // namespace system_call
 
-struct Process {
-    explicit Process(Channel& shared) : channel(shared), code(shared) {}
+struct ProcessState {
+    explicit ProcessState(Channel& shared) : channel(shared), code(shared) {}
 
     Channel& channel;
-    // With one thread, generated code advances the progress word in this page by itself. It cannot tell threads
-    // apart, so from the second on it calls the plugin instead, which is slower.
-    void* progress_page = nullptr;
+    // With one thread, generated code advances the checkpoint in this page by itself. Generated code cannot tell
+    // threads apart, so from the second thread on it calls the plugin instead, which is slower.
+    void* checkpoint_page = nullptr;
     std::atomic<bool> counts_inline = false;
     std::atomic<bool> has_inline_code = false;
     std::atomic<int32_t> last_to_clone = 0;
@@ -45,16 +45,16 @@ struct Process {
 };
 
 // Never destroyed, since other threads run on while one exits.
-Process* process;
-[[gnu::tls_model("initial-exec")]] thread_local Tracer* tracer;
+ProcessState* process;
+[[gnu::tls_model("initial-exec")]] thread_local ThreadTracer* tracer;
 
-// This thread's, from the start of a fork until its system call returns.
-struct Fork {
+// A fork that this thread has begun, until its system call returns.
+struct PendingFork {
     int32_t parent_pid = 0;
     int32_t parent_tid = 0;
     uint64_t time = 0;
 };
-thread_local std::optional<Fork> forking;
+thread_local std::optional<PendingFork> pending_fork;
 
 void on_host_fault(int signal, siginfo_t* info, void* context) {
     if (tracer != nullptr && info->si_code > 0) tracer->on_fault();
@@ -74,16 +74,16 @@ void watch_faults() {
 
 [[gnu::noinline]] void start_thread() {
     const int32_t parent = process->last_to_clone;
-    tracer = new Tracer(process->channel, parent != 0 ? ::getpid() : 0, parent, monotonic_time());
+    tracer = new ThreadTracer(process->channel, parent != 0 ? ::getpid() : 0, parent, monotonic_time());
     if (parent == 0) {
-        tracer->map_progress_at(process->progress_page);
+        tracer->map_checkpoint_at(process->checkpoint_page);
         watch_faults();
     } else if (process->has_inline_code) {
         guest::retranslate();
     }
 }
 
-Tracer& this_tracer() {
+ThreadTracer& this_tracer() {
     if (tracer == nullptr) [[unlikely]] {
         start_thread();
     }
@@ -91,10 +91,10 @@ Tracer& this_tracer() {
 }
 
 void on_block(unsigned /*vcpu*/, void* block) { this_tracer().enter(*static_cast<const Block*>(block)); }
-void on_progress(unsigned /*vcpu*/, void* word) { tracer->set_progress(reinterpret_cast<uint64_t>(word)); }
+void on_checkpoint(unsigned /*vcpu*/, void* word) { tracer->set_checkpoint(reinterpret_cast<uint64_t>(word)); }
 void on_flush(qemu_plugin_id_t /*id*/) { process->has_inline_code = process->counts_inline.load(); }
 
-// Whether it can raise an exception without being the last of its block.
+// Whether the instruction can raise an exception without being the last of its block.
 bool may_fault(uint32_t word) {
     constexpr uint32_t read_thread_pointer = 0xd53bd040;
     const bool load_or_store = (word & 0x0a000000) == 0x08000000;
@@ -106,43 +106,43 @@ bool may_fault(uint32_t word) {
 void describe_exit(Block& block) {
     const uint32_t word = block.last_word;
     const disasm::Branch branch = disasm::a64::classify(word, block.end - 4);
-    Progress::At at = branch.conditional ? Progress::At::conditional : Progress::At::jump;
+    Checkpoint::Kind kind = branch.conditional ? Checkpoint::Kind::conditional : Checkpoint::Kind::jump;
     if (branch.indirect) {
         block.exit = Block::Exit::indirect;
     } else if (branch.conditional && branch.target == block.end) {
-        block.exit = Block::Exit::undecided;
+        block.exit = Block::Exit::to_next;
     } else if (branch.is_branch() || branch.flow == disasm::Flow::barrier) {
         block.exit = Block::Exit::direct;
         block.if_taken = branch.is_branch() ? branch.target : block.end;
         if (branch.conditional) block.if_not_taken = block.end;
     } else if ((word & 0xffe0001f) == 0xd4000001) {  // SVC
         block.exit = Block::Exit::system_call;
-        at = Progress::At::system_call;
+        kind = Checkpoint::Kind::system_call;
     } else if (word >> 16 == 0 || word >> 24 == 0xd4) {  // UDF, BRK and their kin
-        at = Progress::At::trap;
+        kind = Checkpoint::Kind::trap;
     } else {
-        at = may_fault(word) ? Progress::At::access : Progress::At::other;
+        kind = may_fault(word) ? Checkpoint::Kind::access : Checkpoint::Kind::other;
     }
-    block.last_progress = Progress::word(at, block.end - 4);
+    block.last_checkpoint = Checkpoint::word(kind, block.end - 4);
 }
 
-// After each instruction that may fault, moves the progress word on to the next such, or to the block's last.
-void mark_progress(qemu_plugin_tb* translation, Block& block, std::span<const uint32_t> words) {
-    uint64_t later = block.last_progress;
+// After each instruction that may fault, moves the checkpoint on to the next such, or to the block's last.
+void mark_checkpoint(qemu_plugin_tb* translation, Block& block, std::span<const uint32_t> words) {
+    uint64_t later = block.last_checkpoint;
     for (size_t i = words.size() - 1; i-- > 0;) {
         if (!may_fault(words[i])) continue;
-        const uint64_t here = Progress::word(Progress::At::access, block.start + 4 * i);
+        const uint64_t here = Checkpoint::word(Checkpoint::Kind::access, block.start + 4 * i);
         qemu_plugin_insn* next = qemu_plugin_tb_get_insn(translation, i + 1);
         if (process->counts_inline) {
-            qemu_plugin_register_vcpu_insn_exec_inline(next, QEMU_PLUGIN_INLINE_ADD_U64, process->progress_page,
+            qemu_plugin_register_vcpu_insn_exec_inline(next, QEMU_PLUGIN_INLINE_ADD_U64, process->checkpoint_page,
                                                        later - here);
         } else {
-            qemu_plugin_register_vcpu_insn_exec_cb(next, on_progress, QEMU_PLUGIN_CB_NO_REGS,
+            qemu_plugin_register_vcpu_insn_exec_cb(next, on_checkpoint, QEMU_PLUGIN_CB_NO_REGS,
                                                    reinterpret_cast<void*>(later));
         }
         later = here;
     }
-    block.first_progress = later;
+    block.first_checkpoint = later;
 }
 
 void on_translation(qemu_plugin_id_t /*id*/, qemu_plugin_tb* translation) {
@@ -152,16 +152,16 @@ void on_translation(qemu_plugin_id_t /*id*/, qemu_plugin_tb* translation) {
     const std::span words(code, qemu_plugin_tb_n_insns(translation));
     guest::set_base(reinterpret_cast<uint64_t>(code) - start);
 
-    Outbox& outbox = this_tracer().outbox();
+    SlotWriter& slot_writer = this_tracer().slot_writer();
     const std::lock_guard lock(process->mutex);
-    process->code.describe(start, {reinterpret_cast<const uint8_t*>(code), words.size_bytes()}, outbox);
+    process->code.describe(start, {reinterpret_cast<const uint8_t*>(code), words.size_bytes()}, slot_writer);
     Block& block = process->blocks.emplace_back();
     block.start = start;
     block.end = start + words.size_bytes();
     block.last_word = words.back();
     block.is_handler = process->handlers.contains(start);
     describe_exit(block);
-    mark_progress(translation, block, words);
+    mark_checkpoint(translation, block, words);
     qemu_plugin_register_vcpu_tb_exec_cb(translation, on_block, QEMU_PLUGIN_CB_NO_REGS, &block);
 }
 
@@ -181,16 +181,16 @@ void forget_code(uint64_t start, uint64_t size) {
 }
 
 void prepare_exec(uint64_t path) {
-    tracer->hand_over();
-    Slot& slot = tracer->outbox().slot();
+    tracer->flush_at_system_call();
+    Slot& slot = tracer->slot_writer().slot();
     slot.exec_path.assign(guest::read_path(path).c_str());
     slot.in_exec = true;
 }
 
 void end_thread() {
     if (tracer == nullptr) return;
-    tracer->hand_over();
-    tracer->outbox().post({.kind = Note::Kind::ended});
+    tracer->flush_at_system_call();
+    tracer->slot_writer().post({.kind = Message::Kind::ended});
     delete std::exchange(tracer, nullptr);
 }
 
@@ -200,28 +200,28 @@ void prepare_thread_exit() {
         ~AtThreadEnd() { end_thread(); }
     };
     static thread_local const AtThreadEnd at_thread_end;
-    tracer->hand_over();
+    tracer->flush_at_system_call();
 }
 
 void on_system_call(qemu_plugin_id_t /*id*/, unsigned /*vcpu*/, int64_t number, uint64_t a0, uint64_t a1, uint64_t a2,
                     uint64_t a3, uint64_t a4, uint64_t /*a5*/, uint64_t /*a6*/, uint64_t /*a7*/) {
     if (tracer == nullptr) return;
     switch (number) {
-    case call::exit: return prepare_thread_exit();
-    case call::exit_group: return end_thread();
-    case call::execve: return prepare_exec(a0);
-    case call::execveat: return prepare_exec(a1);
-    case call::rt_sigaction: return learn_handler(a1);
-    case call::rt_sigreturn: return tracer->on_sigreturn();
-    case call::munmap: return forget_code(a0, a1);
-    case call::shmdt: return forget_code(a0, 1);
-    case call::mmap:
-        if ((a3 & call::map_fixed) != 0) forget_code(a0, a1);
+    case system_call::exit: return prepare_thread_exit();
+    case system_call::exit_group: return end_thread();
+    case system_call::execve: return prepare_exec(a0);
+    case system_call::execveat: return prepare_exec(a1);
+    case system_call::rt_sigaction: return learn_handler(a1);
+    case system_call::rt_sigreturn: return tracer->on_sigreturn();
+    case system_call::munmap: return forget_code(a0, a1);
+    case system_call::shmdt: return forget_code(a0, 1);
+    case system_call::mmap:
+        if ((a3 & system_call::map_fixed) != 0) forget_code(a0, a1);
         return;
-    case call::mremap:
-        if ((a3 & call::mremap_fixed) != 0) forget_code(a4, a2);
+    case system_call::mremap:
+        if ((a3 & system_call::mremap_fixed) != 0) forget_code(a4, a2);
         return forget_code(a0, a1);
-    case call::clone:
+    case system_call::clone:
         process->last_to_clone = ::gettid();
         if ((a0 & (CLONE_VM | CLONE_VFORK)) == CLONE_VM) process->counts_inline = false;  // QEMU makes vfork a fork
         return;
@@ -231,23 +231,24 @@ void on_system_call(qemu_plugin_id_t /*id*/, unsigned /*vcpu*/, int64_t number, 
 
 void on_system_call_return(qemu_plugin_id_t /*id*/, unsigned /*vcpu*/, int64_t number, int64_t result) {
     if (tracer == nullptr) return;
-    if (number == call::execve || number == call::execveat) tracer->outbox().slot().in_exec = false;
-    if (number == call::clone && std::exchange(forking, {}) && result < 0) --process->channel.unborn_children;
+    if (number == system_call::execve || number == system_call::execveat) tracer->slot_writer().slot().in_exec = false;
+    if (number == system_call::clone && std::exchange(pending_fork, {}) && result < 0)
+        --process->channel.children_without_slot;
 }
 
 void before_fork() {
     process->mutex.lock();
-    forking = Fork{::getpid(), ::gettid(), monotonic_time()};
-    ++process->channel.unborn_children;
+    pending_fork = PendingFork{::getpid(), ::gettid(), monotonic_time()};
+    ++process->channel.children_without_slot;
 }
 
 void after_fork_in_parent() { process->mutex.unlock(); }
 
 void after_fork_in_child() {
-    const Fork fork = forking.value_or(Fork());
-    delete std::exchange(tracer, new Tracer(process->channel, fork.parent_pid, fork.parent_tid, fork.time));
-    tracer->map_progress_at(process->progress_page);
-    --process->channel.unborn_children;
+    const PendingFork fork = pending_fork.value_or(PendingFork());
+    delete std::exchange(tracer, new ThreadTracer(process->channel, fork.parent_pid, fork.parent_tid, fork.time));
+    tracer->map_checkpoint_at(process->checkpoint_page);
+    --process->channel.children_without_slot;
     process->mutex.unlock();
 }
 
@@ -260,8 +261,8 @@ const char* install(qemu_plugin_id_t id, int argc, char** argv) {
     Channel& channel = *static_cast<Channel*>(memory);
     if (channel.layout != Channel::this_layout) return "it belongs to another version of cstrace";
 
-    process = new Process(channel);
-    process->progress_page = ::mmap(nullptr, ::getpagesize(), PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    process = new ProcessState(channel);
+    process->checkpoint_page = ::mmap(nullptr, ::getpagesize(), PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     process->counts_inline = process->has_inline_code = guest::can_retranslate();
     ::pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
     qemu_plugin_register_vcpu_tb_trans_cb(id, on_translation);

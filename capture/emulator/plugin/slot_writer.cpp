@@ -1,4 +1,4 @@
-#include "capture/emulator/plugin/outbox.h"
+#include "capture/emulator/plugin/slot_writer.h"
 
 #include <sys/prctl.h>
 
@@ -13,7 +13,8 @@ std::array<char, 16> thread_name() {
     return name;
 }
 
-Outbox::Outbox(Channel& channel, int32_t parent_pid, int32_t parent_tid, uint64_t start_time) : channel_(channel) {
+SlotWriter::SlotWriter(Channel& channel, int32_t parent_pid, int32_t parent_tid, uint64_t start_time)
+    : channel_(channel) {
     for (size_t i = 0; i < Channel::slot_count && slot_ == nullptr && !channel.closed; ++i) {
         if (!channel.taken[i].exchange(true)) slot_ = &channel.slot(i);
     }
@@ -22,7 +23,7 @@ Outbox::Outbox(Channel& channel, int32_t parent_pid, int32_t parent_tid, uint64_
         private_slot_ = std::make_unique<Slot>();
         slot_ = private_slot_.get();
     }
-    slot_->progress = Progress::encoding;
+    slot_->checkpoint = Checkpoint::encoding;
     slot_->limit = etm::sync_period;
     slot_->encoder = Slot::Encoder();
     slot_->cut_time = 0;
@@ -30,31 +31,31 @@ Outbox::Outbox(Channel& channel, int32_t parent_pid, int32_t parent_tid, uint64_
     slot_->in_exec = false;
     slot_->pid = ::getpid();
     slot_->tid = ::gettid();
-    post({.kind = Note::Kind::started, .time = start_time, .parent_pid = parent_pid, .parent_tid = parent_tid},
+    post({.kind = Message::Kind::started, .time = start_time, .parent_pid = parent_pid, .parent_tid = parent_tid},
          thread_name().data());
 }
 
-void Outbox::post(const Note& note, const char* text) {
+void SlotWriter::post(const Message& message, const char* text) {
     wait_until_taken();
     if (!is_recorded()) {
         for (FragmentBuffer& buffer : slot_->buffers) buffer.size = 0;
         return;
     }
-    slot_->note = note;
+    slot_->message = message;
     slot_->text.assign(text);
     slot_->posted = 1;
     // A descriptor to signal through would be the program's to see and close. The recorder also looks unasked.
     ::kill(channel_.recorder_pid, SIGCHLD);
 }
 
-void Outbox::wait_until_taken() {
-    constexpr timespec patience{0, 100'000'000};
+void SlotWriter::wait_until_taken() {
+    constexpr timespec check_period{0, 100'000'000};
     while (slot_->posted != 0 && is_recorded()) {
-        if (::syscall(SYS_futex, &slot_->posted, FUTEX_WAIT, 1, &patience, nullptr, 0) != 0) check_recorder();
+        if (::syscall(SYS_futex, &slot_->posted, FUTEX_WAIT, 1, &check_period, nullptr, 0) != 0) check_recorder();
     }
 }
 
-void Outbox::check_recorder() {
+void SlotWriter::check_recorder() {
     const int result = ::pthread_mutex_trylock(&channel_.recording);
     if (result == EBUSY) return;
     channel_.closed = true;

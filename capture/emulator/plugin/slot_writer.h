@@ -10,15 +10,15 @@ namespace cstrace::capture::qemu {
 std::array<char, 16> thread_name();
 
 // One thread's end of the channel. With no free slot or no recorder, the program runs on and its trace is dropped.
-class Outbox {
+class SlotWriter {
 public:
-    Outbox(Channel& channel, int32_t parent_pid, int32_t parent_tid, uint64_t start_time);
+    SlotWriter(Channel& channel, int32_t parent_pid, int32_t parent_tid, uint64_t start_time);
 
     Slot& slot() const { return *slot_; }
     bool is_shared() const { return !private_slot_; }
 
-    // Waits only for the note before this one to be taken.
-    void post(const Note& note, const char* text = "");
+    // Waits only for the message before this one to be taken.
+    void post(const Message& message, const char* text = "");
     void wait_until_taken();
 
 private:
