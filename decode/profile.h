@@ -30,6 +30,15 @@ struct BranchCount {
     bool operator==(const BranchCount&) const = default;
 };
 
+// A condition with no branch that ran, such as a CSEL. The outcomes are those of the condition as it is encoded.
+struct ConditionCount {
+    uint64_t address = 0;
+    uint64_t held = 0;
+    uint64_t failed = 0;
+
+    bool operator==(const ConditionCount&) const = default;
+};
+
 // A taken branch of any kind.
 struct EdgeCount {
     static constexpr std::string_view unknown_binary = "[unknown]";
@@ -73,6 +82,8 @@ struct BinaryProfile {
     std::vector<RangeCount> ranges;        // these overlap where code is entered in the middle of another range
     std::vector<BranchCount> branches;
     std::vector<EdgeCount> edges;
+    std::vector<ConditionCount> conditions;  // only an emulator measures these
+
     std::string code_hash;                       // tells builds apart where there is no build ID; otherwise empty
     std::shared_ptr<const disasm::Image> image;  // not stored, so null in a profile that was read back
     std::vector<TestReach> tests;                // by name; empty unless the profile was divided by test
@@ -100,8 +111,9 @@ struct ThreadCount {
 
 struct Profile {
     uint64_t instructions = 0;
-    bool emulated = false;  // some or all of it comes from an emulator
-    bool filtered = false;  // an address filter left code out
+    bool emulated = false;             // some or all of it comes from an emulator
+    bool filtered = false;             // an address filter left code out
+    bool conditions_measured = false;  // in all of it; otherwise an outcome with no count may still have happened
     GapCounts gaps;
     std::vector<SourceCount> sources;
     std::vector<ThreadCount> threads;

@@ -60,6 +60,8 @@ struct RecordingEnd {
     std::vector<Gap> losses;         // only those that the records do not show; TRUNCATED, for one, does
     std::string why_empty;           // used if the file turns out to hold no trace
     std::map<std::string, std::string> code_hashes;  // by path, of files that have no build ID
+    std::map<std::string, Bytes> embedded_code;      // as in RecordingStart, for images that were not known then
+    std::optional<std::vector<ProcessConditions>> conditions;
 };
 
 // Fills the trailer of a record that the recorder makes up. Records of one time keep their order in the file.

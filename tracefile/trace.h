@@ -12,6 +12,7 @@
 #include "base/bytes.h"
 #include "base/files.h"
 #include "etm/protocol.h"
+#include "tracefile/conditions.h"
 #include "tracefile/gap.h"
 
 namespace cstrace::tracefile {
@@ -146,6 +147,8 @@ struct Trace {
     std::optional<Clock> clock;      // only if every source's timestamps can be converted
 
     std::map<std::string, std::string> code_hashes;  // by path, of files that have no build ID
+
+    std::optional<std::vector<ProcessConditions>> conditions;  // nothing unless the recorder measured them all
 
     // Code that came with the trace.
     std::string code_directory;                  // searched like --symfs, and before it
