@@ -42,7 +42,7 @@ public:
 private:
     static tracefile::RecordingStart describe(int cpus, bool timestamps) {
         tracefile::RecordingStart start = capture::describe_emulation(timestamps);
-        start.cpu_wide = true;
+        start.binding = tracefile::EventBinding::cpus;
         start.units.resize(cpus, start.units.front());
         for (int cpu = 0; cpu < cpus; ++cpu) {
             start.units[cpu].cpu = cpu;

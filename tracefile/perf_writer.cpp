@@ -61,7 +61,7 @@ ByteWriter build_id_entry(const BuildId& file) {
                   body);
 }
 
-// The bytes of a record's trailer from the field for `bit` on.
+// The size of a record's sample_id fields from that for `bit` on. Only PERF_SAMPLE_IDENTIFIER may follow that field.
 size_t trailer_size_from(uint64_t sample_type, uint64_t bit) {
     return 8 * std::popcount(sample_type & (bit | PERF_SAMPLE_IDENTIFIER));
 }
@@ -69,7 +69,8 @@ size_t trailer_size_from(uint64_t sample_type, uint64_t bit) {
 }  // namespace
 
 struct PerfWriter::State {
-    State(const std::string& path, const RecordingStart& start) : file(path, start.directory), recording(start) {}
+    State(const std::string& path, const RecordingStart& start)
+        : file(path, start.form == FileForm::directory), recording(start) {}
 
     void write_header_and_attrs();
     void write_record(uint32_t type, uint16_t misc, const ByteWriter& body) {
@@ -138,7 +139,8 @@ void PerfWriter::State::learn_trace_id(int cpu, uint8_t trace_id) {
 }
 
 ByteWriter PerfWriter::State::info_record() const {
-    const AuxtraceInfo info{recording.events.front().attr.type, recording.snapshot, recording.units};
+    const AuxtraceInfo info{recording.events.front().attr.type, recording.mode == RecordingMode::snapshot,
+                            recording.units};
     return framed(perf::record::auxtrace_info, 0, auxtrace_info_body(info));
 }
 
@@ -148,15 +150,16 @@ std::map<unsigned, ByteWriter> PerfWriter::State::features(const RecordingEnd& e
     for (const auto& [path, id, kernel] : build_ids)
         sections[feature::build_id].append(build_id_entry({path, id, kernel}).bytes());
 
+    const bool emulated = recording.mode == RecordingMode::emulated;
     utsname machine{};
     ::uname(&machine);
-    if (!recording.emulated) {
+    if (!emulated) {
         put_sized_string(sections[feature::hostname], machine.nodename);
         put_sized_string(sections[feature::os_release], machine.release);
     }
-    put_sized_string(sections[feature::arch], recording.emulated ? "aarch64" : machine.machine);
+    put_sized_string(sections[feature::arch], emulated ? "aarch64" : machine.machine);
     put_sized_string(sections[feature::version], "cstrace " CSTRACE_VERSION);
-    auto cpus = static_cast<uint32_t>(recording.emulated ? 1 : ::sysconf(_SC_NPROCESSORS_CONF));
+    auto cpus = static_cast<uint32_t>(emulated ? 1 : ::sysconf(_SC_NPROCESSORS_CONF));
     for (const TraceUnit& unit : recording.units) cpus = std::max<uint32_t>(cpus, unit.cpu + 1);
     sections[feature::cpu_count].put(cpus, cpus);
 

@@ -32,21 +32,35 @@ struct TraceUnit {
     std::optional<uint64_t> timestamp_source;  // ts_source in sysfs, unless that is absent or -1
 };
 
-// What is known before the workload runs. It is stored at once, so it survives a killed recorder.
+// How the recorder gets the trace out of the sinks.
+enum class RecordingMode : uint8_t {
+    plain,     // as the kernel delivers it, while the workload runs on
+    lossless,  // the workload is stopped whenever tracing is
+    snapshot,  // the AUX rings overwrite themselves, and only the newest trace is kept
+    emulated,  // there are no sinks: an emulator made the trace, and lost none
+};
+
+// What the cs_etm events are bound to: the `pid` or the `cpu` of perf_event_open.
+enum class EventBinding : uint8_t { tasks, cpus };
+
+enum class FileForm : uint8_t {
+    file,
+    directory,  // PATH/data, and an empty PATH/kcore_dir to be filled
+};
+
+// What is known before the workload runs. The writer stores it at once, so that it survives a killed recorder.
 struct RecordingStart {
     std::vector<PerfEvent> events;  // the cs_etm event first, if there is one
     std::vector<TraceUnit> units;   // none for a recording without trace
-    bool cpu_wide = false;          // the cs_etm events are bound to CPUs, not to tasks
-    bool snapshot = false;
-    bool emulated = false;
-    bool lossless = false;  // the recorder stopped the workload whenever it stopped tracing
-    bool filtered = false;
+    RecordingMode mode = RecordingMode::plain;
+    EventBinding binding = EventBinding::tasks;
+    bool filtered = false;  // an address filter leaves code out
     std::optional<int> kernel_el;
     std::vector<int32_t> workload_pids;          // see Origin; empty unless other processes are traced by the way
     std::map<std::string, Bytes> embedded_code;  // ELF images by mapping name, such as "[vdso]"
     std::vector<std::string> command_line;
     std::vector<std::pair<std::string, std::string>> facts;  // for `info`, such as {"emulator", "QEMU 7.2"}
-    bool directory = false;                                  // PATH/data, and an empty PATH/kcore_dir to be filled
+    FileForm form = FileForm::file;
 };
 
 struct BuildId {
@@ -64,7 +78,8 @@ struct RecordingEnd {
     std::optional<std::vector<ProcessConditions>> conditions;
 };
 
-// Fills the trailer of a record that the recorder makes up. Records of one time keep their order in the file.
+// The sample_id fields at the end of a record that the recorder makes up. Records of one time keep their order in the
+// file.
 struct SampleId {
     int32_t pid = -1;  // these two are ignored for records that name a thread themselves
     int32_t tid = -1;
@@ -72,7 +87,7 @@ struct SampleId {
     int cpu = 0;
 };
 
-// Where a piece of trace lay in its AUX ring.
+// Where trace bytes lay in their AUX ring.
 struct AuxPosition {
     int cpu = -1;         // -1 for a per-thread buffer
     int32_t tid = -1;     // of a per-thread buffer

@@ -91,16 +91,16 @@ private:
 
     tracefile::RecordingStart describe_recording(const EventSet& events) const {
         tracefile::RecordingStart start{.events = describe_events(events), .units = setup_.units};
-        start.cpu_wide = setup_.needs.cpu_wide;
-        start.snapshot = tracing_.is_snapshot();
-        start.lossless = tracing_.is_lossless();
+        if (setup_.needs.cpu_wide) start.binding = tracefile::EventBinding::cpus;
+        if (tracing_.is_snapshot()) start.mode = tracefile::RecordingMode::snapshot;
+        if (tracing_.is_lossless()) start.mode = tracefile::RecordingMode::lossless;
         start.filtered = !tracing_.filters.empty();
         start.kernel_el = host_.topology.pmu.value_or(topology::Pmu()).kernel_el();
         if (setup_.needs.cpu_wide && target_.pid > 0) start.workload_pids = {target_.pid};
         start.embedded_code = own_vdso();
         start.command_line = request_.command_line;
         if (start.filtered) start.facts.emplace_back("filter", join(tracing_.filters, ", "));
-        start.directory = tracing_.scope.kernel;
+        if (tracing_.scope.kernel) start.form = tracefile::FileForm::directory;
         return start;
     }
 

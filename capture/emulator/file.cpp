@@ -60,7 +60,7 @@ tracefile::RecordingStart describe_emulation(bool timestamps) {
                     .trace_id = emulated_trace_id,
                     .registers = {config, etm::trcidr0, etm::trcidr1, etm::trcidr2, etm::trcidr8},
                     .timestamp_source = 1}};
-    start.emulated = start.lossless = true;
+    start.mode = tracefile::RecordingMode::emulated;
     start.embedded_code[qemu::trampoline_name] = {reinterpret_cast<const uint8_t*>(&trampoline), sizeof trampoline};
     return start;
 }

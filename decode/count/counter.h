@@ -10,7 +10,7 @@
 
 namespace cstrace::decode {
 
-// Adds up one decoding thread's events.
+// Adds up the events of one decoding job.
 class Counter final : public PathListener {
 public:
     void on_context(const Context& context) override;
@@ -21,7 +21,8 @@ public:
     void on_target(const Block& from, const Location& to) override { add_jumps(from, to, 1); }
     void on_cycles(uint32_t elapsed, const Block* last_run) override;
 
-    // In bulk. Runs and jumps can be added at any later time, but instructions go to the present context.
+    // For counts in bulk. Runs and jumps belong to no context and can be added at any later time, but instructions go
+    // to the context of the last on_context().
     void add_runs(const Block& block, bool taken, uint64_t count) {
         if (block.id >= blocks_.size()) blocks_.resize(2 * (block.id + 1));
         blocks_[block.id].block = &block;
@@ -35,6 +36,7 @@ public:
         std::array<uint64_t, 2> runs{};  // not taken, taken
         uint64_t cycles = 0;
     };
+    // A taken branch that has no fixed target, and where it went.
     struct Jump {
         const Block* from = nullptr;
         const Binary* to_binary = nullptr;

@@ -7,7 +7,8 @@
 namespace cstrace::decode {
 namespace {
 
-// Blocks in order give ranges, branches and direct edges in order, so one sort of these does for all three.
+// A block's counts, with its addresses at hand for sorting. Sorted blocks give sorted ranges, branches and direct
+// edges, so one sort does for all three lists.
 struct SortedBlock {
     uint64_t start;
     uint64_t end;
@@ -24,9 +25,9 @@ struct SortedJump {
     uint64_t count;
 };
 
-// What all the counters have on one build.
+// The counts of all jobs in one build of a binary, which may have been mapped from several paths.
 struct Build {
-    const Binary* binary = nullptr;  // of those with this code, the one with the least path
+    const Binary* binary = nullptr;  // the copy whose path sorts first
     std::vector<SortedBlock> blocks;
     std::vector<SortedJump> jumps;
 };
@@ -39,8 +40,8 @@ EdgeCount make_edge(const Block& from, const Location& to, uint64_t count) {
     return edge;
 }
 
-// Each taken branch with no fixed target starts as an edge to nowhere, and each target that was seen moves one from
-// there.
+// Every taken indirect branch is first counted as an edge to an unknown target, and each target that the trace gave is
+// then taken off that edge. A `ret` that ran 10 times, with 9 targets traced, leaves an unknown edge with a count of 1.
 std::vector<EdgeCount> count_edges(const Build& build) {
     std::vector<EdgeCount> edges;
     std::vector<EdgeCount> seen;
@@ -51,8 +52,8 @@ std::vector<EdgeCount> count_edges(const Build& build) {
     total_up(edges);
     for (const auto& [from, jump, count] : build.jumps) {
         seen.push_back(make_edge(*jump.from, {jump.to_binary, jump.to}, count));
-        const auto nowhere = std::ranges::lower_bound(edges, from, {}, &EdgeCount::from);
-        if (nowhere != edges.end()) nowhere->count -= std::min(nowhere->count, count);
+        const auto unknown = std::ranges::lower_bound(edges, from, {}, &EdgeCount::from);
+        if (unknown != edges.end()) unknown->count -= std::min(unknown->count, count);
     }
     std::erase_if(edges, [](const EdgeCount& edge) { return edge.count == 0; });
     edges.insert(edges.end(), std::make_move_iterator(seen.begin()), std::make_move_iterator(seen.end()));

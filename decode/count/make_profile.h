@@ -8,7 +8,7 @@
 
 namespace cstrace::decode {
 
-// Everything but the gaps.
+// Adds up the counters of all jobs, by binary. The caller fills in Profile::gaps.
 Profile make_profile(const tracefile::Trace& trace, std::span<const Counter* const> counters);
 
 }  // namespace cstrace::decode

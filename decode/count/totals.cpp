@@ -8,7 +8,7 @@ namespace {
 
 template <typename Entry, typename Key, typename... Counts>
 void total_by(std::vector<Entry>& entries, Key key, Counts... counts) {
-    // The usual input is one sorted list, or two end to end.
+    // The usual input is one sorted list, or two sorted lists end to end, which a merge puts in order.
     const auto second = std::ranges::is_sorted_until(entries, {}, key);
     if (!std::ranges::is_sorted(second, entries.end(), {}, key)) std::ranges::sort(second, entries.end(), {}, key);
     std::ranges::inplace_merge(entries, second, {}, key);

@@ -1,6 +1,7 @@
 #include "decode/memory/mapping_resolver.h"
 
 #include <algorithm>
+#include <map>
 
 #include "decode/block/engine.h"
 
@@ -9,17 +10,20 @@ namespace {
 
 // Past this many different address spaces in one fragment, the disputed code stays a gap.
 constexpr size_t most_trials = 64;
-// A walk that fits this many more blocks than one through missing code did not do so by chance.
+// Missing code contradicts no trace, so a trial that meets some always fits. Such a trial is dropped when another one
+// explains this many more blocks, which does not happen by chance.
 constexpr uint64_t convincing_runs = 32;
 
 }  // namespace
 
+// Trace of one thread, during which its process cannot have replaced any code.
 struct MappingResolver::Interval {
     PacketReader start;
     size_t end = 0;
     const Process* process = nullptr;
-    std::span<const MappingEpoch> epochs;  // empty if nothing is in dispute
+    std::span<const MappingEpoch> epochs;  // those that the fragment spans; empty if their code never conflicts
 
+    // An epoch whose code fits the interval.
     struct Candidate {
         const MappingEpoch* epoch;
         uint64_t path_hash;
@@ -35,38 +39,38 @@ void MappingResolver::TrialListener::on_run(const Block& block, bool /*taken*/) 
 
 void MappingResolver::TrialListener::on_gap(const Gap& gap) {
     trial.path_hash = (trial.path_hash ^ reinterpret_cast<uintptr_t>(&gap)) * 0x100000001b3;
-    trial.disputed |= gap.cause == GapCause::ambiguous_mapping;
-    trial.unmapped |= Processes::is_no_code(gap);
-    trial.missing_code = true;
+    ++trial.gaps;
+    if (gap.cause == GapCause::ambiguous_mapping) ++trial.ambiguous_gaps;
+    if (Processes::is_unmapped(gap)) ++trial.unmapped_gaps;
 }
 
-// An interval starts after the last instructions before user code that follows a system call or another thread.
+// Each entry to EL0 after a system call, or by another thread, begins an interval. The interval starts just after the
+// P0 element before that context packet, so that a trial walk sees the address and the context of the entry.
 std::vector<MappingResolver::Interval> MappingResolver::find_intervals(const Piece& piece) const {
     const TracedSystem& system = worker_.system;
     PacketReader reader(system.trace().sources[piece.source], piece.bytes(), piece.start.sync);
-    PacketReader after_instructions = reader;
+    PacketReader after_p0 = reader;
     std::vector<Interval> intervals;
-    const Task* task = nullptr;
+    const Task* task = nullptr;  // that of the open interval; null if the next entry to EL0 begins another
     for (;;) {
         const size_t offset = reader.offset();
         const ParsedPacket packet = reader.next_or_resync();
         if (packet.kind == PacketKind::end) break;
         if (packet.breaks_off()) {
             if (!intervals.empty()) intervals.back().end = std::min(intervals.back().end, offset);
-            after_instructions = reader;
+            after_p0 = reader;
             task = nullptr;
             continue;
         }
         if (packet.has_context && reader.pe().exception_level == 0) {
             const Running running = system.running(piece.source, piece.fragment, reader.pe());
             if (std::exchange(task, running.task) != running.task) {
-                if (!intervals.empty())
-                    intervals.back().end = std::min(intervals.back().end, after_instructions.offset());
-                intervals.push_back({after_instructions, piece.bytes().size(), task->process, running.disputed_epochs});
+                if (!intervals.empty()) intervals.back().end = std::min(intervals.back().end, after_p0.offset());
+                intervals.push_back({after_p0, piece.bytes().size(), task->process, running.disputed_epochs});
             }
         }
         if (packet.is_system_call()) task = nullptr;
-        if (packet.is_p0()) after_instructions = reader;
+        if (packet.is_p0()) after_p0 = reader;
     }
     return intervals;
 }
@@ -75,26 +79,44 @@ MappingResolver::TrialResult MappingResolver::walk(const Piece& piece, const Int
                                                    const AddressSpace* space) {
     listener_.trial = {};
     EventEmitter emitter(worker_, piece, {{0, space}});
-    listener_.trial.contradicted = !BlockEngine(emitter, interval.start).run(interval.end);
+    listener_.trial.fits = BlockEngine(emitter, interval.start).run(interval.end);
     return listener_.trial;
 }
 
-void MappingResolver::try_epochs(const Piece& piece, Interval& interval) {
+void MappingResolver::find_candidates(const Piece& piece, Interval& interval) {
     const TrialResult united = walk(piece, interval, nullptr);
-    if (!united.disputed) return;
+    if (united.ambiguous_gaps == 0) return;
     std::map<const AddressSpace*, TrialResult> trials;
     uint64_t most_runs = 0;
     for (const MappingEpoch& epoch : interval.epochs) {
         if (trials.contains(epoch.space)) continue;
         if (trials.size() == most_trials) return;
         TrialResult& trial = trials[epoch.space] = walk(piece, interval, epoch.space);
-        trial.contradicted |= trial.unmapped && !united.unmapped;
-        if (!trial.contradicted) most_runs = std::max(most_runs, trial.runs);
+        // Code ran at an address that some epoch maps and this one does not.
+        if (trial.unmapped_gaps > 0 && united.unmapped_gaps == 0) trial.fits = false;
+        if (trial.fits) most_runs = std::max(most_runs, trial.runs);
     }
     for (const MappingEpoch& epoch : interval.epochs) {
         const TrialResult& trial = trials[epoch.space];
-        if (trial.contradicted || (trial.missing_code && trial.runs + convincing_runs <= most_runs)) continue;
+        if (!trial.fits || (trial.gaps > 0 && trial.runs + convincing_runs <= most_runs)) continue;
         interval.candidates.push_back({&epoch, trial.path_hash});
+    }
+}
+
+// Drops each candidate that is older than every candidate of an earlier interval of its process, or newer than every
+// candidate of a later one.
+void MappingResolver::keep_time_order(std::vector<Interval>& intervals) {
+    std::map<const Process*, const MappingEpoch*> oldest_possible;
+    for (Interval& interval : intervals) {
+        const MappingEpoch*& oldest = oldest_possible[interval.process];
+        std::erase_if(interval.candidates, [&](const auto& each) { return oldest != nullptr && each.epoch < oldest; });
+        if (!interval.candidates.empty()) oldest = interval.candidates.front().epoch;
+    }
+    std::map<const Process*, const MappingEpoch*> newest_possible;
+    for (auto interval = intervals.rbegin(); interval != intervals.rend(); ++interval) {
+        const MappingEpoch*& newest = newest_possible[interval->process];
+        std::erase_if(interval->candidates, [&](const auto& each) { return newest != nullptr && each.epoch > newest; });
+        if (!interval->candidates.empty()) newest = interval->candidates.back().epoch;
     }
 }
 
@@ -105,27 +127,20 @@ std::vector<SpaceChoice> MappingResolver::resolve(const Piece& piece) {
     if (!BlockEngine::can_decode(trace.sources[piece.source])) return {};
 
     std::vector<Interval> intervals = find_intervals(piece);
-    std::map<const Process*, const MappingEpoch*> bound;
     for (Interval& interval : intervals) {
-        if (!interval.epochs.empty()) try_epochs(piece, interval);
-        std::erase_if(interval.candidates,
-                      [&](const auto& each) { return std::less()(each.epoch, bound[interval.process]); });
-        if (!interval.candidates.empty()) bound[interval.process] = interval.candidates.front().epoch;
+        if (!interval.epochs.empty()) find_candidates(piece, interval);
     }
-    bound.clear();
+    keep_time_order(intervals);
+
     std::vector<SpaceChoice> choices;
-    std::ranges::reverse(intervals);
-    for (Interval& interval : intervals) {
-        auto& candidates = interval.candidates;
-        const MappingEpoch*& latest = bound[interval.process];
-        std::erase_if(candidates, [&](const auto& each) { return latest != nullptr && each.epoch > latest; });
-        if (!candidates.empty()) latest = candidates.back().epoch;
-        const bool agree = !candidates.empty() && std::ranges::all_of(candidates, [&](const auto& each) {
+    choices.reserve(intervals.size());
+    for (const Interval& interval : intervals) {
+        const std::vector<Interval::Candidate>& candidates = interval.candidates;
+        const bool one_path = !candidates.empty() && std::ranges::all_of(candidates, [&](const auto& each) {
             return each.path_hash == candidates.front().path_hash;
         });
-        choices.push_back({interval.start.offset(), agree ? latest->space : nullptr});
+        choices.push_back({interval.start.offset(), one_path ? candidates.back().epoch->space : nullptr});
     }
-    std::ranges::reverse(choices);
     return choices;
 }
 

@@ -17,9 +17,9 @@ const Gap no_process{GapCause::unknown_thread, "user code", "the recording does 
 
 }  // namespace
 
-// Replays the side-band.
+// Follows the side-band record by record, keeping the present address space of each live process.
 struct Processes::Builder {
-    struct Live {
+    struct LiveProcess {
         Process* process;
         AddressSpace space;
     };
@@ -27,27 +27,27 @@ struct Processes::Builder {
     Processes& self;
     CodeLibrary& library;
     const std::vector<int32_t>& workload;
-    std::map<int32_t, Live> live;
+    std::map<int32_t, LiveProcess> live;
     size_t now = 0;
 
-    void close_epoch(Live& entry) { entry.process->epochs.back().space = self.intern(entry.space); }
+    void close_epoch(LiveProcess& entry) { entry.process->epochs.back().space = self.intern(entry.space); }
 
-    void start_epoch(Live& entry) {
+    void start_epoch(LiveProcess& entry) {
         if (entry.space.regions().empty()) return;
         close_epoch(entry);
         entry.process->epochs.push_back({now});
         self.changes_.push_back(now);
     }
 
-    Live& start_process(int32_t pid, const AddressSpace& space, bool parent_in_workload) {
+    LiveProcess& start_process(int32_t pid, const AddressSpace& space, bool parent_in_workload) {
         if (const auto old = live.find(pid); old != live.end()) close_epoch(old->second);
         const bool in_workload = parent_in_workload || workload.empty() || std::ranges::count(workload, pid) != 0;
         Process& process = self.processes_.emplace_back(Process{{MappingEpoch{}}, in_workload});
         self.intern(space);  // counts the copy against the limit
-        return live.insert_or_assign(pid, Live{&process, space}).first->second;
+        return live.insert_or_assign(pid, LiveProcess{&process, space}).first->second;
     }
 
-    Live& process(int32_t pid) {
+    LiveProcess& process(int32_t pid) {
         const auto found = live.find(pid);
         return found != live.end() ? found->second : start_process(pid, AddressSpace(unmapped_user), false);
     }
@@ -57,15 +57,15 @@ struct Processes::Builder {
     }
 
     Task& task(int32_t pid, int32_t tid) {
-        const std::vector<Task*>& lives = self.tasks_by_id_[tid];
-        return !lives.empty() && lives.back()->thread.pid == pid ? *lives.back() : start_task(pid, tid);
+        const std::vector<Task*>& same_id = self.tasks_by_id_[tid];
+        return !same_id.empty() && same_id.back()->thread.pid == pid ? *same_id.back() : start_task(pid, tid);
     }
 
     void operator()(const tracefile::Mapping& mapping) {
         const Region region = library.map(mapping);
         if (mapping.kernel) return self.kernel_.insert(region);
         task(mapping.pid, mapping.tid);
-        Live& entry = process(mapping.pid);
+        LiveProcess& entry = process(mapping.pid);
         if (!entry.space.conflicts_with(region).empty()) start_epoch(entry);
         entry.space.insert(region);
     }
@@ -74,7 +74,7 @@ struct Processes::Builder {
         Task& seen_task = task(seen.pid, seen.tid);
         if (!seen.comm.empty()) seen_task.thread.comm = seen.comm;
         if (!seen.exec) return;
-        Live& entry = process(seen.pid);
+        LiveProcess& entry = process(seen.pid);
         start_epoch(entry);
         entry.space = AddressSpace(unmapped_user);
     }
@@ -82,7 +82,7 @@ struct Processes::Builder {
     void operator()(const tracefile::Fork& fork) {
         const std::string comm = fork.parent_tid > 0 ? task(fork.parent_pid, fork.parent_tid).thread.comm : "";
         if (fork.pid == fork.tid && fork.pid != fork.parent_pid) {
-            const Live& parent = process(fork.parent_pid);
+            const LiveProcess& parent = process(fork.parent_pid);
             start_process(fork.pid, parent.space, parent.process->in_workload);
         }
         start_task(fork.pid, fork.tid).thread.comm = comm;
@@ -124,29 +124,29 @@ const AddressSpace* Processes::intern(const AddressSpace& space) const {
     return &*spaces_.insert(space).first;
 }
 
-Task& Processes::add_task(int32_t pid, int32_t tid, const Process* process, size_t born) const {
-    return tasks_.emplace_back(Task{{static_cast<uint32_t>(tasks_.size()), pid, tid}, process, born});
+Task& Processes::add_task(int32_t pid, int32_t tid, const Process* process, size_t first_record) const {
+    return tasks_.emplace_back(Task{{static_cast<uint32_t>(tasks_.size()), pid, tid}, process, first_record});
 }
 
 const Task& Processes::task(int32_t tid, size_t end) const {
     if (const auto found = tasks_by_id_.find(tid); found != tasks_by_id_.end()) {
-        const std::vector<Task*>& lives = found->second;
-        return **(std::ranges::lower_bound(lives.begin() + 1, lives.end(), end, {}, &Task::born) - 1);
+        const std::vector<Task*>& same_id = found->second;
+        return **(std::ranges::lower_bound(same_id.begin() + 1, same_id.end(), end, {}, &Task::first_record) - 1);
     }
     const std::lock_guard lock(mutex_);
-    const Task*& stranger = strangers_[{tid, every_source}];
-    if (stranger == nullptr) stranger = &add_task(-1, tid, &unknown_process_, 0);
-    return *stranger;
+    const Task*& unnamed = unnamed_tasks_[{tid, every_source}];
+    if (unnamed == nullptr) unnamed = &add_task(-1, tid, &unknown_process_, 0);
+    return *unnamed;
 }
 
 const Task& Processes::nameless_task(size_t source, int32_t tid) const {
     const std::lock_guard lock(mutex_);
-    const Task*& stranger = strangers_[{tid, source}];
-    if (stranger == nullptr) stranger = &add_task(tid, tid, tid == 0 ? &unknown_process_ : nameless_process_, 0);
-    return *stranger;
+    const Task*& unnamed = unnamed_tasks_[{tid, source}];
+    if (unnamed == nullptr) unnamed = &add_task(tid, tid, tid == 0 ? &unknown_process_ : nameless_process_, 0);
+    return *unnamed;
 }
 
-bool Processes::is_no_code(const Gap& gap) { return &gap == &unmapped_user; }
+bool Processes::is_unmapped(const Gap& gap) { return &gap == &unmapped_user; }
 
 bool Processes::code_changes(size_t begin, size_t end) const {
     const auto first = std::ranges::lower_bound(changes_, begin);

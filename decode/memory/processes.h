@@ -31,7 +31,7 @@ struct Process {
 struct Task {
     Thread thread;
     const Process* process = nullptr;
-    size_t born = 0;  // a side-band index; thread IDs are reused
+    size_t first_record = 0;  // the side-band record that made the task; it tells apart tasks that had one ID
 };
 
 // Thread-safe once built.
@@ -39,20 +39,21 @@ class Processes {
 public:
     Processes(const tracefile::Trace& trace, CodeLibrary& library);
 
-    // The task that had this ID before side-band record `end`. One that the side-band never names has no code.
+    // The task that had this ID before side-band record `end`. A task that the side-band never names has no code.
     const Task& task(int32_t tid, size_t end) const;
     // Stands for whatever runs on one source when the trace names no thread, or only thread 0, which every CPU has.
     const Task& nameless_task(size_t source, int32_t tid) const;
 
     // Whether `gap` is for a user address at which nothing was mapped.
-    static bool is_no_code(const Gap& gap);
+    static bool is_unmapped(const Gap& gap);
 
     const AddressSpace& kernel() const { return kernel_; }
     // Whether any process has code replaced within side-band records [begin, end).
     bool code_changes(size_t begin, size_t end) const;
 
+    // All the code of several epochs.
     struct Union {
-        const AddressSpace* space;  // where the epochs disagree, it gives an ambiguous-mapping gap
+        const AddressSpace* space;  // gives an ambiguous-mapping gap where the epochs disagree
         bool conflicts;
     };
     Union unite(std::span<const MappingEpoch> epochs) const;
@@ -60,7 +61,7 @@ public:
 private:
     struct Builder;
     const AddressSpace* intern(const AddressSpace& space) const;
-    Task& add_task(int32_t pid, int32_t tid, const Process* process, size_t born) const;
+    Task& add_task(int32_t pid, int32_t tid, const Process* process, size_t first_record) const;
 
     AddressSpace kernel_;
     const LoadedCode* ambiguous_;
@@ -68,11 +69,11 @@ private:
     Process unknown_process_;
     const Process* nameless_process_ = &unknown_process_;
     std::unordered_map<int32_t, std::vector<Task*>> tasks_by_id_;
-    std::vector<size_t> changes_;
+    std::vector<size_t> changes_;  // the side-band records that start an epoch
 
     mutable std::mutex mutex_;  // for the members below, which grow while decoding
     mutable std::deque<Task> tasks_;
-    mutable std::map<std::pair<int32_t, size_t>, const Task*> strangers_;
+    mutable std::map<std::pair<int32_t, size_t>, const Task*> unnamed_tasks_;  // by thread ID and source
     mutable std::set<AddressSpace> spaces_;  // equal spaces are one, so that they share their blocks
     mutable size_t regions_held_ = 0;
     mutable std::map<std::pair<const MappingEpoch*, size_t>, Union> unions_;

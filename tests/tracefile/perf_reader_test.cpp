@@ -42,7 +42,7 @@ TEST(DriverRace, NeedsASharedSink) {
 
 TEST(DriverRace, NeedsTaskEvents) {
     RecordingStart start = four_cpus();
-    start.cpu_wide = true;
+    start.binding = EventBinding::cpus;
     EXPECT_THAT(losses_of(Recording(start).start(0, 101).start(1, 102).switch_out(0).copy(0).read()), IsEmpty());
 }
 
@@ -108,7 +108,7 @@ TEST(Fragments, BeginAtTheLastCopyOfTheirOwnSink) {
 
 TEST(Fragments, OfASnapshotAreWhatTheNewestCopiesHold) {
     RecordingStart start = four_cpus();
-    start.snapshot = true;
+    start.mode = RecordingMode::snapshot;
     Recording recording(start);
     const std::string a(32, 'a'), b(32, 'b'), c(32, 'c');
     for (const uint64_t end : {32, 64, 96})
@@ -144,7 +144,7 @@ TEST(Fragments, AreTheSameHoweverTheRecorderDrainedTheRing) {
 // The emulator's threads share one ring, and are stored as they are drained, which need not be as they ran.
 TEST(Fragments, AreWholeAndInTimeOrderHoweverTheyWereStored) {
     RecordingStart start = four_cpus();
-    start.emulated = true;
+    start.mode = RecordingMode::emulated;
     Recording recording(start);
     uint64_t offset = 0;
     for (const uint8_t time : {2, 3, 1}) {

@@ -28,7 +28,8 @@ bool is_incomplete(const Trace& trace) {
 
 TEST(PerfWriter, KeepsWhatPerfHasNoPlaceFor) {
     RecordingStart start = four_cpus();
-    start.emulated = start.filtered = true;
+    start.mode = RecordingMode::emulated;
+    start.filtered = true;
     start.kernel_el = 2;
     start.workload_pids = {7, 8};
     start.command_line = {"cstrace", "", "a b"};
@@ -82,7 +83,7 @@ TEST(PerfWriter, ReplacesADirectoryOnlyIfItIsARecording) {
     const TemporaryFolder folder;
     const std::string path = folder.path() + "/perf.data";
     RecordingStart start = four_cpus();
-    start.directory = true;
+    start.form = FileForm::directory;
     for (int i = 0; i < 3; ++i) PerfWriter(path, start).finish();
     EXPECT_EQ(open_trace(path).kcore_directory, path + "/kcore_dir");
 
@@ -93,7 +94,7 @@ TEST(PerfWriter, ReplacesADirectoryOnlyIfItIsARecording) {
 
 TEST(PerfWriter, AKilledRecorderLeavesWhatItHadFlushed) {
     RecordingStart start = four_cpus();
-    start.emulated = true;
+    start.mode = RecordingMode::emulated;
     Recording recording(start);
     recording.writer.start();
     recording.start(0, 101).copy(0).writer.finish_round();

@@ -18,7 +18,8 @@ AuxRings::AuxRings(const OrderedRecords& records) {
         rings_[per_thread_ ? auxtrace.tid : auxtrace.cpu].auxtraces.push_back(auxtrace);
     for (auto& [key, ring] : rings_) std::ranges::stable_sort(ring.auxtraces, {}, &AuxtraceRecord::offset);
 
-    // A ring fills in the order of the file. That of time can differ, as the emulator's threads share one ring.
+    // Claims are made in the order of the file, in which a ring fills. The order of time can differ, since the
+    // emulator's threads share one ring.
     std::vector<int32_t> keys(records.aux_records.size());
     for (const TraceRecord& record : records.trace_records) {
         if (record.kind == TraceRecord::Kind::aux) keys[record.index] = ring_of(record);

@@ -10,6 +10,7 @@ namespace cstrace::tracefile {
 
 class AuxRings {
 public:
+    // The bytes of one AUX record that the file holds. A snapshot, or a recorder that fell behind, lacks some.
     struct Claim {
         Bytes data;
         bool lacks_start = false;

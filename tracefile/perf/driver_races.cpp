@@ -7,40 +7,45 @@
 namespace cstrace::tracefile {
 namespace {
 
+// Follows, record by record, the set of CPUs that the driver counts as users of each sink.
 class SinkReplay {
 public:
-    SinkReplay(const OrderedRecords& records, const SinkMap& sinks, bool has_switches, bool filtered)
-        : records_(records), sinks_(sinks), has_switches_(has_switches), filtered_(filtered), states_(sinks.size()) {}
+    SinkReplay(const OrderedRecords& records, const SinkMap& sinks, const Session& session, const Origin& origin)
+        : records_(records),
+          sinks_(sinks),
+          has_switches_(session.has_switches()),
+          filtered_(origin.filtered),
+          states_(sinks.size()) {}
 
-    std::vector<Finding> run() {
+    std::vector<SinkUse> run() {
         const std::vector<TraceRecord>& trace_records = records_.trace_records;
-        link_steps_of_each_cpu();
-        std::vector<Finding> findings(trace_records.size());
+        link_records_of_each_cpu();
+        std::vector<SinkUse> uses(trace_records.size());
         for (size_t i = 0; i < trace_records.size(); ++i) {
             const TraceRecord& record = trace_records[i];
             SinkState& sink = states_[sinks_.index_of(record.cpu)];
             switch (record.kind) {
-            case Kind::start: findings[i] = on_start(i, sink); break;
+            case Kind::start: uses[i] = on_start(i, sink); break;
             case Kind::switch_in:
                 if (sink.users.contains(record.cpu)) sink.add_thread(record.tid);
                 break;
             case Kind::switch_out:
-                // Between two traced threads the event runs on. Before an AUX record it is still copying.
-                if (!is(next_[i], Kind::switch_in) && !is(next_[i], Kind::aux)) findings[i] = leave(record.cpu, sink);
+                // The CPU stays a user if a traced thread follows at once, or if an AUX record shows it still copying.
+                if (!is(next_[i], Kind::switch_in) && !is(next_[i], Kind::aux)) uses[i] = leave(record.cpu, sink);
                 break;
-            case Kind::exit: findings[i] = leave(record.cpu, sink); break;
+            case Kind::exit: uses[i] = leave(record.cpu, sink); break;
             case Kind::aux:
-                findings[i] = records_.aux_records[record.index].size > 0 ? on_copy(i, sink) : leave(record.cpu, sink);
+                uses[i] = records_.aux_records[record.index].size > 0 ? on_copy(i, sink) : leave(record.cpu, sink);
                 break;
             case Kind::side_band: break;
             }
         }
-        return findings;
+        return uses;
     }
 
 private:
     using Kind = TraceRecord::Kind;
-    static constexpr uint32_t no_step = UINT32_MAX;
+    static constexpr uint32_t no_record = UINT32_MAX;
 
     struct SinkState {
         std::map<int32_t, int32_t> users;  // CPU to the thread that started it
@@ -53,9 +58,9 @@ private:
         }
     };
 
-    void link_steps_of_each_cpu() {
-        previous_.assign(records_.trace_records.size(), no_step);
-        next_.assign(records_.trace_records.size(), no_step);
+    void link_records_of_each_cpu() {
+        previous_.assign(records_.trace_records.size(), no_record);
+        next_.assign(records_.trace_records.size(), no_record);
         std::map<int32_t, uint32_t> latest;
         for (uint32_t i = 0; i < records_.trace_records.size(); ++i) {
             const auto [entry, is_first] = latest.try_emplace(records_.trace_records[i].cpu, i);
@@ -66,10 +71,10 @@ private:
     }
 
     bool is(uint32_t record, Kind kind) const {
-        return record != no_step && records_.trace_records[record].kind == kind;
+        return record != no_record && records_.trace_records[record].kind == kind;
     }
 
-    Finding on_start(size_t i, SinkState& sink) {
+    SinkUse on_start(size_t i, SinkState& sink) {
         const TraceRecord& record = records_.trace_records[i];
         if (!has_switches_) {
             // A thread that starts here has left wherever it was.
@@ -81,30 +86,34 @@ private:
         sink.last_start = i;
         sink.add_thread(record.tid);
         if (sink.users.size() == 1 || std::exchange(sink.overlapped, true) || has_switches_) return {};
-        return {Finding::Race::exposed};
+        return {DriverRace::possible};
     }
 
     // A lone user that copies nothing had nothing to copy.
-    Finding leave(int32_t cpu, SinkState& sink) const {
+    SinkUse leave(int32_t cpu, SinkState& sink) const {
         if (sink.users.erase(cpu) == 0 || !sink.users.empty() || !has_switches_) return {};
-        return {std::exchange(sink.overlapped, false) ? Finding::Race::discarded : Finding::Race::none};
+        return {std::exchange(sink.overlapped, false) ? DriverRace::discarded : DriverRace::none};
     }
 
-    Finding on_copy(size_t i, SinkState& sink) {
+    SinkUse on_copy(size_t i, SinkState& sink) {
         const TraceRecord& record = records_.trace_records[i];
         const bool switched_out = is(previous_[i], Kind::switch_out);
         const bool descheduled = switched_out || is(next_[i], Kind::exit);
-        // Otherwise the recorder disabled each event in turn, which leaves no record of the others' stopping, or the
-        // kernel restarted this one to move its address filter.
+        // A copy by a thread that was not descheduled has one of two causes. The kernel restarted the event to move its
+        // address filter; or the recorder disabled each event in turn, which leaves no record that the others stopped.
         const bool restarted = !descheduled && filtered_;
         sink.users.erase(record.cpu);
         sink.add_thread(record.tid);
 
-        Finding finding;
-        finding.contended = !sink.users.empty() || (switched_out && sink.last_start > previous_[i]);
-        finding.single_thread = has_switches_ && sink.threads.size() == 1 && !finding.contended;
-        if (has_switches_ && finding.contended && (descheduled || restarted)) {
-            finding.race = Finding::Race::joined;
+        const bool contended = !sink.users.empty() || (switched_out && sink.last_start > previous_[i]);
+        SinkUse use;
+        if (contended) {
+            use.users = SinkUsers::contended;
+        } else if (has_switches_ && sink.threads.size() == 1) {
+            use.users = SinkUsers::own_thread;
+        }
+        if (has_switches_ && contended && (descheduled || restarted)) {
+            use.race = DriverRace::joined;
         } else {
             sink.users.clear();
             sink.threads.clear();
@@ -112,7 +121,7 @@ private:
         sink.overlapped = false;
         if (!descheduled) sink.add_thread(record.tid);
         if (restarted && has_switches_) sink.users[record.cpu] = record.tid;
-        return finding;
+        return use;
     }
 
     const OrderedRecords& records_;
@@ -120,6 +129,7 @@ private:
     bool has_switches_;
     bool filtered_;
     std::vector<SinkState> states_;
+    // For each record, the index of the one before it and the one after it on the same CPU.
     std::vector<uint32_t> previous_;
     std::vector<uint32_t> next_;
     std::map<int32_t, int32_t> cpu_of_thread_;
@@ -127,9 +137,9 @@ private:
 
 }  // namespace
 
-std::vector<Finding> find_driver_races(const OrderedRecords& records, const SinkMap& sinks, bool has_switches,
-                                       bool filtered) {
-    return SinkReplay(records, sinks, has_switches, filtered).run();
+std::vector<SinkUse> find_driver_races(const OrderedRecords& records, const SinkMap& sinks, const Session& session,
+                                       const Origin& origin) {
+    return SinkReplay(records, sinks, session, origin).run();
 }
 
 std::vector<size_t> sinks_shared_by_threads(const OrderedRecords& records, const SinkMap& sinks) {

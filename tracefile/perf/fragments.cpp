@@ -11,10 +11,10 @@
 namespace cstrace::tracefile {
 namespace {
 
-Gap race_gap(Finding::Race race, const std::string& sink) {
+Gap race_gap(DriverRace race, const std::string& sink) {
     return {GapCause::driver_race, sink,
-            race == Finding::Race::discarded ? "CPUs stopped together, and none of them copied the sink out."
-            : race == Finding::Race::joined
+            race == DriverRace::discarded ? "CPUs stopped together, and none of them copied the sink out."
+            : race == DriverRace::joined
                 ? "A CPU started while another was copying the sink out."
                 : "Threads shared the sink, and the file does not show whether they stopped or started together."};
 }
@@ -29,34 +29,34 @@ public:
           trace_(trace),
           rings_(records),
           pages_(file),
-          previous_(sinks.size()) {}
+          last_copies_(sinks.size()) {}
 
     void run() {
-        survey_steps();
-        const std::vector<Finding> findings = find_races();
+        find_order_and_threads();
+        const std::vector<SinkUse> uses = find_races();
         for (size_t i = 0; i < records_.trace_records.size(); ++i) {
             const TraceRecord& record = records_.trace_records[i];
-            const Finding finding = findings.empty() ? Finding() : findings[i];
+            const SinkUse use = uses.empty() ? SinkUse() : uses[i];
             if (record.kind == TraceRecord::Kind::start) latest_start_ = record.position;
-            if (record.kind == TraceRecord::Kind::aux) add_announced(record, finding);
-            if (finding.race != Finding::Race::none) {
+            if (record.kind == TraceRecord::Kind::aux) add_aux_record(record, use);
+            if (use.race != DriverRace::none) {
                 const SinkMap::Sink& sink = sinks_[sinks_.index_of(record.cpu)];
                 trace_.fragments.push_back({.route = sink.route,
                                             .begin = record.position,
                                             .end = record.position,
-                                            .lost_before = race_gap(finding.race, sink.name)});
+                                            .lost_before = race_gap(use.race, sink.name)});
             }
         }
-        for (const AuxtraceRecord& auxtrace : rings_.unclaimed()) add_unannounced(auxtrace);
+        for (const AuxtraceRecord& auxtrace : rings_.unclaimed()) add_unclaimed(auxtrace);
     }
 
 private:
-    struct Previous {
+    struct LastCopy {
         Bytes data;
-        bool contended = false;
+        SinkUsers users = SinkUsers::unknown;
     };
 
-    void survey_steps() {
+    void find_order_and_threads() {
         std::set<int32_t> cpus;
         std::set<int32_t> threads;
         for (const TraceRecord& record : records_.trace_records) {
@@ -67,24 +67,25 @@ private:
             threads.insert(record.tid);
         }
         // Without times, the order of the file is that of events only within one ring.
-        ordered_ = records_.timed || trace_.origin.emulated || (rings_.per_thread() ? threads : cpus).size() <= 1;
+        ordered_ = records_.order == RecordOrder::by_time || trace_.origin.emulated ||
+                   (rings_.per_thread() ? threads : cpus).size() <= 1;
         const auto is_fork = [](const SideBand& record) { return std::holds_alternative<Fork>(record); };
-        one_thread_ = !session_.cpu_wide && threads.size() == 1 && records_.lost_records == 0 &&
+        one_thread_ = !session_.is_cpu_wide() && threads.size() == 1 && records_.lost_records == 0 &&
                       std::ranges::none_of(records_.side_band, is_fork);
     }
 
-    std::vector<Finding> find_races() {
-        if (session_.cpu_wide || trace_.origin.emulated) return {};
+    std::vector<SinkUse> find_races() {
+        if (session_.is_cpu_wide() || trace_.origin.emulated) return {};
         if (ordered_ && !rings_.per_thread()) {
-            return find_driver_races(records_, sinks_, session_.has_switches, trace_.origin.filtered);
+            return find_driver_races(records_, sinks_, session_, trace_.origin);
         }
         for (const size_t sink : sinks_shared_by_threads(records_, sinks_)) {
-            trace_.losses.push_back(race_gap(Finding::Race::exposed, sinks_[sink].name));
+            trace_.losses.push_back(race_gap(DriverRace::possible, sinks_[sink].name));
         }
         return {};
     }
 
-    void add_announced(const TraceRecord& record, const Finding& finding) {
+    void add_aux_record(const TraceRecord& record, const SinkUse& use) {
         const AuxRecord& aux = records_.aux_records[record.index];
         const size_t sink_index = sinks_.index_of(record.cpu);
         const SinkMap::Sink& sink = sinks_[sink_index];
@@ -101,17 +102,20 @@ private:
         }
         if (rings_.per_thread() && ring > 0) {
             fragment.tid = ring;
-        } else if (record.tid > 0 && (one_thread_ || (finding.single_thread && records_.lost_records == 0))) {
+        } else if (record.tid > 0 &&
+                   (one_thread_ || (use.users == SinkUsers::own_thread && records_.lost_records == 0))) {
             fragment.tid = record.tid;
         }
         mark_losses(fragment, aux, claim, sink);
-        if (aux.size > 0) drop_if_repeated(fragment, previous_[sink_index], finding.contended, sink);
+        if (aux.size > 0) drop_if_repeated(fragment, last_copies_[sink_index], use.users, sink);
         if (!fragment.data.empty() || fragment.lost_before || fragment.lost_after) {
             trace_.fragments.push_back(std::move(fragment));
         }
     }
 
-    // A copy empties the sink. Where it is not known who shares one, a ring's own last copy is still a bound.
+    // The side-band position before which no trace now in the sink can have been made: that of the last copy, which
+    // emptied the sink. Where the file does not tell which CPUs share a sink, the ring's own last copy is still a
+    // bound.
     size_t& start_bound(size_t sink, int32_t ring) {
         const bool by_sink = sinks_[sink].certain && !rings_.per_thread();
         return by_sink ? sink_bounds_.try_emplace(sink, first_start_).first->second
@@ -126,9 +130,9 @@ private:
     void mark_losses(Fragment& fragment, const AuxRecord& aux, const AuxRings::Claim& claim,
                      const SinkMap::Sink& sink) {
         const auto wrapped = [&sink](const char* how) { return Gap{GapCause::wrapped, sink.name, how}; };
-        const Gap absent = session_.snapshot ? wrapped("A snapshot keeps only the newest trace.")
-                                             : Gap{GapCause::lost_records, sink.name,
-                                                   "The kernel delivered trace that the recorder did not store."};
+        const Gap absent = session_.is_snapshot() ? wrapped("A snapshot keeps only the newest trace.")
+                                                  : Gap{GapCause::lost_records, sink.name,
+                                                        "The kernel delivered trace that the recorder did not store."};
         if (claim.lacks_start) fragment.lost_before = absent;
         if (claim.lacks_end) fragment.lost_after = absent;
 
@@ -146,12 +150,14 @@ private:
         pages_.touched(fragment.data.first(std::min(fragment.data.size(), etm::frame_size)));
     }
 
-    // A loop that sleeps gives equal fragments honestly, so only one that follows a contended copy is suspect. One
-    // that holds little more than a synchronisation point may be honest even then.
-    void drop_if_repeated(Fragment& fragment, Previous& previous, bool contended, const SinkMap::Sink& sink) {
+    // A loop that sleeps really does give equal fragments, so only a repeat of a contended copy is dropped. Even then,
+    // a fragment that holds little more than a synchronisation point may equal the last by chance.
+    void drop_if_repeated(Fragment& fragment, LastCopy& last_copy, SinkUsers users, const SinkMap::Sink& sink) {
         constexpr size_t little = 128;
-        const Previous before = std::exchange(previous, {fragment.data, contended});
-        if (!before.contended || fragment.data.size() <= little || fragment.data.size() != before.data.size()) return;
+        const LastCopy before = std::exchange(last_copy, {fragment.data, users});
+        if (before.users != SinkUsers::contended || fragment.data.size() <= little ||
+            fragment.data.size() != before.data.size())
+            return;
         const bool repeated = std::ranges::equal(fragment.data, before.data);
         pages_.touched(before.data);
         pages_.touched(fragment.data);
@@ -161,8 +167,8 @@ private:
                                 "The sink delivered its old contents again; they are counted once."};
     }
 
-    // Such bytes may be several fragments run together, of unknown time.
-    void add_unannounced(const AuxtraceRecord& auxtrace) {
+    // Trace that no AUX record announces may be several fragments run together, and its time is unknown.
+    void add_unclaimed(const AuxtraceRecord& auxtrace) {
         const SinkMap::Sink& sink = sinks_[sinks_.index_of(auxtrace.cpu)];
         Fragment fragment{.data = auxtrace.data, .route = sink.route, .end = records_.side_band.size()};
         if (!sink.raw)
@@ -179,13 +185,14 @@ private:
     Trace& trace_;
     AuxRings rings_;
     PageReleaser pages_;
-    std::vector<Previous> previous_;  // by sink
+    std::vector<LastCopy> last_copies_;  // by sink
     std::map<size_t, size_t> sink_bounds_;
     std::map<int32_t, size_t> ring_bounds_;
+    // The side-band positions of ITRACE_START records. The emulator writes one for every fragment.
     size_t first_start_ = 0;
-    size_t latest_start_ = 0;  // the emulator announces the start of every fragment
-    bool ordered_ = true;
-    bool one_thread_ = false;
+    size_t latest_start_ = 0;
+    bool ordered_ = true;      // the records are in the order in which things happened
+    bool one_thread_ = false;  // the whole recording is of one thread
 };
 
 }  // namespace

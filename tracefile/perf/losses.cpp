@@ -11,12 +11,11 @@
 namespace cstrace::tracefile {
 namespace {
 
-// What happened on one CPU.
+// How many records of each kind one CPU gave.
 struct CpuActivity {
-    bool started = false;
-    bool announced = false;
-    bool restarted = false;
-    bool ran = false;  // a traced task was switched in while the recording was under way
+    uint64_t starts = 0;  // ITRACE_START records
+    uint64_t aux_records = 0;
+    uint64_t switches_in = 0;  // of traced tasks, while the recording was under way
 };
 
 std::map<int32_t, CpuActivity> activity_by_cpu(const OrderedRecords& records) {
@@ -28,10 +27,9 @@ std::map<int32_t, CpuActivity> activity_by_cpu(const OrderedRecords& records) {
     std::map<int32_t, CpuActivity> cpus;
     for (auto record = first; record < last; ++record) {
         CpuActivity& cpu = cpus[record->cpu];
-        cpu.restarted |= record->kind == TraceRecord::Kind::start && cpu.started;
-        cpu.started |= record->kind == TraceRecord::Kind::start;
-        cpu.announced |= record->kind == TraceRecord::Kind::aux;
-        cpu.ran |= record->kind == TraceRecord::Kind::switch_in;
+        if (record->kind == TraceRecord::Kind::start) ++cpu.starts;
+        if (record->kind == TraceRecord::Kind::aux) ++cpu.aux_records;
+        if (record->kind == TraceRecord::Kind::switch_in) ++cpu.switches_in;
     }
     cpus.erase(-1);
     return cpus;
@@ -46,7 +44,7 @@ bool simpleperf_has_flushed(const OrderedRecords& records) {
     });
 }
 
-// A per-thread event is not inherited.
+// A per-thread event is not inherited, so the children of a traced thread run untraced.
 bool has_untraced_child(const OrderedRecords& records) {
     std::set<int32_t> traced;
     for (const TraceRecord& record : records.trace_records) {
@@ -78,18 +76,19 @@ std::vector<Gap> find_untraced_time(const OrderedRecords& records, const Session
     const bool per_thread = !records.auxtraces.empty() && records.auxtraces.front().cpu < 0;
     bool paused = origin.recorder.starts_with("simpleperf") && simpleperf_has_flushed(records);
     for (const auto& [number, cpu] : activity_by_cpu(records)) {
-        // A start that succeeds reports a trace ID, on kernels that report any. One on a shared sink need copy nothing.
-        const bool unreachable = cpu.started && !cpu.announced &&
+        // A CPU on a shared sink may rightly have no AUX record, since the last CPU to stop copies for all. But a start
+        // that succeeds gives a HW_ID record, on kernels that give any.
+        const bool unreachable = cpu.starts > 0 && cpu.aux_records == 0 &&
                                  (records.hardware_ids.empty() ? per_thread : !records.hardware_ids.contains(number));
         if (unreachable) {
             gaps.push_back({GapCause::not_recorded, fmt::format("CPU {}", number),
                             "The workload ran on this CPU, which gave no trace: it cannot reach the chosen sink."});
-        } else if (cpu.ran && !cpu.started && !cpu.announced && !session.cpu_wide) {
+        } else if (cpu.switches_in > 0 && cpu.starts == 0 && cpu.aux_records == 0 && !session.is_cpu_wide()) {
             gaps.push_back({GapCause::not_recorded, fmt::format("CPU {}", number),
                             "The workload ran on this CPU, which was not traced."});
         }
         // cstrace stops the workload first, or reports the pause itself.
-        paused |= session.cpu_wide && cpu.restarted && !origin.recorder.starts_with("cstrace");
+        paused |= session.is_cpu_wide() && cpu.starts > 1 && !origin.recorder.starts_with("cstrace");
     }
     if (per_thread && has_untraced_child(records)) {
         gaps.push_back({GapCause::not_recorded, "new threads and children",
@@ -102,14 +101,14 @@ std::vector<Gap> find_untraced_time(const OrderedRecords& records, const Session
     return gaps;
 }
 
-bool pipe_ends_early(const OrderedRecords& records, const Session& session, bool launched) {
+bool pipe_ends_early(const OrderedRecords& records, const Session& session) {
     const uint32_t last = records.last_record_type;
     const bool ends_round = last == perf::record::finished_round || last == PERF_RECORD_LOST_SAMPLES ||
-                            (session.snapshot && last == perf::record::auxtrace);
+                            (session.is_snapshot() && last == perf::record::auxtrace);
     const auto first = std::ranges::find(records.trace_records, TraceRecord::Kind::start, &TraceRecord::kind);
     if (!ends_round || first == records.trace_records.end()) return true;
-    // A command that the recorder launched was recorded until it exited.
-    return launched && std::ranges::none_of(records.trace_records, [&first](const TraceRecord& record) {
+    return session.start == Session::Start::on_exec &&
+           std::ranges::none_of(records.trace_records, [&first](const TraceRecord& record) {
                return record.kind == TraceRecord::Kind::exit && record.tid == first->tid;
            });
 }

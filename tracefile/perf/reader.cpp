@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "tracefile/perf/features.h"
+#include "tracefile/perf/fragments.h"
 #include "tracefile/perf/losses.h"
 #include "tracefile/perf/samples.h"
 
@@ -32,17 +33,19 @@ const perf_event_attr& etm_event_of(const PerfFile& file, const AuxtraceInfo& in
 
 // The attributes do not say what an event was bound to, so each recorder shows it in its own way.
 bool is_cpu_wide(const PerfFile& file, const OrderedRecords& records, const RecorderNote& note, const Origin& origin) {
-    if (origin.recorder.starts_with("cstrace")) return note.cpu_wide || !origin.workload_pids.empty();
+    if (origin.recorder.starts_with("cstrace"))
+        return note.binding == EventBinding::cpus || !origin.workload_pids.empty();
     if (origin.recorder.starts_with("simpleperf"))
         return read_simpleperf_meta(file)["system_wide_collection"] == "true";
     return records.auxtraces.empty() ? records.has_cpu_wide_switches : records.auxtraces.front().tid == -1;
 }
 
-Session session_of(const PerfFile& file, const OrderedRecords& records, bool cpu_wide, bool snapshot) {
+Session::Scope scope_of_task_events(const PerfFile& file, const OrderedRecords& records) {
     const bool asked = std::ranges::any_of(file.events(), [](const perf_event_attr& e) { return e.context_switch; });
-    const bool placed =
+    const bool have_cpus =
         std::ranges::all_of(records.trace_records, [](const TraceRecord& record) { return record.cpu >= 0; });
-    return {snapshot, cpu_wide, asked && placed && !records.has_cpu_wide_switches};
+    return asked && have_cpus && !records.has_cpu_wide_switches ? Session::Scope::tasks_with_switches
+                                                                : Session::Scope::tasks;
 }
 
 // Thread IDs are in CONTEXTIDR_EL2, which is traced as the VMID, only under a kernel at EL2.
@@ -56,12 +59,12 @@ std::optional<int> kernel_level_of(const TraceUnit& unit) {
 void describe_session(const PerfFile& file, const OrderedRecords& records, const Session& session,
                       const RecorderNote& note, Origin& origin) {
     std::vector<std::string> mode;
-    if (session.cpu_wide) {
+    if (session.is_cpu_wide()) {
         mode.emplace_back("CPU-wide");
     } else if (!records.auxtraces.empty() && !origin.emulated) {
         mode.emplace_back(records.auxtraces.front().cpu < 0 ? "per thread" : "per task and CPU");
     }
-    if (session.snapshot) mode.emplace_back("snapshot");
+    if (session.is_snapshot()) mode.emplace_back("snapshot");
     if (note.lossless) mode.emplace_back("lossless");
     if (file.is_pipe()) mode.emplace_back("piped");
     if (file.is_compressed()) mode.emplace_back("compressed");
@@ -111,9 +114,11 @@ TraceOrSamples read_perf_data(std::shared_ptr<const MappedFile> mapped, const st
     const AuxtraceInfo& info = *records.info;
     const perf_event_attr& event = etm_event_of(file, info);
     const bool cpu_wide = !event.enable_on_exec && is_cpu_wide(file, records, note, origin);
-    const Session session = session_of(file, records, cpu_wide, info.snapshot);
+    const Session session{cpu_wide ? Session::Scope::cpus : scope_of_task_events(file, records),
+                          info.snapshot ? Session::Rings::overwritten : Session::Rings::streamed,
+                          event.enable_on_exec ? Session::Start::on_exec : Session::Start::at_once};
     origin.traces_kernel = !event.exclude_kernel;
-    // Options that gave no trace may be the wrong ones for that kernel.
+    // Options that gave no trace may be the wrong ones for the kernel, and so prove nothing about its level.
     if (!origin.kernel_el && !records.auxtraces.empty()) origin.kernel_el = kernel_level_of(info.units.front());
     describe_session(file, records, session, note, origin);
     const auto counts_virtual_time = [](const TraceUnit& unit) { return unit.timestamp_source == 1; };
@@ -122,7 +127,7 @@ TraceOrSamples read_perf_data(std::shared_ptr<const MappedFile> mapped, const st
     const SinkMap sinks(records, info, static_cast<uint32_t>(event.config2), note, trace);
     add_fragments(records, sinks, session, file.mapped(), trace);
 
-    if (early_end.empty() && file.is_pipe() && pipe_ends_early(records, session, event.enable_on_exec)) {
+    if (early_end.empty() && file.is_pipe() && pipe_ends_early(records, session)) {
         early_end = "the stream stops before the recording did";
     }
     if (!early_end.empty()) trace.losses.push_back({GapCause::incomplete_file, early_end});

@@ -47,7 +47,7 @@ void apply_note_entry(std::string_view name, const std::vector<std::string_view>
     if (name == "emulated") origin.emulated = true;
     if (name == "filtered") origin.filtered = true;
     if (name == "lossless") note.lossless = true;
-    if (name == "cpu-wide") note.cpu_wide = true;
+    if (name == "cpu-wide") note.binding = EventBinding::cpus;
     if (name == "kernel-el") origin.kernel_el = number(0);
     if (name == "workload") origin.workload_pids.push_back(number(0));
     if (name == "fact") origin.facts.emplace_back(text(0), text(1));
@@ -66,10 +66,10 @@ ByteWriter opening_note(const RecordingStart& recording) {
     NoteWriter note;
     note.add("recorder", {"cstrace " CSTRACE_VERSION});
     note.add("command-line", {recording.command_line.begin(), recording.command_line.end()});
-    if (recording.emulated) note.add("emulated");
+    if (recording.mode == RecordingMode::emulated) note.add("emulated");
     if (recording.filtered) note.add("filtered");
-    if (recording.lossless) note.add("lossless");
-    if (recording.cpu_wide) note.add("cpu-wide");
+    if (recording.mode == RecordingMode::lossless || recording.mode == RecordingMode::emulated) note.add("lossless");
+    if (recording.binding == EventBinding::cpus) note.add("cpu-wide");
     if (recording.kernel_el) note.add("kernel-el", {std::to_string(*recording.kernel_el)});
     for (const int32_t pid : recording.workload_pids) note.add("workload", {std::to_string(pid)});
     for (const auto& [name, value] : recording.facts) note.add("fact", {name, value});

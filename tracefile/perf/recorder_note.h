@@ -17,7 +17,7 @@ ByteWriter closing_note(const RecordingEnd& end);
 
 // The part of the notes that has no place in a Trace.
 struct RecorderNote {
-    bool cpu_wide = false;
+    EventBinding binding = EventBinding::tasks;
     bool lossless = false;
     std::map<int, std::string> sinks;  // by CPU
 };

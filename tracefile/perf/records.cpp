@@ -24,7 +24,7 @@ void normalise_kernel_mapping(Mapping& mapping) {
     }
 }
 
-// Nothing unless it is code of the traced machine.
+// Nothing for a mapping of data, or of a guest's code.
 std::optional<Mapping> read_mapping(const PerfRecord& record, ByteReader& in) {
     const unsigned mode = record.misc & PERF_RECORD_MISC_CPUMODE_MASK;
     Mapping mapping{.pid = in.read<int32_t>(),
@@ -104,7 +104,7 @@ private:
         try {
             on_kernel_record(record);
         } catch (const Error&) {
-            // Real files have none, and a great many would take long to throw.
+            // Real files have no damaged records, and an exception for each of millions would take long.
             if (++records_.damaged_records > limit::damaged_records) throw;
         }
         if (records_.trace_records.size() > limit::kept_records(file_.mapped().bytes().size())) {
@@ -152,17 +152,17 @@ private:
         case PERF_RECORD_ITRACE_START:
             trailer_.pid = in.read<int32_t>();
             trailer_.tid = in.read<int32_t>();
-            add_sighting(trailer_.pid, trailer_.tid);
-            add_step(TraceRecord::Kind::start);
+            add_thread_seen(trailer_.pid, trailer_.tid);
+            add_trace_record(TraceRecord::Kind::start);
             break;
         case PERF_RECORD_SWITCH:
-            add_step((record.misc & PERF_RECORD_MISC_SWITCH_OUT) != 0 ? TraceRecord::Kind::switch_out
-                                                                      : TraceRecord::Kind::switch_in);
+            add_trace_record((record.misc & PERF_RECORD_MISC_SWITCH_OUT) != 0 ? TraceRecord::Kind::switch_out
+                                                                              : TraceRecord::Kind::switch_in);
             break;
         case PERF_RECORD_SWITCH_CPU_WIDE: {
             const auto [pid, tid] = in.read<std::array<int32_t, 2>>();
-            add_sighting(pid, tid);
-            add_sighting(trailer_.pid, trailer_.tid);
+            add_thread_seen(pid, tid);
+            add_thread_seen(trailer_.pid, trailer_.tid);
             records_.has_cpu_wide_switches = true;
             break;
         }
@@ -180,9 +180,9 @@ private:
         if (record.type == PERF_RECORD_EXIT) {
             trailer_.pid = pid;
             trailer_.tid = tid;
-            add_step(TraceRecord::Kind::exit);
+            add_trace_record(TraceRecord::Kind::exit);
         } else if ((record.misc & PERF_RECORD_MISC_FORK_EXEC) != 0) {
-            add_sighting(pid, tid);  // made up for a process that was there already, and has mappings of its own
+            add_thread_seen(pid, tid);  // perf's stand-in for a process that existed, whose mappings follow
         } else {
             add_side_band(Fork{pid, tid, parent_pid, parent_tid});
         }
@@ -194,7 +194,7 @@ private:
             aux.size = std::min(aux.size, aux.offset);
             aux.offset -= aux.size;
         }
-        add_step(TraceRecord::Kind::aux, records_.aux_records.size());
+        add_trace_record(TraceRecord::Kind::aux, records_.aux_records.size());
         records_.aux_records.push_back(aux);
     }
 
@@ -206,22 +206,22 @@ private:
         }
     }
 
-    void add_step(TraceRecord::Kind kind, size_t index = 0) {
-        if (!trailer_.time) records_.timed = false;
+    void add_trace_record(TraceRecord::Kind kind, size_t index = 0) {
+        if (!trailer_.time) records_.order = RecordOrder::as_in_file;
         records_.trace_records.push_back(
             {kind, trailer_.cpu, trailer_.pid, trailer_.tid, time_, static_cast<uint32_t>(index)});
     }
 
     void add_side_band(SideBand record) {
-        add_step(TraceRecord::Kind::side_band, unordered_.size());
+        add_trace_record(TraceRecord::Kind::side_band, unordered_.size());
         unordered_.push_back(std::move(record));
     }
 
-    // Every context switch names two threads, so only each thread's earliest is kept.
-    void add_sighting(int32_t pid, int32_t tid) {
+    // Every context switch names two threads, so only the earliest record of each thread is kept.
+    void add_thread_seen(int32_t pid, int32_t tid) {
         if (pid < 0 || tid < 0) return;
         const auto [entry, is_new] =
-            sightings_.try_emplace(static_cast<uint64_t>(pid) << 32 | tid, records_.trace_records.size());
+            threads_seen_.try_emplace(static_cast<uint64_t>(pid) << 32 | tid, records_.trace_records.size());
         if (is_new) add_side_band(ThreadSeen{pid, tid, tid == 0 ? "swapper" : ""});
         uint64_t& earliest = records_.trace_records[entry->second].time;
         earliest = std::min(earliest, time_);
@@ -229,7 +229,7 @@ private:
 
     void put_in_time_order() {
         std::vector<TraceRecord>& trace_records = records_.trace_records;
-        if (records_.timed) std::ranges::stable_sort(trace_records, {}, &TraceRecord::time);
+        if (records_.order == RecordOrder::by_time) std::ranges::stable_sort(trace_records, {}, &TraceRecord::time);
         KnownThreads known;
         for (TraceRecord& record : trace_records) {
             record.position = records_.side_band.size();
@@ -257,7 +257,7 @@ private:
     std::string what_;
     OrderedRecords records_;
     std::vector<SideBand> unordered_;
-    std::unordered_map<uint64_t, size_t> sightings_;  // pid and tid to step
+    std::unordered_map<uint64_t, size_t> threads_seen_;  // by pid and tid, the index in trace_records
     BuildIds build_ids_;
     Trailer trailer_;
     uint64_t time_ = 0;

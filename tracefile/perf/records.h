@@ -13,8 +13,16 @@
 
 namespace cstrace::tracefile {
 
+// A record that tells when tracing started or stopped, and for whom.
 struct TraceRecord {
-    enum class Kind : uint8_t { side_band, start, switch_in, switch_out, exit, aux };
+    enum class Kind : uint8_t {
+        side_band,  // stands in for a side-band record while the records are sorted
+        start,      // ITRACE_START
+        switch_in,  // SWITCH
+        switch_out,
+        exit,  // EXIT
+        aux,   // AUX
+    };
 
     Kind kind = Kind::side_band;
     int32_t cpu = -1;
@@ -22,10 +30,10 @@ struct TraceRecord {
     int32_t tid = -1;
     uint64_t time = 0;
     uint32_t index = 0;     // into OrderedRecords::aux_records, for Kind::aux
-    uint32_t position = 0;  // how much of the side-band came before it
+    uint32_t position = 0;  // how many side-band records came before this one
 };
 
-// An AUX record.
+// An AUX record: the kernel's note of where one fragment lies in an AUX ring.
 struct AuxRecord {
     uint64_t offset = 0;
     uint64_t size = 0;
@@ -34,7 +42,7 @@ struct AuxRecord {
     bool has(uint64_t flag) const { return (flags & flag) != 0; }
 };
 
-// An AUXTRACE record: a copy of part of one AUX ring.
+// An AUXTRACE record: the recorder's copy of part of one AUX ring.
 struct AuxtraceRecord {
     int32_t cpu = -1;  // -1 for a per-thread ring
     int32_t tid = -1;
@@ -42,9 +50,15 @@ struct AuxtraceRecord {
     Bytes data;
 };
 
+enum class RecordOrder : uint8_t {
+    by_time,
+    as_in_file,  // some record has no time; the file's order holds only among the records of one ring
+};
+
 struct OrderedRecords {
+    RecordOrder order = RecordOrder::by_time;
     std::vector<SideBand> side_band;
-    std::vector<uint64_t> side_band_times;
+    std::vector<uint64_t> side_band_times;   // one for each side-band record
     std::vector<TraceRecord> trace_records;  // none of Kind::side_band
     std::vector<AuxRecord> aux_records;
     std::vector<AuxtraceRecord> auxtraces;             // in file order
@@ -53,7 +67,6 @@ struct OrderedRecords {
     std::optional<Clock> clock;
     uint64_t lost_records = 0;
     uint64_t damaged_records = 0;
-    bool timed = true;  // otherwise the order is the file's, which says nothing across rings
     bool has_samples = false;
     bool has_cpu_wide_switches = false;
     uint32_t last_record_type = 0;

@@ -134,7 +134,8 @@ private:
         if (has(PERF_SAMPLE_TIME)) {
             const auto time = in.read<uint64_t>();
             const std::vector<uint64_t>& times = records_.side_band_times;
-            if (records_.timed) state.position = std::ranges::upper_bound(times, time) - times.begin();
+            if (records_.order == RecordOrder::by_time)
+                state.position = std::ranges::upper_bound(times, time) - times.begin();
         }
         skip(PERF_SAMPLE_ADDR | PERF_SAMPLE_ID | PERF_SAMPLE_STREAM_ID | PERF_SAMPLE_CPU);
         const uint64_t period = has(PERF_SAMPLE_PERIOD) ? in.read<uint64_t>() : event.sample_period;

@@ -19,8 +19,8 @@ class SinkMap {
 public:
     struct Sink {
         std::string name;
-        bool certain = false;  // otherwise the file does not tell, and this may stand for several sinks
-        bool raw = false;      // one CPU's own, without frames
+        bool certain = false;  // false if the file names no sink, so that this entry may stand for several
+        bool raw = false;      // a TRBE: one CPU's own sink, whose trace has no frames
         size_t route = 0;
     };
 
