@@ -27,7 +27,9 @@ public:
         : writer_(path, describe(cpus, timestamps)) {
         writer_.write_clock({});
         for (const tracefile::SideBand& record : input.side_band) {
-            std::visit([&](const auto& one) { writer_.write(one, {.time = 1}); }, record);
+            if (const auto* mapping = std::get_if<tracefile::Mapping>(&record)) writer_.write(*mapping, {.time = 1});
+            if (const auto* thread = std::get_if<tracefile::ThreadSeen>(&record)) writer_.write(*thread, {.time = 1});
+            if (const auto* fork = std::get_if<tracefile::Fork>(&record)) writer_.write(*fork, {.time = 1});
         }
     }
 

@@ -3,9 +3,11 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 
+#include "base/code_id.h"
 #include "disasm/branch.h"
 #include "disasm/image.h"
 #include "etm/exceptions.h"
@@ -23,13 +25,17 @@ struct Binary {
     std::string build_id;
     std::shared_ptr<const disasm::Image> image;  // null if no usable copy was found
     Gap absence{GapCause::missing_code};         // what running it costs, if there is no image
+    std::string code_hash;                       // see CodeId
+    std::optional<Gap> caveat;                   // why the image may not be the code that ran
+
+    CodeId id() const { return {build_id, code_hash}; }
 };
 
 struct Thread {
     uint32_t id = 0;   // dense, in order of creation
     int32_t pid = -1;  // -1 where the trace has no threads
     int32_t tid = -1;
-    std::string comm;  // its last name
+    std::string comm;  // its last name before any exec, which begins another Thread
 };
 
 struct Location {

@@ -276,7 +276,7 @@ FoundCode CodeFinder::find(const MappedCode& mapping) {
     return entry->second;
 }
 
-FoundCode CodeFinder::find(const std::string& path, const std::string& build_id) {
+FoundCode CodeFinder::find(const std::string& path, const std::string& build_id, const std::string& /*code_hash*/) {
     const bool is_module = path.find(".ko") != std::string::npos || (path.starts_with('[') && path != "[vdso]");
     const State::Opened& opened = state_->find(path, build_id, is_module);
     return {opened.image, 0, opened.problem, opened.other_build};

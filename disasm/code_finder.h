@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/code_id.h"
 #include "disasm/image.h"
 
 namespace cstrace::disasm {
@@ -17,10 +18,12 @@ struct SearchPaths {
     std::string vmlinux;
     std::string kcore_directory;
     std::map<std::string, Bytes> embedded;  // ELF images by mapping name; the bytes must outlive every Image
-    // For files with no build ID: Image::code_hash() by traced path, and the names that more than one traced file has.
-    std::map<std::string, std::string> code_hashes;
-    std::set<std::string> shared_names;
-    bool any_machine = false;  // also take code that is not Arm's, for its symbols
+    // Copies that a recorder kept, by CodeId::name(): ELF files in parts, and folders that hold them under that name.
+    std::map<std::string, std::vector<Bytes>> saved_binaries;
+    std::vector<std::string> saved_binary_directories;
+    std::map<std::string, std::string> code_hashes;  // by traced path
+    std::set<std::string> shared_names;              // the file names of several traced files that have no CodeId
+    bool any_machine = false;                        // also take code that is not Arm's, for its symbols
 };
 
 // A mapping as the recorder saw it.
@@ -31,6 +34,7 @@ struct MappedCode {
     uint64_t start = 0;
     uint64_t size = 0;
     uint64_t file_offset = 0;  // for "[kernel.kallsyms]SYMBOL", that symbol's address at run time
+    std::string code_hash;     // see CodeId
 };
 
 struct FoundCode {
@@ -38,6 +42,7 @@ struct FoundCode {
     uint64_t bias = 0;                   // address at run time, less address in the image
     std::string problem;                 // why there is no image, and what is needed
     bool other_build = false;            // a file was there, but with another build ID
+    std::string member;                  // for a library that was mapped by its offset in an APK, its name there
 };
 
 // Recorders pad a short build ID with zeros, and cut a long one to 20 bytes. An empty one matches nothing.
@@ -51,7 +56,7 @@ public:
 
     FoundCode find(const MappedCode& mapping);
     // For a binary that a stored profile names. The bias is 0.
-    FoundCode find(const std::string& path, const std::string& build_id);
+    FoundCode find(const std::string& path, const std::string& build_id, const std::string& code_hash = {});
     // `path`, or if nothing is there, a file of its name in one of the search folders.
     std::string find_dump(const std::string& path) const;
 

@@ -18,6 +18,14 @@ bool is_called(std::string_view symbol, std::string_view name) {
 
 }  // namespace
 
+CodeId code_id_of(const Image& image) { return {image.build_id(), image.build_id().empty() ? image.code_hash() : ""}; }
+
+CodeId code_id_of_file(const std::string& path) {
+    CodeId id{build_id_of_file(path)};
+    if (!id.known()) id.code_hash = code_hash_of_file(path);
+    return id;
+}
+
 std::string build_id_of_file(const std::string& path) {
     try {
         return ElfFile(path).build_id();

@@ -6,7 +6,15 @@
 #include <string_view>
 #include <vector>
 
+#include "base/code_id.h"
+
 namespace cstrace::disasm {
+
+class Image;
+
+CodeId code_id_of(const Image& image);
+// Not known() if the file is unreadable, or has no build ID and is not for Arm.
+CodeId code_id_of_file(const std::string& path);
 
 // Lower-case hex. Empty if there is none, or the file is unreadable or not ELF.
 std::string build_id_of_file(const std::string& path);

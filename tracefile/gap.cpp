@@ -11,7 +11,7 @@ struct CauseText {
 };
 
 // In the order of GapCause.
-constexpr std::array<CauseText, 14> cause_texts{{
+constexpr std::array<CauseText, 18> cause_texts{{
     {"wrapped", "Record with --lossless, a larger --buffer, or a --filter."},
     {"overflow", "The trace bus could not keep up: trace fewer CPUs, or leave out --timestamps and --cycles."},
     {"not-recorded", "On hardware, --lossless leaves no time untraced, and `cstrace doctor` checks each CPU's path."},
@@ -27,8 +27,12 @@ constexpr std::array<CauseText, 14> cause_texts{{
     {"wrong-code", "Decode against the very build that ran: use --symfs, or `cstrace archive` on the board."},
     {"ambiguous-mapping", "Record with --lossless or --emulate, or keep libraries loaded while tracing."},
     {"unknown-thread", "Record with thread IDs, outside any PID namespace."},
+    {"unverified-code", "Have the runtime write a jitdump (for Node.js, --perf-prof), or record with --emulate."},
+    {"cut-packet", "Only the last packet is lost. Stop the trace unit and flush the sink before reading it out."},
+    {"unreadable-input", "Record that input again, or leave it out."},
+    {"decoder-crash", "The trace is probably damaged there. OpenCSD 1.4.1 and later fix known crashes."},
 }};
-static_assert(cause_texts.size() == static_cast<size_t>(GapCause::unknown_thread) + 1);
+static_assert(cause_texts.size() == static_cast<size_t>(GapCause::decoder_crash) + 1);
 
 }  // namespace
 

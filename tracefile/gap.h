@@ -25,6 +25,10 @@ enum class GapCause : uint8_t {
     wrong_code,         // the copy is not the code that ran
     ambiguous_mapping,  // the trace does not tell which of two binaries ran
     unknown_thread,     // the trace does not tell which process ran
+    unverified_code,    // the only copy of generated code was taken at another time than it ran
+    cut_packet,         // the trace ends inside a packet
+    unreadable_input,   // one of several inputs could not be read
+    decoder_crash,      // OpenCSD crashed on a piece of the trace
 };
 
 // As stored in profiles: "missing-code".

@@ -11,6 +11,7 @@
 #include "base/error.h"
 #include "base/mapping_names.h"
 #include "base/text.h"
+#include "tracefile/perf/attachments.h"
 #include "tracefile/perf/auxtrace_info.h"
 #include "tracefile/perf/format.h"
 #include "tracefile/perf/recorder_note.h"
@@ -77,6 +78,15 @@ struct PerfWriter::State {
         file.append(framed(type, misc, body).bytes());
     }
     void write_with_sample_id(uint32_t type, uint16_t misc, ByteWriter& body, const SampleId& sample_id);
+    void write_mmap2(const Mapping& mapping, const perf::Mmap2Inode& inode, const SampleId& sample_id);
+    void attach(AttachmentKind kind, std::string_view key, Bytes bytes) {
+        write_attachment(kind, key, bytes,
+                         [this](const ByteWriter& body) { write_record(perf::record::event_type, 0, body); });
+    }
+    void learn_mapping(int32_t pid, std::string_view path) {
+        if (is_jitdump_mapping(path)) jit_processes[pid] = path;
+        if (is_anonymous_mapping(path)) jit_processes.try_emplace(pid);
+    }
     void learn_trace_id(int cpu, uint8_t trace_id);
     ByteWriter info_record() const;
     std::map<unsigned, ByteWriter> features(const RecordingEnd& end) const;
@@ -89,6 +99,9 @@ struct PerfWriter::State {
     std::vector<uint64_t> auxtrace_offsets;
     std::set<std::tuple<std::string, std::string, bool>> build_ids;
     std::set<std::string> unidentified_files;
+    std::map<int32_t, std::string> jit_processes;
+    timespec start_time{};
+    uint64_t generated_versions = 0;
     uint64_t trace_bytes = 0;
     uint64_t info_offset = 0;
     uint64_t round_start = 0;
@@ -125,6 +138,18 @@ void PerfWriter::State::write_with_sample_id(uint32_t type, uint16_t misc, ByteW
     if ((fields & PERF_SAMPLE_CPU) != 0) body.put(int32_t{sample_id.cpu}, uint32_t{0});
     if ((fields & PERF_SAMPLE_IDENTIFIER) != 0) body.put(id);
     write_record(type, misc, body);
+}
+
+// `inode` is used only if the mapping has no build ID.
+void PerfWriter::State::write_mmap2(const Mapping& mapping, const perf::Mmap2Inode& inode, const SampleId& sample_id) {
+    learn_mapping(mapping.pid, mapping.path);
+    const BuildIdField id(mapping.build_id);
+    ByteWriter body;
+    body.put(mapping.pid, mapping.tid, mapping.start, mapping.size, mapping.file_offset);
+    id.size > 0 ? body.put(uint32_t{id.size}, id.bytes) : body.put(inode);
+    body.put(uint32_t{PROT_READ | PROT_EXEC}, uint32_t{MAP_PRIVATE}).c_string(mapping.path);
+    write_with_sample_id(PERF_RECORD_MMAP2, PERF_RECORD_MISC_USER | (id.size > 0 ? PERF_RECORD_MISC_MMAP_BUILD_ID : 0),
+                         body, {mapping.pid, mapping.tid, sample_id.time, sample_id.cpu});
 }
 
 // perf 6.1 takes IDs only from AUXTRACE_INFO and refuses repeats, so a guess that collides gets the ID set free.
@@ -187,6 +212,7 @@ std::map<unsigned, ByteWriter> PerfWriter::State::features(const RecordingEnd& e
 PerfWriter::PerfWriter(const std::string& path, const RecordingStart& recording)
     : state_(std::make_unique<State>(path, recording)) {
     if (recording.events.empty()) throw std::logic_error("a perf.data needs an event");
+    ::clock_gettime(CLOCK_REALTIME_COARSE, &state_->start_time);
     state_->write_header_and_attrs();
     state_->info_offset = state_->file.size();
     if (!recording.units.empty()) state_->file.append(state_->info_record().bytes());
@@ -209,6 +235,11 @@ void PerfWriter::write_records(Bytes records) {
             body.size() > from_cpu) {
             state_->learn_trace_id(load<int32_t>(body.last(from_cpu).data()),
                                    load<perf::HardwareId>(body.data()).trace_id());
+        }
+        constexpr size_t mmap2_path_offset = 64;
+        if (header.type == PERF_RECORD_MMAP2 && body.size() > mmap2_path_offset) {
+            const std::string_view path = as_text(body.subspan(mmap2_path_offset));
+            state_->learn_mapping(load<int32_t>(body.data()), path.substr(0, path.find('\0')));
         }
     }
     state_->file.append(records);
@@ -235,19 +266,19 @@ void PerfWriter::write_trace(const AuxPosition& position, Bytes first, Bytes sec
 
 void PerfWriter::write(const Mapping& mapping, const SampleId& sample_id) {
     if (!mapping.build_id.empty()) state_->build_ids.emplace(mapping.path, mapping.build_id, mapping.kernel);
-    if (mapping.build_id.empty() && !mapping.kernel) state_->unidentified_files.insert(mapping.path);
-    const SampleId own{mapping.kernel ? -1 : mapping.pid, mapping.tid, sample_id.time, sample_id.cpu};
-    ByteWriter body;
-    body.put(own.pid, own.tid, mapping.start, mapping.size, mapping.file_offset);
     if (mapping.kernel) {
-        state_->write_with_sample_id(PERF_RECORD_MMAP, PERF_RECORD_MISC_KERNEL, body.c_string(mapping.path), own);
+        ByteWriter body;
+        body.put(kernel_pid, mapping.tid, mapping.start, mapping.size, mapping.file_offset).c_string(mapping.path);
+        state_->write_with_sample_id(PERF_RECORD_MMAP, PERF_RECORD_MISC_KERNEL, body,
+                                     {kernel_pid, mapping.tid, sample_id.time, sample_id.cpu});
         return;
     }
-    const BuildIdField id(mapping.build_id);
-    body.put(uint32_t{id.size}, id.bytes, uint32_t{PROT_READ | PROT_EXEC}, uint32_t{MAP_PRIVATE})
-        .c_string(mapping.path);
-    state_->write_with_sample_id(PERF_RECORD_MMAP2,
-                                 PERF_RECORD_MISC_USER | (id.size > 0 ? PERF_RECORD_MISC_MMAP_BUILD_ID : 0), body, own);
+    if (!mapping.id().known()) state_->unidentified_files.insert(mapping.path);
+    perf::Mmap2Inode inode{mapping.inode.device, mapping.inode.number, mapping.inode.generation};
+    if (const std::optional<uint64_t> hash = parse_number("0x" + mapping.code_hash)) {
+        inode = {0, *hash, perf::Mmap2Inode::holds_code_hash};
+    }
+    state_->write_mmap2(mapping, inode, sample_id);
 }
 
 void PerfWriter::write(const ThreadSeen& thread, const SampleId& sample_id) {
@@ -305,6 +336,33 @@ void PerfWriter::write_clock(const Clock& clock) {
     state_->info_offset += record.size();
 }
 
+void PerfWriter::write_binary(const CodeId& id, Bytes file) { state_->attach(AttachmentKind::binary, id.name(), file); }
+
+uint64_t PerfWriter::write_generated_mapping(int32_t pid, int32_t tid, uint64_t start, uint64_t size,
+                                             const SampleId& sample_id) {
+    const uint64_t version = ++state_->generated_versions;
+    state_->write_mmap2(
+        {.pid = pid, .tid = tid, .start = start, .size = size, .path = std::string(anonymous_mapping_name)},
+        {0, version, perf::Mmap2Inode::holds_version}, sample_id);
+    return version;
+}
+
+void PerfWriter::write_generated_bytes(uint64_t version, Bytes bytes) {
+    state_->attach(AttachmentKind::generated, std::to_string(version), bytes);
+}
+
+void PerfWriter::write_saved_memory(int32_t pid, const SavedMemory& memory) {
+    state_->attach(AttachmentKind::memory, fmt::format("{} {:#x}", pid, memory.start), memory.bytes);
+}
+
+void PerfWriter::write_jitdump(int32_t pid, Bytes file) {
+    state_->attach(AttachmentKind::jitdump, std::to_string(pid), file);
+}
+
+void PerfWriter::write_perf_map(int32_t pid, Bytes file) {
+    state_->attach(AttachmentKind::perf_map, std::to_string(pid), file);
+}
+
 void PerfWriter::finish_round() {
     if (state_->file.size() == state_->round_start) return;
     state_->write_record(perf::record::finished_round, 0, {});
@@ -335,6 +393,8 @@ void PerfWriter::finish(const RecordingEnd& end) {
     state.overwrite_header();
 }
 
+const std::map<int32_t, std::string>& PerfWriter::jit_processes() const { return state_->jit_processes; }
+const timespec& PerfWriter::start_time() const { return state_->start_time; }
 const std::set<std::string>& PerfWriter::unidentified_files() const { return state_->unidentified_files; }
 uint64_t PerfWriter::trace_bytes() const { return state_->trace_bytes; }
 

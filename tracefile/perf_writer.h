@@ -4,6 +4,7 @@
 #include <linux/perf_event.h>
 
 #include <cstdint>
+#include <ctime>
 #include <map>
 #include <memory>
 #include <optional>
@@ -69,12 +70,21 @@ struct BuildId {
     bool kernel = false;
 };
 
+// One moment, by the clock of the records and by CLOCK_MONOTONIC, which a jitdump uses.
+struct ClockPair {
+    uint64_t record_time = 0;
+    uint64_t monotonic_time = 0;
+};
+
 struct RecordingEnd {
     std::vector<BuildId> build_ids;  // those of write(Mapping) are added to these
     std::vector<Gap> losses;         // only those that the records do not show; TRUNCATED, for one, does
     std::string why_empty;           // used if the file turns out to hold no trace
     std::map<std::string, std::string> code_hashes;  // by path, of files that have no build ID
-    std::map<std::string, Bytes> embedded_code;      // as in RecordingStart, for images that were not known then
+    // Those of them that changed during the recording. The hash holds only for the mappings of this inode.
+    std::map<std::string, Inode> changed_files;
+    std::vector<ClockPair> clock_pairs;          // in time order
+    std::map<std::string, Bytes> embedded_code;  // as in RecordingStart, for images that were not known then
     std::optional<std::vector<ProcessConditions>> conditions;
 };
 
@@ -112,7 +122,7 @@ public:
     // Trace from an AUX ring, in two pieces if the ring wrapped. Each AUX record must lie within one such call.
     void write_trace(const AuxPosition& position, Bytes first, Bytes second = {});
 
-    // MMAP2 with the build ID, or MMAP for the kernel and its modules.
+    // MMAP2 with the build ID or the code hash, or MMAP for the kernel and its modules.
     void write(const Mapping& mapping, const SampleId& sample_id = {});
     void write(const ThreadSeen& thread, const SampleId& sample_id = {});  // COMM
     void write(const Fork& fork, const SampleId& sample_id = {});
@@ -123,13 +133,29 @@ public:
     void write_aux(uint64_t offset, uint64_t size, uint64_t flags, const SampleId& sample_id);
     void write_lost(uint64_t records);
     void write_clock(const Clock& clock);  // TIME_CONV
+
+    // A copy of an ELF file that may be gone or rebuilt by the time the recording is read.
+    void write_binary(const CodeId& id, Bytes file);
+    // A version of generated code takes its place in time with the first call, which returns its number. Its bytes may
+    // follow at any later time, and more than once: the last call counts.
+    uint64_t write_generated_mapping(int32_t pid, int32_t tid, uint64_t start, uint64_t size,
+                                     const SampleId& sample_id);
+    void write_generated_bytes(uint64_t version, Bytes bytes);
+    void write_saved_memory(int32_t pid, const SavedMemory& memory);
+    void write_jitdump(int32_t pid, Bytes file);
+    void write_perf_map(int32_t pid, Bytes file);
+
     // Ends a pass over all rings, and hands what is buffered to the system.
     void finish_round();
 
     // Completes the file, starting it first if need be.
     void finish(const RecordingEnd& end = {});
 
-    // The paths of the mappings that were written with no build ID.
+    // The processes that have mapped anonymous code so far, each with the path of its jitdump if it has mapped one.
+    const std::map<int32_t, std::string>& jit_processes() const;
+    // When the writer was made, by the clock that dates files.
+    const timespec& start_time() const;
+    // The paths of the mappings that were written with neither a build ID nor a code hash.
     const std::set<std::string>& unidentified_files() const;
     uint64_t trace_bytes() const;
     uint64_t file_bytes() const;

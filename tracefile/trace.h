@@ -10,10 +10,12 @@
 #include <vector>
 
 #include "base/bytes.h"
+#include "base/code_id.h"
 #include "base/files.h"
 #include "etm/protocol.h"
 #include "tracefile/conditions.h"
 #include "tracefile/gap.h"
+#include "tracefile/generated/code.h"
 
 namespace cstrace::tracefile {
 
@@ -57,6 +59,18 @@ struct Fragment {
     std::optional<Gap> lost_after;
 };
 
+// Tells apart the files that have had one path. A field is 0 if it is unknown.
+struct Inode {
+    uint64_t device = 0;
+    uint64_t number = 0;
+    uint64_t generation = 0;  // file systems give a new file the number of a deleted one
+
+    bool differs_from(const Inode& other) const {
+        const auto differ = [](uint64_t one, uint64_t two) { return one != 0 && two != 0 && one != two; };
+        return differ(number, other.number) || differ(generation, other.generation);
+    }
+};
+
 // Executable memory. A later mapping replaces whatever it overlaps.
 struct Mapping {
     int32_t pid = 0;  // ignored for the kernel
@@ -66,7 +80,11 @@ struct Mapping {
     uint64_t size = 0;
     uint64_t file_offset = 0;  // for "[kernel.kallsyms]SYMBOL", that symbol's address at run time
     std::string path;
-    std::string build_id;  // lower-case hex, possibly padded with zeros; empty if unknown
+    std::string build_id;   // lower-case hex, possibly padded with zeros; empty if unknown
+    std::string code_hash;  // see CodeId
+    Inode inode;            // from a record that has no build ID
+
+    CodeId id() const { return {build_id, code_hash}; }
 };
 
 // A thread exists. It may have a new name, and may have replaced its process's program.
@@ -84,7 +102,7 @@ struct Fork {
     int32_t parent_tid = 0;
 };
 
-using SideBand = std::variant<Mapping, ThreadSeen, Fork>;
+using SideBand = std::variant<Mapping, ThreadSeen, Fork, GeneratedCode>;
 
 // The exception levels and security states in which a dump is visible.
 namespace space {
@@ -154,6 +172,12 @@ struct Trace {
     std::string code_directory;                  // searched like --symfs, and before it
     std::string kcore_directory;                 // holds kcore, kallsyms and modules
     std::map<std::string, Bytes> embedded_code;  // ELF images by mapping name, such as "[vdso]"
+    // Copies of binaries that were rebuilt or deleted, by CodeId::name(): in the recording, each in parts, or beside
+    // it.
+    std::map<std::string, std::vector<Bytes>> saved_binaries;
+    std::string saved_binary_directory;
+    std::map<int32_t, JitProcess> jit_processes;  // by process ID
+    std::vector<std::string> jit_files;  // the jitdumps and perf maps that were read from outside the recording
 
     // What the byte spans and directories above live in.
     std::vector<std::shared_ptr<const MappedFile>> files;

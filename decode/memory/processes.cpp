@@ -70,6 +70,8 @@ struct Processes::Builder {
         entry.space.insert(region);
     }
 
+    void operator()(const tracefile::GeneratedCode& /*code*/) {}
+
     void operator()(const tracefile::ThreadSeen& seen) {
         Task& seen_task = task(seen.pid, seen.tid);
         if (!seen.comm.empty()) seen_task.thread.comm = seen.comm;
