@@ -24,11 +24,14 @@ endforeach()
 
 find_program(PYTEST NAMES pytest-3 pytest REQUIRED)
 function(cstrace_pytest name path label)
-  add_test(NAME ${name} COMMAND ${PYTEST} -q ${path})
+  add_test(NAME ${name} COMMAND ${PYTEST} -q ${path} ${ARGN})
   set_tests_properties(${name} PROPERTIES LABELS ${label} ENVIRONMENT CSTRACE=$<TARGET_FILE:cstrace>)
 endfunction()
 
-cstrace_pytest(e2e ${CMAKE_CURRENT_SOURCE_DIR}/e2e e2e)
-set_property(TEST e2e PROPERTY COST 200)  # the longest, so it starts first
+cstrace_pytest(scripts ${CMAKE_CURRENT_SOURCE_DIR}/scripts e2e)
+# A file goes to one worker whole, since its tests share the programs that they build and record.
+cmake_host_system_information(RESULT cores QUERY NUMBER_OF_LOGICAL_CORES)
+cstrace_pytest(e2e ${CMAKE_CURRENT_SOURCE_DIR}/e2e e2e --numprocesses ${cores} --dist loadfile --durations 10)
+set_tests_properties(e2e PROPERTIES PROCESSORS ${cores} TIMEOUT 3600)
 add_subdirectory(board)
 add_subdirectory(fuzz)

@@ -16,13 +16,12 @@ namespace cstrace::decode {
 
 // Offsets are in instructions.
 namespace op {
-constexpr uint32_t nop = 0xd503201f, ret = 0xd65f03c0, retaa = 0xd65f0bff, retaasppc = 0x5500001f, br = 0xd61f0000,
-                   blr = 0xd63f0000, svc = 0xd4000001, isb = 0xd5033fdf, wfi = 0xd503207f;
+constexpr uint32_t nop = 0xd503201f, ret = 0xd65f03c0, retaa = 0xd65f0bff, br = 0xd61f0000, blr = 0xd63f0000,
+                   svc = 0xd4000001, isb = 0xd5033fdf;
 constexpr uint32_t b(int offset) { return 0x14000000 | (offset & 0x3ffffff); }
 constexpr uint32_t bl(int offset) { return 0x94000000 | (offset & 0x3ffffff); }
 constexpr uint32_t b_ne(int offset) { return 0x54000001 | (offset & 0x7ffff) << 5; }
 constexpr uint32_t tbz(int offset) { return 0x36000000 | (offset & 0x3fff) << 5; }
-constexpr uint32_t cbeq(int offset) { return 0x74c00000 | (offset & 0x1ff) << 5; }
 }  // namespace op
 
 class PathText final : public PathListener {
@@ -69,12 +68,6 @@ public:
     BareTrace& operator=(const BareTrace&) = delete;
     ~BareTrace() { ::unlink(path_.c_str()); }
 
-    void make_ete() {
-        for (tracefile::Source& source : trace.sources) {
-            source.protocol = tracefile::Protocol::ete;
-            source.registers.devarch = 0x47705a13;
-        }
-    }
     void set_bytes(Bytes bytes) {
         bytes_.assign(bytes.begin(), bytes.end());
         trace.fragments = {{.data = bytes_}};
