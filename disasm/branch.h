@@ -65,7 +65,8 @@ constexpr Branch classify(uint32_t word, uint64_t address) {
     if ((word & 0xfffffc1f) == 0xd65f0000 || (word & 0xfffffbff) == 0xd65f0bff || is_pauth_lr_return(word)) {
         return {Flow::function_return, true};
     }
-    if (word == 0xd69f03e0 || (word & 0xfffffbff) == 0xd69f0bff) return {Flow::exception_return, true};
+    if (word == 0xd69f03e0 || (word & 0xfffffbff) == 0xd69f0bff || is_texit(word))
+        return {Flow::exception_return, true};
     if ((word & 0xfffff0ff) == 0xd50330df || (word & 0xffffffe0) == 0xd5233060) return {Flow::barrier};
     if (word == 0xd503205f || word == 0xd503207f || (word & 0xffffffc0) == 0xd5031000) return {Flow::wait};
     return {};
