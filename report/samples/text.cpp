@@ -2,6 +2,7 @@
 
 #include "analysis/names.h"
 #include "analysis/samples/sample_tables.h"
+#include "base/error.h"
 #include "base/style.h"
 #include "base/text.h"
 #include "report/samples/formats.h"
