@@ -9,6 +9,16 @@
 #include "decode/opencsd/packet_listing.h"
 
 namespace cstrace::decode {
+namespace {
+
+// A path through code that may not be the code that ran is not known to be exact.
+void add_caveats(const Decoder& decoder, GapCounts& gaps) {
+    for (const Binary* binary : decoder.binaries_reached()) {
+        if (binary->caveat) ++gaps[*binary->caveat];
+    }
+}
+
+}  // namespace
 
 struct Decoder::State {
     State(const tracefile::Trace& trace, disasm::SearchPaths paths, DecodeOptions chosen)
@@ -22,11 +32,12 @@ disasm::SearchPaths with_own_code(const tracefile::Trace& trace, disasm::SearchP
     if (!trace.code_directory.empty()) paths.symfs.insert(paths.symfs.begin(), trace.code_directory);
     if (!trace.kcore_directory.empty()) paths.kcore_directory = trace.kcore_directory;
     paths.embedded.insert(trace.embedded_code.begin(), trace.embedded_code.end());
-    paths.code_hashes = trace.code_hashes;
+    paths.saved_binaries = trace.saved_binaries;
+    if (!trace.saved_binary_directory.empty()) paths.saved_binary_directories.push_back(trace.saved_binary_directory);
     std::map<std::string_view, std::string_view> paths_by_name;
     for (const tracefile::SideBand& record : trace.side_band) {
         const auto* mapping = std::get_if<tracefile::Mapping>(&record);
-        if (mapping == nullptr || trace.code_hashes.contains(mapping->path)) continue;
+        if (mapping == nullptr || !mapping->code_hash.empty()) continue;
         const auto first = paths_by_name.try_emplace(file_name(mapping->path), mapping->path).first;
         if (first->second != mapping->path) paths.shared_names.emplace(first->first);
     }
@@ -38,11 +49,19 @@ Decoder::Decoder(const tracefile::Trace& trace, disasm::SearchPaths paths, Decod
 
 Decoder::~Decoder() = default;
 
-Outcome Decoder::walk(PathListener& listener) { return walk_in_order(state_->system, state_->options, listener); }
+Outcome Decoder::walk(PathListener& listener) {
+    Outcome outcome = walk_in_order(state_->system, state_->options, listener);
+    add_caveats(*this, outcome.gaps);
+    return outcome;
+}
 
 Profile Decoder::count(Outcome* outcome) {
     Outcome unwanted;
-    return count_in_parallel(state_->system, state_->options, outcome != nullptr ? *outcome : unwanted);
+    Outcome& result = outcome != nullptr ? *outcome : unwanted;
+    Profile profile = count_in_parallel(state_->system, state_->options, result);
+    add_caveats(*this, result.gaps);
+    profile.gaps = result.gaps;
+    return profile;
 }
 
 void Decoder::list_packets(const std::function<void(const Packet&)>& on_packet) {

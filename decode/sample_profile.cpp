@@ -39,20 +39,24 @@ std::string find_kallsyms(const tracefile::Trace& recording) {
 }  // namespace
 
 SampleProfile::SampleProfile(const tracefile::Samples& samples, disasm::SearchPaths paths)
-    : samples(samples), library_(for_any_machine(with_own_code(samples.recording, std::move(paths)))) {
+    : samples(samples),
+      library_(samples.recording, for_any_machine(with_own_code(samples.recording, std::move(paths)))) {
     using Space = tracefile::SampledFrame::Space;
     const Processes processes(samples.recording, library_);
     for (const Gap& gap : samples.recording.losses) ++gaps[gap];
     for (const auto& [state, weight] : samples.taken) {
         const Task& leader = processes.task(state.pid, state.position);
         const Task& task = leader.thread.pid == state.pid ? leader : processes.task(state.tid, state.position);
-        const AddressSpace& user = *task.process->epochs_during(state.position, state.position).front().space;
+        const auto space_of = [position = state.position](const Process& process) -> const AddressSpace& {
+            return *process.epochs_during(position, position).front().space;
+        };
+        const AddressSpace& user = space_of(*task.process);
         SampledStack& stack = stacks.emplace_back(
             SampledStack{state.event, state.pid, state.pid == 0 ? "swapper" : task.thread.comm, {}, weight});
         for (const auto& [address, space] : state.stack) {
             Location location;
             if (space == Space::user) location = user.at(address).location;
-            if (space == Space::kernel) location = with_kallsyms(processes.kernel().at(address).location);
+            if (space == Space::kernel) location = with_kallsyms(space_of(processes.kernel()).at(address).location);
             stack.frames.push_back(location.binary != nullptr ? location : Location{&unknown_binary, address});
         }
         const Binary* innermost = stack.frames.front().binary;

@@ -7,8 +7,10 @@
 #include <tuple>
 
 #include "base/error.h"
+#include "base/files.h"
 #include "base/mapping_names.h"
 #include "base/text.h"
+#include "disasm/apk.h"
 #include "disasm/elf/elf_image.h"
 #include "disasm/kernel/kcore.h"
 
@@ -16,12 +18,16 @@ namespace cstrace::disasm {
 namespace {
 
 constexpr std::string_view deleted_suffix = " (deleted)";
+constexpr std::string_view no_file_holds_it =
+    "the code was made at run time, in memory that no file holds; have the runtime write a jitdump, or give the bytes "
+    "with --image FILE@ADDRESS";
 constexpr std::array cross_sysroots{"/usr/aarch64-linux-gnu", "/usr/arm-linux-gnueabihf"};
 
 struct Candidate {
     enum Trust : uint8_t {
         by_name,      // taken unless its build ID differs, and worth a word if it is refused
         by_build_id,  // taken only if its build ID matches
+        by_code_id,   // the same, but a code hash will do too
     };
     std::string path;
     Trust trust = by_name;
@@ -94,8 +100,9 @@ struct CodeFinder::State {
     };
 
     SearchPaths paths;
-    std::map<std::string, Opened> files;                             // by where they are on this machine
-    std::map<std::pair<std::string, std::string>, Opened> searches;  // by traced path and build ID
+    std::map<std::string, Opened> files;                        // by where they are on this machine
+    std::map<std::pair<std::string, CodeId>, Opened> searches;  // by traced path
+    std::map<std::string, std::vector<ApkLibrary>> apks;        // by where they are on this machine
     std::map<std::tuple<std::string, uint64_t, uint64_t>, FoundCode> kernel_mappings;
     std::shared_ptr<const Kcore> kcore;
 
@@ -113,6 +120,36 @@ struct CodeFinder::State {
         return entry->second;
     }
 
+    const Opened& open_saved(const std::string& name, const std::vector<Bytes>& parts, const std::string& traced_path) {
+        std::string whole;
+        for (const Bytes part : parts) whole.append(as_text(part));
+        const Bytes bytes = as_bytes(whole);
+        return open(fmt::format("[saved {}]", name), traced_path, &bytes);
+    }
+
+    const std::vector<ApkLibrary>& libraries_in(const std::string& apk) {
+        const auto [entry, is_new] = apks.try_emplace(apk);
+        try {
+            if (is_new) entry->second = libraries_in_apk(MappedFile(apk).bytes());
+        } catch (const Error&) {
+            // Opening it as an ELF file gives the same error, and that one is reported.
+        }
+        return entry->second;
+    }
+
+    // `candidate` may be the APK that a traced path such as "base.apk!/lib/arm64-v8a/libfoo.so" names.
+    const Opened& open_candidate(const std::string& candidate, const std::string& traced_path) {
+        const size_t separator = traced_path.find(apk_separator);
+        if (separator == std::string::npos) return open(candidate, traced_path);
+        const std::vector<ApkLibrary>& libraries = libraries_in(candidate);
+        const auto library =
+            std::ranges::find(libraries, traced_path.substr(separator + apk_separator.size()), &ApkLibrary::name);
+        if (library == libraries.end()) return open(candidate, traced_path);
+        const MappedFile apk(candidate);
+        const Bytes bytes = apk.bytes().subspan(library->offset, library->size);
+        return open(candidate + traced_path.substr(separator), traced_path, &bytes);
+    }
+
     void add_by_build_id(const std::string& build_id, std::string_view kind, std::vector<Candidate>& all) const {
         for (const std::string& id : unpadded_ids(build_id)) {
             for (const std::string& root : paths.symfs) {
@@ -123,7 +160,8 @@ struct CodeFinder::State {
         }
     }
 
-    std::vector<Candidate> candidates_for_file(std::string path, const std::string& build_id) const {
+    std::vector<Candidate> candidates_for_file(std::string path, const CodeId& id) const {
+        const std::string& build_id = id.build_id;
         // What lies at the path of a deleted file is most likely its successor.
         const bool deleted = path.ends_with(deleted_suffix);
         if (deleted) path.resize(path.size() - deleted_suffix.size());
@@ -131,7 +169,7 @@ struct CodeFinder::State {
         const std::string below_root = path.starts_with('/') ? path : "/" + path;
         std::vector<Candidate> all;
         for (const std::string& root : paths.symfs) all.push_back({root + below_root});
-        const bool name_will_do = !build_id.empty() || !paths.shared_names.contains(name);
+        const bool name_will_do = id.known() || !paths.shared_names.contains(name);
         for (const std::string& root : paths.symfs) {
             if (name_will_do) all.push_back({fmt::format("{}/{}", root, name)});
         }
@@ -160,10 +198,20 @@ struct CodeFinder::State {
         return all;
     }
 
-    std::vector<Candidate> candidates_for(const std::string& path, const std::string& build_id, bool kernel) const {
+    std::vector<Candidate> candidates_for(const std::string& path, const CodeId& id, bool kernel) const {
+        const std::string& build_id = id.build_id;
         if (path.starts_with(kernel_mapping_name)) return candidates_for_kernel(build_id);
         std::vector<Candidate> all;
-        if (!path.starts_with('[')) all = candidates_for_file(path, build_id);
+        const auto add = [&all](const std::vector<Candidate>& more) {
+            all.insert(all.end(), more.begin(), more.end());
+        };
+        if (const size_t separator = path.find(apk_separator); separator != std::string::npos) {
+            add(candidates_for_file(path.substr(0, separator), id));
+        }
+        if (!path.starts_with('[')) add(candidates_for_file(path, id));
+        for (const std::string& folder : paths.saved_binary_directories) {
+            if (id.known()) all.push_back({fmt::format("{}/{}", folder, id.name()), Candidate::by_code_id});
+        }
         if (kernel) {
             const std::string name = module_file_name(path);
             for (const std::string& root : paths.symfs) all.push_back({fmt::format("{}/{}", root, name)});
@@ -175,8 +223,8 @@ struct CodeFinder::State {
         return all;
     }
 
-    std::string what_is_needed(const std::string& path, const std::string& build_id) const {
-        const std::vector<std::string> ids = unpadded_ids(build_id);
+    std::string what_is_needed(const std::string& path, const CodeId& id) const {
+        const std::vector<std::string> ids = unpadded_ids(id.build_id);
         const std::string copy = ids.empty() ? "a copy" : "a copy with build ID " + ids.back();
         if (path.starts_with(kernel_mapping_name))
             return fmt::format("record with --kernel, or pass {} as --vmlinux", copy);
@@ -186,56 +234,80 @@ struct CodeFinder::State {
                 "named [vdso] under --symfs",
                 copy);
         }
-        const bool needs_path = build_id.empty() && paths.shared_names.contains(std::string(file_name(path)));
+        const bool needs_path = !id.known() && paths.shared_names.contains(std::string(file_name(path)));
         return fmt::format("put {} under --symfs{}", copy, needs_path ? ", at its whole path" : "");
     }
 
-    bool can_be(const Image& image, const std::string& path, const std::string& build_id) const {
-        if (!build_id.empty()) return same_build_id(image.build_id(), build_id);
-        const auto hash = paths.code_hashes.find(path);
-        return hash == paths.code_hashes.end() || hash->second == image.code_hash();
+    static bool can_be(const Opened& opened, const CodeId& id) {
+        if (!opened.image) return false;
+        if (!id.build_id.empty()) return same_build_id(opened.image->build_id(), id.build_id);
+        return id.code_hash.empty() || id.code_hash == opened.image->code_hash();
     }
 
-    Opened search(const std::string& path, const std::string& build_id, bool kernel) {
+    Opened search(const std::string& path, const CodeId& id, bool kernel) {
+        if (id.code_hash == CodeId::replaced) {
+            return {.problem =
+                        "the file was replaced during the recording, which does not say which build it was; "
+                        "link it with --build-id, and record with cstrace or `perf record --buildid-mmap`",
+                    .other_build = true};
+        }
         if (const auto embedded = paths.embedded.find(path); embedded != paths.embedded.end()) {
             const Opened& opened = open(path, path, &embedded->second);
-            if (!opened.image || can_be(*opened.image, path, build_id)) return opened;
+            if (!opened.image || can_be(opened, id)) return opened;
         }
-        if (is_anonymous_mapping(path))
-            return {.problem = "the code was made at run time, in memory that no file holds"};
+        if (const auto saved = paths.saved_binaries.find(id.name()); saved != paths.saved_binaries.end()) {
+            if (const Opened& opened = open_saved(id.name(), saved->second, path); can_be(opened, id)) return opened;
+        }
+        if (is_anonymous_mapping(path) && !id.known()) return {.problem = std::string(no_file_holds_it)};
 
         Opened refused;
-        for (const Candidate& candidate : candidates_for(path, build_id, kernel)) {
-            if (candidate.trust == Candidate::by_build_id && build_id.empty()) continue;
+        for (const Candidate& candidate : candidates_for(path, id, kernel)) {
+            if (candidate.trust == Candidate::by_build_id && id.build_id.empty()) continue;
             if (candidate.path != paths.vmlinux && ::access(candidate.path.c_str(), F_OK) != 0) continue;
-            const Opened& opened = open(candidate.path, path);
-            if (opened.image && can_be(*opened.image, path, build_id)) return opened;
-            if (candidate.trust == Candidate::by_build_id || !refused.problem.empty()) continue;
+            const Opened& opened = open_candidate(candidate.path, path);
+            if (can_be(opened, id)) return opened;
+            if (candidate.trust != Candidate::by_name || !refused.problem.empty()) continue;
             refused.other_build = opened.image != nullptr;
             refused.problem = opened.problem;
             if (opened.image) {
-                const std::string& id = opened.image->build_id();
+                const std::string& found_id = opened.image->build_id();
                 refused.problem = fmt::format("{} is another build, with {}", candidate.path,
-                                              build_id.empty() ? "other code"
-                                              : id.empty()     ? "no build ID"
-                                                               : "build ID " + id);
+                                              id.build_id.empty() ? "other code"
+                                              : found_id.empty()  ? "no build ID"
+                                                                  : "build ID " + found_id);
             }
         }
         const bool says_what_is_needed = refused.problem.find("; ") != std::string::npos;
         if (refused.problem.empty()) refused.problem = "not found";
-        if (!says_what_is_needed) refused.problem += "; " + what_is_needed(path, build_id);
+        if (!says_what_is_needed) refused.problem += "; " + what_is_needed(path, id);
         return refused;
     }
 
-    const Opened& find(const std::string& path, const std::string& recorded_id, bool kernel) {
-        const std::string build_id = only_zeros(recorded_id) ? "" : recorded_id;
-        const auto [entry, is_new] = searches.try_emplace({path, build_id});
-        if (is_new) entry->second = search(path, build_id, kernel);
+    const Opened& find(const std::string& path, CodeId id, bool kernel) {
+        if (only_zeros(id.build_id)) id.build_id.clear();
+        const auto [entry, is_new] = searches.try_emplace({path, id});
+        if (is_new) entry->second = search(path, id, kernel);
         return entry->second;
     }
 
+    // The kernel names such a mapping by the APK, and gives its offset in the APK.
+    std::optional<FoundCode> find_in_apk(MappedCode mapping) {
+        for (const Candidate& candidate : candidates_for_file(mapping.path, {})) {
+            if (candidate.trust != Candidate::by_name) continue;
+            const std::vector<ApkLibrary>& libraries = libraries_in(candidate.path);
+            const auto after = std::ranges::upper_bound(libraries, mapping.file_offset, {}, &ApkLibrary::offset);
+            if (after == libraries.begin() || mapping.file_offset - after[-1].offset >= after[-1].size) continue;
+            mapping.path += std::string(apk_separator) + after[-1].name;
+            mapping.file_offset -= after[-1].offset;
+            FoundCode found = find_on_disk(mapping);
+            found.member = after[-1].name;
+            return found;
+        }
+        return std::nullopt;
+    }
+
     FoundCode find_on_disk(const MappedCode& mapping) {
-        const Opened& opened = find(mapping.path, mapping.build_id, mapping.kernel);
+        const Opened& opened = find(mapping.path, {mapping.build_id, mapping.code_hash}, mapping.kernel);
         if (!opened.image) return {nullptr, 0, opened.problem, opened.other_build};
         const ElfImage& image = *opened.image;
         if (image.elf().is_relocatable()) return {opened.image, mapping.start + image.elf().module_offset()};
@@ -270,15 +342,18 @@ CodeFinder::CodeFinder(SearchPaths paths) : state_(std::make_unique<State>(State
 CodeFinder::~CodeFinder() = default;
 
 FoundCode CodeFinder::find(const MappedCode& mapping) {
-    if (!mapping.kernel) return state_->find_on_disk(mapping);
+    if (!mapping.kernel) {
+        const FoundCode found = state_->find_on_disk(mapping);
+        return found.image || found.other_build ? found : state_->find_in_apk(mapping).value_or(found);
+    }
     const auto [entry, is_new] = state_->kernel_mappings.try_emplace({mapping.path, mapping.start, mapping.size});
     if (is_new) entry->second = state_->find_kernel_code(mapping);
     return entry->second;
 }
 
-FoundCode CodeFinder::find(const std::string& path, const std::string& build_id, const std::string& /*code_hash*/) {
+FoundCode CodeFinder::find(const std::string& path, const std::string& build_id, const std::string& code_hash) {
     const bool is_module = path.find(".ko") != std::string::npos || (path.starts_with('[') && path != "[vdso]");
-    const State::Opened& opened = state_->find(path, build_id, is_module);
+    const State::Opened& opened = state_->find(path, {build_id, code_hash}, is_module);
     return {opened.image, 0, opened.problem, opened.other_build};
 }
 

@@ -64,7 +64,13 @@ bool Image::is_elf(const std::string& path) {
 }
 
 Bytes Image::code_at(uint64_t address) const {
-    for (const Segment& segment : segments()) {
+    constexpr size_t few = 16;  // an ELF file's, which may overlap; generated code has thousands, which do not
+    std::span<const Segment> candidates = segments();
+    if (candidates.size() > few) {
+        const auto after = std::ranges::upper_bound(candidates, address, {}, &Segment::address);
+        candidates = {after - std::min<ptrdiff_t>(1, after - candidates.begin()), after};
+    }
+    for (const Segment& segment : candidates) {
         if (address - segment.address < segment.bytes.size()) return segment.bytes.subspan(address - segment.address);
     }
     return {};

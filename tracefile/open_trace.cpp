@@ -1,11 +1,13 @@
 #include "tracefile/open_trace.h"
 
+#include <algorithm>
 #include <filesystem>
 
 #include "base/error.h"
 #include "base/temporary_folder.h"
 #include "base/text.h"
 #include "tracefile/archive/archive.h"
+#include "tracefile/archive/unpack.h"
 #include "tracefile/input_file.h"
 #include "tracefile/perf/file.h"
 #include "tracefile/perf/reader.h"
@@ -19,7 +21,12 @@ Trace require_trace(TraceOrSamples recording) {
     return std::get<Trace>(std::move(recording));
 }
 
-TraceOrSamples open_directory(const std::string& path, const std::string& name) {
+Trace& common_part(TraceOrSamples& recording) {
+    auto* samples = std::get_if<Samples>(&recording);
+    return samples != nullptr ? samples->recording : std::get<Trace>(recording);
+}
+
+TraceOrSamples open_directory(const std::string& path, const std::string& name, const CodeSources& sources) {
     if (is_snapshot(path)) return read_snapshot(path);
     std::error_code ignored;
     const std::string data = std::filesystem::path(path) / "data";
@@ -28,10 +35,9 @@ TraceOrSamples open_directory(const std::string& path, const std::string& name) 
     }
     auto file = std::make_shared<const MappedFile>(data);
     if (!PerfFile::recognises(file->bytes())) fail("{} is not a perf.data", data);
-    TraceOrSamples recording = read_perf_data(std::move(file), name);
+    TraceOrSamples recording = read_perf_data(std::move(file), name, sources);
     const std::string kcore = std::filesystem::path(path) / "kcore_dir";
-    Trace* trace = std::get_if<Trace>(&recording);
-    if (trace != nullptr && std::filesystem::is_directory(kcore, ignored)) trace->kcore_directory = kcore;
+    if (std::filesystem::is_directory(kcore, ignored)) common_part(recording).kcore_directory = kcore;
     return recording;
 }
 
@@ -47,32 +53,81 @@ void relocate_dumps(Trace& trace, const std::string& trace_folder) {
     }
 }
 
-Trace open_archive(const MappedFile& file, const std::string& name) {
-    const auto folder = std::make_shared<const TemporaryFolder>();
-    extract_archive(file, name, folder->path());
-    const std::string trace_folder =
-        (std::filesystem::path(folder->path()) / archive_layout::trace_folder).lexically_normal();
+// `folder` holds the members of an archive.
+Trace open_archive(const std::string& folder, const std::string& name, CodeSources sources) {
+    const std::string trace_folder = (std::filesystem::path(folder) / archive_layout::trace_folder).lexically_normal();
     if (!std::filesystem::is_directory(trace_folder)) fail("{} is an archive with no trace in it", name);
-    Trace trace = require_trace(open_directory(trace_folder, name));
-    trace.path = name;
+    const std::string code_folder = fmt::format("{}/{}", folder, archive_layout::code_folder);
+    sources.folders.insert(sources.folders.begin(), code_folder);
+    Trace trace = require_trace(open_directory(trace_folder, name, sources));
     trace.origin.container = "archive";
-    trace.code_directory = fmt::format("{}/{}", folder->path(), archive_layout::code_folder);
+    trace.code_directory = code_folder;
+    trace.saved_binary_directory = fmt::format("{}/{}", code_folder, archive_layout::saved_binary_folder);
     relocate_dumps(trace, trace_folder);
-    trace.storage.push_back(folder);
     return trace;
+}
+
+// The one trace among the files that somebody zipped. Any other files are searched for its binaries.
+TraceOrSamples open_among(const std::vector<std::string>& files, const std::string& folder, const std::string& name,
+                          CodeSources sources) {
+    std::vector<std::string> traces;
+    for (const std::string& file : files) {
+        const MappedFile mapped(fmt::format("{}/{}", folder, file));
+        if (lower_case(file_name(file)) == "snapshot.ini" || PerfFile::recognises(mapped.bytes()))
+            traces.push_back(file);
+    }
+    if (traces.empty()) {
+        fail(
+            "{} is compressed, and holds no perf.data and no snapshot. For a bare buffer dump, add --raw and --image "
+            "FILE@ADDRESS",
+            name);
+    }
+    if (traces.size() > 1) fail("{} holds several traces, so unpack it and name one: {}", name, join(traces, ", "));
+
+    const std::filesystem::path path = (std::filesystem::path(folder) / traces.front()).lexically_normal();
+    const std::string home = path.parent_path();
+    sources.folders.push_back(home);
+    const bool is_directory_form = path.filename() == "data" || lower_case(path.filename().string()) == "snapshot.ini";
+    TraceOrSamples recording = is_directory_form
+                                   ? open_directory(home, name, sources)
+                                   : read_perf_data(std::make_shared<const MappedFile>(path), name, sources);
+    Trace& trace = common_part(recording);
+    if (files.size() > 1) trace.code_directory = home;
+    trace.saved_binary_directory = fmt::format("{}/{}", home, archive_layout::saved_binary_folder);
+    relocate_dumps(trace, home);
+    return recording;
+}
+
+TraceOrSamples open_packed(const MappedFile& file, const std::string& name, const CodeSources& sources) {
+    const auto folder = std::make_shared<const TemporaryFolder>();
+    std::vector<std::string> files{std::string(archive_layout::marker)};
+    if (!Unpacker::recognises(file.bytes()) || !extract_archive(file, name, folder->path())) {
+        files = unpack_files(file, name, folder->path());
+    }
+    const bool is_archive = !files.empty() && files.front() == archive_layout::marker;
+    TraceOrSamples recording = is_archive ? TraceOrSamples(open_archive(folder->path(), name, sources))
+                                          : open_among(files, folder->path(), name, sources);
+    common_part(recording).path = name;
+    common_part(recording).storage.push_back(folder);
+    return recording;
 }
 
 }  // namespace
 
-TraceOrSamples open_recording(const std::string& path) {
+TraceOrSamples open_recording(const std::string& path, const CodeSources& sources) {
     namespace fs = std::filesystem;
     std::error_code ignored;
-    if (path != "-" && fs::is_directory(path, ignored)) return open_directory(path, path);
+    if (path != "-" && fs::is_directory(path, ignored)) return open_directory(path, path, sources);
     std::shared_ptr<const MappedFile> file = map_input(path);
     const std::string name = input_name(path);
     const Bytes bytes = file->bytes();
-    if (PerfFile::recognises(bytes)) return read_perf_data(std::move(file), name);
-    if (Unpacker::recognises(bytes)) return open_archive(*file, name);
+    if (PerfFile::recognises(bytes)) {
+        TraceOrSamples recording = read_perf_data(std::move(file), name, sources);
+        common_part(recording).saved_binary_directory =
+            fs::path(path).replace_filename(archive_layout::saved_binary_folder);
+        return recording;
+    }
+    if (is_packed(bytes)) return open_packed(*file, name, sources);
     if (lower_case(file_name(path)) == "snapshot.ini")
         return read_snapshot(fs::path(path).has_parent_path() ? fs::path(path).parent_path() : ".");
     if (bytes.empty()) fail("{} is empty", name);

@@ -4,12 +4,14 @@
 #include <string>
 #include <vector>
 
+#include "tracefile/code_sources.h"
 #include "tracefile/samples.h"
 
 namespace cstrace::tracefile {
 
 // Reads a perf.data (a file, a directory, or "-" for standard input), a snapshot or an archive, told apart by content.
-TraceOrSamples open_recording(const std::string& path);
+// Any of them may be zipped, or compressed with gzip, xz, bzip2 or zstd.
+TraceOrSamples open_recording(const std::string& path, const CodeSources& sources = {});
 // As open_recording(), but refuses a file of samples.
 Trace open_trace(const std::string& path);
 

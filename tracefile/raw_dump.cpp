@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/page_releaser.h"
 #include "base/text.h"
+#include "tracefile/archive/unpack.h"
 #include "tracefile/input_file.h"
 #include "tracefile/open_trace.h"
 #include "tracefile/unit_names.h"
@@ -25,19 +26,6 @@ std::vector<uint8_t> trace_ids_in(const MappedFile& file) {
         if (seen[id << 1 | 1]) ids.push_back(id);
     }
     return ids;
-}
-
-Dump parse_image_option(const std::string& text) {
-    const size_t at = text.rfind('@');
-    const std::optional<uint64_t> address =
-        at == std::string::npos ? std::nullopt : parse_number(lower_case(text.substr(at + 1)));
-    if (!address) {
-        fail("--image {} needs an address, as in FILE@0x400000; for an ELF file that ran where it was linked, FILE@0",
-             text);
-    }
-    Dump dump{.path = text.substr(0, at), .address = *address, .address_is_bias = true};
-    open_regular_file(dump.path);
-    return dump;
 }
 
 Source described_source(const RawDescription& description) {
@@ -71,7 +59,7 @@ Trace open_raw_dump(const std::string& path, const RawDescription& description) 
     Source source = described_source(description);
     Trace trace{.path = input_name(path), .origin = {.container = "raw dump", .traces_kernel = true}, .memories = {{}}};
     for (const std::string& image : description.images) trace.memories.front().push_back(parse_image_option(image));
-    const MappedFile& file = *trace.files.emplace_back(map_input(path));
+    const MappedFile& file = *trace.files.emplace_back(unpack_only_file(map_input(path), trace.path));
     source.sink = file_name(trace.path);
 
     Route route{description.unframed ? Framing::none : Framing::memory};

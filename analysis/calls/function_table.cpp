@@ -24,7 +24,7 @@ FunctionTable::FunctionTable() : functions_{{fmt::format("[deeper than {} calls]
 CodePlace FunctionTable::place_of(const decode::Location& location) {
     const decode::Binary& binary = *location.binary;
     constexpr uint64_t used = 1;  // no instruction's address is odd
-    auto& ids = ids_[binary.build_id.empty() ? binary.path : binary.build_id];
+    auto& ids = ids_[binary.build_id.empty() ? binary.path + binary.code_hash : binary.build_id];
     const auto id_at = [&](uint64_t address, auto make_name, const disasm::Symbol* symbol) {
         uint32_t& id = ids[{address | used}];
         if (id != too_deep) return id;

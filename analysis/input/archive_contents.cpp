@@ -7,6 +7,8 @@
 #include "base/error.h"
 #include "base/mapping_names.h"
 #include "base/text.h"
+#include "disasm/apk.h"
+#include "disasm/file_facts.h"
 
 namespace cstrace::analysis {
 namespace {
@@ -15,17 +17,22 @@ std::string name_by_build_id(const std::string& id, std::string_view suffix) {
     return fmt::format(".build-id/{}/{}{}", id.substr(0, 2), id.substr(2), suffix);
 }
 
+bool is_in_apk(const std::string& path) { return path.find(disasm::apk_separator) != std::string::npos; }
+
+// For a library in an APK, the APK.
+std::string whole_file(const std::string& path) { return path.substr(0, path.find(disasm::apk_separator)); }
+
 std::string name_by_path(const decode::Binary& binary) {
     constexpr std::string_view deleted = " (deleted)";
     if (binary.path == kernel_mapping_name) return "vmlinux";
-    std::string_view path = binary.path;
-    if (path.ends_with(deleted)) path.remove_suffix(deleted.size());
+    std::string path = whole_file(binary.path);
+    if (path.ends_with(deleted)) path.resize(path.size() - deleted.size());
     if (path.starts_with('[') && path != "[vdso]") return fmt::format("{}.ko", path.substr(1, path.find(']') - 1));
     const std::string relative = std::filesystem::path(path).relative_path();
     return tracefile::is_confined_name(relative) ? relative : std::string(file_name(path));
 }
 
-std::string build_id_of_file(const std::string& path) {
+std::string debug_file_id(const std::string& path) {
     try {
         return disasm::Image::open_elf(path)->build_id();
     } catch (const Error&) {
@@ -35,7 +42,7 @@ std::string build_id_of_file(const std::string& path) {
 
 void add_debug_files(const disasm::Image& image, const std::string& binary_name, tracefile::ArchivedCode& code) {
     for (const std::string& path : image.debug_files()) {
-        const std::string id = build_id_of_file(path);
+        const std::string id = debug_file_id(path);
         if (id.size() >= 4) {
             code.emplace(name_by_build_id(id, ".debug"), path);
         } else if (image.build_id().empty()) {
@@ -53,17 +60,24 @@ tracefile::ArchivedCode choose_archived_code(const tracefile::Trace& trace,
     // A binary's own image may be the kernel's saved text, which is packed with the trace. This finds the file.
     disasm::CodeFinder finder(paths);
     for (const decode::Binary* binary : binaries) {
-        const auto image = finder.find(binary->path, binary->build_id).image;
+        const auto image = finder.find(binary->path, binary->build_id, binary->code_hash).image;
         if (!image || trace.embedded_code.contains(image->file())) continue;
+        if (trace.saved_binaries.contains(disasm::code_id_of(*image).name())) continue;
         const auto embedded = paths.embedded.find(image->file());
         const tracefile::ArchivedCode::mapped_type content =
-            embedded == paths.embedded.end() ? tracefile::ArchivedCode::mapped_type(image->file()) : embedded->second;
+            embedded == paths.embedded.end() ? tracefile::ArchivedCode::mapped_type(whole_file(image->file()))
+                                             : embedded->second;
         std::string name = name_by_path(*binary);
         // Two builds can have run under one path.
-        if (code.contains(name) && image->build_id().size() >= 4) name = name_by_build_id(image->build_id(), "/elf");
+        if (code.contains(name) && !is_in_apk(image->file())) {
+            name = image->build_id().size() >= 4
+                       ? name_by_build_id(image->build_id(), "/elf")
+                       : fmt::format("{}/{}", tracefile::archive_layout::saved_binary_folder, image->code_hash());
+        }
         code.emplace(name, content);
         add_debug_files(*image, name, code);
     }
+    for (const std::string& path : trace.jit_files) code.emplace(file_name(path), path);
     return code;
 }
 

@@ -11,8 +11,7 @@ void find_images(decode::Profile& profile, const InputOptions& options) {
     disasm::CodeFinder finder(options.search_paths());
     for (decode::BinaryProfile& binary : profile.binaries) {
         if (binary.image) continue;
-        const auto image = finder.find(binary.path, binary.build_id).image;
-        if (image && (binary.code_hash.empty() || binary.code_hash == image->code_hash())) binary.image = image;
+        binary.image = finder.find(binary.path, binary.build_id, binary.code_hash).image;
     }
 }
 

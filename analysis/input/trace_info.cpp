@@ -9,7 +9,7 @@ namespace {
 
 bool came_with(const tracefile::Trace& trace, const std::string& file) {
     const auto lies_in = [&file](const std::string& folder) { return !folder.empty() && file.starts_with(folder); };
-    return lies_in(trace.code_directory) || lies_in(trace.kcore_directory) || trace.embedded_code.contains(file) ||
+    return lies_in(trace.code_directory) || lies_in(trace.kcore_directory) || file.starts_with('[') ||
            (trace.origin.container == "archive" && !trace.memories.empty());
 }
 

@@ -35,8 +35,8 @@ tracefile::Trace open_trace_only(const std::string& path, const InputOptions& op
 tracefile::TraceOrSamples open_recording(const std::string& path, const InputOptions& options) {
     const tracefile::RawDescription& raw = options.raw_description;
     if (options.raw) return tracefile::open_raw_dump(path, raw);
-    if (!raw.images.empty() || !raw.registers.empty() || !raw.protocol.empty() || raw.trace_id || raw.unframed) {
-        fail("--image, --trace-id, --protocol, --reg and --unframed describe a bare buffer dump; add --raw");
+    if (!raw.registers.empty() || !raw.protocol.empty() || raw.trace_id || raw.unframed) {
+        fail("--trace-id, --protocol, --reg and --unframed describe a bare buffer dump; add --raw");
     }
     if (path == default_trace && !std::filesystem::exists(path)) {
         fail("there is no perf.data here; name a trace, or make one with `cstrace record -- COMMAND`");
@@ -44,7 +44,12 @@ tracefile::TraceOrSamples open_recording(const std::string& path, const InputOpt
     if (is_stored_profile(path)) {
         fail("{} is a stored profile, which does not keep the order of events; give the trace instead", path);
     }
-    return tracefile::open_recording(path);
+    tracefile::TraceOrSamples recording = tracefile::open_recording(path, {options.symfs, raw.images});
+    const auto* trace = std::get_if<tracefile::Trace>(&recording);
+    if (trace != nullptr && !trace->memories.empty() && !raw.images.empty()) {
+        fail("--image is for a perf.data or a bare dump; a snapshot names its code in a [dump] section");
+    }
+    return recording;
 }
 
 TraceInput::TraceInput(tracefile::Trace trace, InputOptions options, decode::Engine usual_engine)

@@ -2,7 +2,7 @@
 
 #include <array>
 #include <map>
-#include <span>
+#include <tuple>
 #include <vector>
 
 #include "base/flat_map.h"
@@ -31,6 +31,10 @@ public:
     void add_jumps(const Block& from, const Location& to, uint64_t count);
     void add_instructions(uint64_t count) { *context_instructions_ += count; }
 
+    // Moves all counts to blocks of the counter's own, so that the decoder's blocks may be destroyed. Copies of a block
+    // at different load addresses become one.
+    void detach_from_blocks();
+
     struct BlockCount {
         const Block* block = nullptr;    // null for an ID that this counter has not seen
         std::array<uint64_t, 2> runs{};  // not taken, taken
@@ -46,11 +50,33 @@ public:
         bool operator==(const Jump&) const = default;
     };
 
-    std::span<const BlockCount> blocks() const { return blocks_; }
-    const FlatMap<Jump, uint64_t>& jumps() const { return jumps_; }
+    // These two may give the same code more than once.
+    template <typename Visit>
+    void for_each_block(Visit visit) const {
+        for (const BlockCount& count : blocks_) {
+            if (count.block != nullptr) visit(count);
+        }
+        for (const auto& [key, detached] : detached_blocks_) visit(detached.count);
+    }
+    template <typename Visit>
+    void for_each_jump(Visit visit) const {
+        jumps_.for_each(visit);
+        detached_jumps_.for_each(visit);
+    }
     const std::map<std::pair<size_t, const Thread*>, uint64_t>& instructions() const { return instructions_; }
 
 private:
+    struct DetachedBlock {
+        Block block;
+        BlockCount count;
+    };
+    // The binary and address of the block and of its target, its size, and the kind of its last instruction.
+    using BlockKey = std::tuple<const Binary*, uint64_t, const Binary*, uint64_t, uint32_t, disasm::Isa, disasm::Flow>;
+
+    BlockCount& detached_count_of(const Block& block);
+
+    std::map<BlockKey, DetachedBlock> detached_blocks_;
+    FlatMap<Jump, uint64_t> detached_jumps_;
     std::vector<BlockCount> blocks_;  // by ID
     FlatMap<Jump, uint64_t> jumps_;
     std::map<std::pair<size_t, const Thread*>, uint64_t> instructions_;  // by source and thread

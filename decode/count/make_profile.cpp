@@ -114,7 +114,7 @@ BinaryProfile profile_build(Build& build) {
     std::ranges::sort(build.blocks, {}, [](const SortedBlock& sorted) { return std::pair(sorted.start, sorted.end); });
     std::ranges::sort(build.jumps, {}, [](const SortedJump& sorted) { return std::pair(sorted.from, sorted.jump.to); });
     BinaryProfile binary{.path = build.binary->path, .build_id = build.binary->build_id, .image = build.binary->image};
-    if (binary.build_id.empty()) binary.code_hash = binary.image->code_hash();
+    binary.code_hash = build.binary->code_hash;
     binary.ranges.reserve(build.blocks.size());
     for (const SortedBlock& sorted : build.blocks) {
         const Block& block = *sorted.block;
@@ -135,11 +135,11 @@ BinaryProfile profile_build(Build& build) {
 class Builds {
 public:
     void add(const Counter& counter) {
-        for (const auto& [block, runs, cycles] : counter.blocks()) {
-            if (block != nullptr)
-                of(*block).blocks.push_back({block->start.address, block->end(), block, runs, cycles});
-        }
-        counter.jumps().for_each([this](const Counter::Jump& jump, uint64_t count) {
+        counter.for_each_block([this](const Counter::BlockCount& count) {
+            const Block& block = *count.block;
+            of(block).blocks.push_back({block.start.address, block.end(), &block, count.runs, count.cycles});
+        });
+        counter.for_each_jump([this](const Counter::Jump& jump, uint64_t count) {
             of(*jump.from).jumps.push_back({jump.from->last_address(), jump, count});
         });
     }
@@ -148,7 +148,8 @@ public:
         std::vector<BinaryProfile> binaries;
         binaries.reserve(builds_.size());
         for (auto& [key, build] : builds_) binaries.push_back(profile_build(build));
-        std::ranges::sort(binaries, {}, [](const BinaryProfile& each) { return std::tie(each.path, each.build_id); });
+        std::ranges::sort(binaries, {},
+                          [](const BinaryProfile& each) { return std::tie(each.path, each.build_id, each.code_hash); });
         return binaries;
     }
 
@@ -157,12 +158,13 @@ private:
         const Binary* binary = block.start.binary;
         Build*& build = by_binary_[binary];
         if (build != nullptr) return *build;
-        build = &builds_[{binary->build_id, binary->build_id.empty() ? binary->path : ""}];
+        build = &builds_[{binary->id(), binary->build_id.empty() ? binary->path : ""}];
         if (build->binary == nullptr || binary->path < build->binary->path) build->binary = binary;
         return *build;
     }
 
-    std::map<std::pair<std::string, std::string>, Build> builds_;
+    // Files with no build ID are one build only at one path, since a hash of their code ignores their symbols.
+    std::map<std::pair<CodeId, std::string>, Build> builds_;
     std::map<const Binary*, Build*> by_binary_;
 };
 

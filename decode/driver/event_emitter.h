@@ -66,7 +66,10 @@ public:
         return true;
     }
     // After another emitter has used the listener.
-    void resume() { must_announce_ = true; }
+    void resume() {
+        must_announce_ = true;
+        if (space_ != nullptr) worker_.blocks.select(*space_);
+    }
 
     void run(const Block& block, bool taken) {
         last_run_ = &block;

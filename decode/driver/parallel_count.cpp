@@ -35,6 +35,7 @@ struct Job {
 
     void run(SharedCutter& cutter, Engine engine) {
         AtomCache cache(counter);
+        worker.blocks.before_unlinking = [&cache] { cache.flush(); };
         MappingResolver resolver(worker.system);
         for (Batch batch; cutter.next(batch);) {
             for (const Gap& gap : batch.gaps_before) worker.add_gap(gap);
@@ -42,8 +43,14 @@ struct Job {
             for (const Piece& piece : batch.pieces()) {
                 PieceDecoder(worker, piece, resolver.resolve(piece), engine, &cache).finish();
             }
+            if (worker.blocks.are_mostly_copies()) {
+                cache.flush();
+                counter.detach_from_blocks();
+                worker.blocks.clear();
+            }
         }
         cache.flush();
+        worker.blocks.before_unlinking = nullptr;
     }
 
     Counter counter;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <span>
+#include <memory>
 #include <vector>
 
 #include "decode/memory/code_library.h"
@@ -14,27 +14,29 @@ struct CodeAt {
     const Gap* absence = nullptr;  // why there are no more bytes than that
 };
 
-// The code that one process, the kernel or a snapshot's core can see at one time.
+// The code that one process, the kernel or a snapshot's core can see at one time: one version of a history.
 class AddressSpace {
 public:
-    // `unmapped` is the gap for an address outside every region, and must outlive this.
-    explicit AddressSpace(const Gap& unmapped) : unmapped_(&unmapped) {}
-
-    // Replaces whatever it overlaps.
-    void insert(const Region& region);
-    // The parts of existing regions in which `region` would replace other code.
-    std::vector<Region> conflicts_with(const Region& region) const;
+    // Has no code. `unmapped` is the gap for every address, and must outlive this.
+    explicit AddressSpace(const Gap& unmapped) : AddressSpace(RegionHistory::Builder(unmapped)) {}
+    // The first version.
+    explicit AddressSpace(const RegionHistory::Builder& regions)
+        : history_(std::make_shared<const RegionHistory>(regions.finish())) {}
+    // `overlay` hides parts of the version. It is sorted by address, and its regions do not overlap.
+    AddressSpace(std::shared_ptr<const RegionHistory> history, uint32_t version, std::vector<Region> overlay = {})
+        : history_(std::move(history)), version_(version), overlay_(std::move(overlay)) {}
 
     CodeAt at(uint64_t address) const;
-    std::span<const Region> regions() const { return regions_; }
+
+    const std::shared_ptr<const RegionHistory>& history() const { return history_; }
+    uint32_t version() const { return version_; }
 
     auto operator<=>(const AddressSpace&) const = default;
 
 private:
-    std::span<const Region> overlapping(const Region& region) const;
-
-    const Gap* unmapped_;
-    std::vector<Region> regions_;  // by address, not overlapping
+    std::shared_ptr<const RegionHistory> history_;
+    uint32_t version_ = 0;
+    std::vector<Region> overlay_;
 };
 
 }  // namespace cstrace::decode

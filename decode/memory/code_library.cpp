@@ -2,35 +2,122 @@
 
 #include "base/error.h"
 #include "base/mapping_names.h"
+#include "disasm/apk.h"
+#include "disasm/file_facts.h"
 
 namespace cstrace::decode {
 namespace {
+
+constexpr const char* jit_name = "[jit]";
+constexpr const char* saved_memory_name = "[jit memory]";
+constexpr const char* patched_kernel_name = "[patched kernel]";
 
 uint64_t saturated_end(uint64_t start, uint64_t size) { return start + std::min(size, ~start); }
 
 }  // namespace
 
+CodeLibrary::CodeLibrary(const tracefile::Trace& trace, disasm::SearchPaths paths)
+    : trace_(trace), names_will_do_(paths.any_machine), finder_(std::move(paths)) {}
+
 Region CodeLibrary::map(const tracefile::Mapping& mapping) {
-    const bool anonymous = is_anonymous_mapping(mapping.path);
+    const uint64_t end = saturated_end(mapping.start, mapping.size);
+    const std::string& id = mapping.build_id.empty() ? mapping.code_hash : mapping.build_id;
+    const bool anonymous = is_anonymous_mapping(mapping.path) && id.empty();
+    if (const LoadedCode* saved = anonymous ? anonymous_memory_of(mapping.pid) : nullptr)
+        return {mapping.start, end, saved};
     const uint64_t origin = anonymous ? 0 : mapping.kernel ? mapping.start : mapping.start - mapping.file_offset;
-    const LoadedCode*& code = mapped_[{mapping.path, mapping.build_id, origin}];
+    const LoadedCode*& code = mapped_[{mapping.path, id, origin}];
     if (code == nullptr) {
-        const disasm::MappedCode wanted{.path = mapping.path,
-                                        .build_id = mapping.build_id,
-                                        .kernel = mapping.kernel,
-                                        .start = mapping.start,
-                                        .size = mapping.size,
-                                        .file_offset = mapping.file_offset};
-        code = &loaded_.emplace_back([this, wanted] { return find(wanted); });
+        code = &loaded_.emplace_back([this, &mapping] { return find(mapping); },
+                                     anonymous ? LoadedCode::Kind::anonymous : LoadedCode::Kind::file);
     }
-    return {mapping.start, saturated_end(mapping.start, mapping.size), code};
+    return {mapping.start, end, code};
 }
 
-Location CodeLibrary::find(const disasm::MappedCode& mapping) {
+Region CodeLibrary::map(const tracefile::GeneratedCode& code) {
+    using Source = tracefile::GeneratedCode::Source;
+    const uint64_t end = saturated_end(code.start, code.size);
+    const auto kind = code.source == Source::observed ? LoadedCode::Kind::file : LoadedCode::Kind::declared;
+    if (code.bytes.empty() || code.source == Source::contested) return {code.start, end, without_bytes(code, kind)};
+
+    GeneratedBinary*& generated = generated_by_pid_[code.pid];
+    std::optional<uint64_t> bias =
+        generated != nullptr ? generated->add(code.start, code.bytes, code.function) : std::nullopt;
+    if (!bias) {
+        generated = &generated_.emplace_back(code.pid == tracefile::kernel_pid ? patched_kernel_name : jit_name,
+                                             functions_of(code.pid));
+        bias = generated->add(code.start, code.bytes, code.function);
+    }
+    if (!bias) return {code.start, end, without_bytes(code, kind)};
+    const LoadedCode*& loaded = versions_[{generated, *bias, kind}];
+    if (loaded == nullptr) {
+        loaded = load_generated(*generated, *bias, kind,
+                                {.absence = {GapCause::missing_code, generated->name(), "the saved code ends there"}});
+    }
+    return {code.start, end, loaded};
+}
+
+const LoadedCode* CodeLibrary::without_bytes(const tracefile::GeneratedCode& code, LoadedCode::Kind kind) {
+    if (code.source == tracefile::GeneratedCode::Source::contested) {
+        return absent({GapCause::ambiguous_mapping, jit_name,
+                       "the jitdump has several functions at one address, and its times cannot be compared with the "
+                       "recording's; record with cstrace, or with `perf record -k 1`"},
+                      kind);
+    }
+    if (code.pid == tracefile::kernel_pid && code.function) {
+        return absent({GapCause::missing_code, functions_of(code.pid)[*code.function].name,
+                       "the kernel made this code at run time, and recorded only its name"},
+                      LoadedCode::Kind::anonymous);
+    }
+    return absent({GapCause::missing_code, jit_name, "the recording ends before it holds this generated code"}, kind);
+}
+
+// Null if the recording has nothing of that process's anonymous memory.
+const LoadedCode* CodeLibrary::anonymous_memory_of(int32_t pid) {
+    const auto process = trace_.jit_processes.find(pid);
+    if (process == trace_.jit_processes.end() || (process->second.saved_memory.empty() && !names_will_do_))
+        return nullptr;
+    const LoadedCode*& code = anonymous_by_pid_[pid];
+    if (code != nullptr) return code;
+    GeneratedBinary& generated =
+        generated_.emplace_back(names_will_do_ ? jit_name : saved_memory_name, functions_of(pid));
+    if (names_will_do_) generated.add_names_alone();
+    for (const tracefile::SavedMemory& memory : process->second.saved_memory) generated.add(memory.start, memory.bytes);
+    const Binary facts{
+        .absence = {GapCause::missing_code, saved_memory_name,
+                    "the recorder found no code there when it copied the process's memory"},
+        .caveat = Gap{GapCause::unverified_code, saved_memory_name,
+                      "generated code was copied from memory at another time than it ran, and may have changed"}};
+    return code = load_generated(generated, 0, LoadedCode::Kind::anonymous, facts);
+}
+
+// `facts` has the fields of the Binary that do not come from `generated`.
+const LoadedCode* CodeLibrary::load_generated(GeneratedBinary& generated, uint64_t bias, LoadedCode::Kind kind,
+                                              const Binary& facts) {
+    const auto find = [this, &generated, bias, facts] {
+        const std::lock_guard lock(mutex_);
+        Binary binary = facts;
+        binary.path = generated.name();
+        binary.image = generated.image();
+        binary.build_id = binary.image->build_id();
+        return Location{intern(binary), 0, bias};
+    };
+    return &loaded_.emplace_back(find, kind);
+}
+
+std::span<const tracefile::JitFunction> CodeLibrary::functions_of(int32_t pid) const {
+    const auto process = trace_.jit_processes.find(pid);
+    return process == trace_.jit_processes.end() ? std::span<const tracefile::JitFunction>()
+                                                 : process->second.functions;
+}
+
+Location CodeLibrary::find(const tracefile::Mapping& mapping) {
     const std::lock_guard lock(mutex_);
-    const disasm::FoundCode found = finder_.find(mapping);
+    const disasm::FoundCode found = finder_.find({mapping.path, mapping.build_id, mapping.kernel, mapping.start,
+                                                  mapping.size, mapping.file_offset, mapping.code_hash});
     Binary binary{mapping.path.starts_with(kernel_mapping_name) ? std::string(kernel_mapping_name) : mapping.path,
                   mapping.build_id};
+    if (!found.member.empty()) binary.path += std::string(disasm::apk_separator) + found.member;
     binary.image = found.image;
     if (found.image) {
         binary.build_id = found.image->build_id();
@@ -77,14 +164,18 @@ std::vector<Region> CodeLibrary::load(const tracefile::Dump& dump, std::vector<G
     return regions;
 }
 
-const LoadedCode* CodeLibrary::absent(const Gap& why) {
+const LoadedCode* CodeLibrary::absent(const Gap& why, LoadedCode::Kind kind) {
+    const LoadedCode*& code = absent_[{why, kind}];
+    if (code != nullptr) return code;
     const Binary* binary = &placeholders_.emplace_back(Binary{.path = why.detail, .absence = why});
-    return &loaded_.emplace_back([binary] { return Location{binary}; });
+    return code = &loaded_.emplace_back([binary] { return Location{binary}; }, kind);
 }
 
 const Binary* CodeLibrary::intern(const Binary& binary) {
-    const std::tuple key{binary.path, binary.build_id, binary.image.get(), binary.absence};
-    return &binaries_.try_emplace(key, binary).first->second;
+    const auto [entry, is_new] =
+        binaries_.try_emplace({binary.path, binary.build_id, binary.image.get(), binary.absence}, binary);
+    if (is_new && binary.image) entry->second.code_hash = disasm::code_id_of(*binary.image).code_hash;
+    return &entry->second;
 }
 
 std::vector<const Binary*> CodeLibrary::binaries_reached() const {

@@ -86,18 +86,22 @@ MappingResolver::TrialResult MappingResolver::walk(const Piece& piece, const Int
 void MappingResolver::find_candidates(const Piece& piece, Interval& interval) {
     const TrialResult united = walk(piece, interval, nullptr);
     if (united.ambiguous_gaps == 0) return;
-    std::map<const AddressSpace*, TrialResult> trials;
+    // Two libraries that take turns at one address make many epochs, but only two different address spaces.
+    const auto key_of = [](const MappingEpoch& epoch) {
+        return epoch.space->history()->fingerprint(epoch.space->version());
+    };
+    std::map<uint64_t, TrialResult> trials;
     uint64_t most_runs = 0;
     for (const MappingEpoch& epoch : interval.epochs) {
-        if (trials.contains(epoch.space)) continue;
+        if (trials.contains(key_of(epoch))) continue;
         if (trials.size() == most_trials) return;
-        TrialResult& trial = trials[epoch.space] = walk(piece, interval, epoch.space);
+        TrialResult& trial = trials[key_of(epoch)] = walk(piece, interval, epoch.space);
         // Code ran at an address that some epoch maps and this one does not.
         if (trial.unmapped_gaps > 0 && united.unmapped_gaps == 0) trial.fits = false;
         if (trial.fits) most_runs = std::max(most_runs, trial.runs);
     }
     for (const MappingEpoch& epoch : interval.epochs) {
-        const TrialResult& trial = trials[epoch.space];
+        const TrialResult& trial = trials[key_of(epoch)];
         if (!trial.fits || (trial.gaps > 0 && trial.runs + convincing_runs <= most_runs)) continue;
         interval.candidates.push_back({&epoch, trial.path_hash});
     }
@@ -126,6 +130,7 @@ std::vector<SpaceChoice> MappingResolver::resolve(const Piece& piece) {
     if (!worker_.system.processes().code_changes(fragment.begin, fragment.end)) return {};
     if (!BlockEngine::can_decode(trace.sources[piece.source])) return {};
 
+    if (worker_.blocks.are_mostly_copies()) worker_.blocks.clear();
     std::vector<Interval> intervals = find_intervals(piece);
     for (Interval& interval : intervals) {
         if (!interval.epochs.empty()) find_candidates(piece, interval);

@@ -51,12 +51,12 @@ uint8_t memory_space(const PeContext& pe) {
 
 TracedSystem::TracedSystem(const tracefile::Trace& trace, disasm::SearchPaths paths)
     : trace_(trace),
-      library_(std::move(paths)),
+      library_(trace, std::move(paths)),
       processes_(trace, library_),
       kernel_at_el2_(kernel_is_at_el2(trace)),
       losses_(trace.losses) {
     for (const std::vector<tracefile::Dump>& dumps : trace.memories) {
-        auto& spaces = memories_.emplace_back(std::popcount(tracefile::space::any), AddressSpace(not_dumped));
+        std::vector spaces(std::popcount(tracefile::space::any), RegionHistory::Builder(not_dumped));
         for (const tracefile::Dump& dump : dumps) {
             for (const Region& region : library_.load(dump, losses_)) {
                 for (size_t bit = 0; bit < spaces.size(); ++bit) {
@@ -64,6 +64,7 @@ TracedSystem::TracedSystem(const tracefile::Trace& trace, disasm::SearchPaths pa
                 }
             }
         }
+        memories_.emplace_back(spaces.begin(), spaces.end());
     }
 }
 
@@ -82,10 +83,10 @@ Running TracedSystem::running(size_t source, size_t fragment_index, const PeCont
         return {&current, &memories_[*memory][std::countr_zero(memory_space(pe))]};
     }
     if (pe.exception_level == 1 && kernel_at_el2_) return {&current, &guest_space};
-    if (pe.exception_level != 0) return {&current, &processes_.kernel()};
-    const std::span<const MappingEpoch> epochs = current.process->epochs_during(fragment.begin, fragment.end);
+    const Process& process = pe.exception_level != 0 ? processes_.kernel() : *current.process;
+    const std::span<const MappingEpoch> epochs = process.epochs_during(fragment.begin, fragment.end);
     const Processes::Union united = processes_.unite(epochs);
-    return {&current, united.space, united.conflicts ? epochs : std::span<const MappingEpoch>()};
+    return {&current, united.space, united.resolvable ? epochs : std::span<const MappingEpoch>()};
 }
 
 }  // namespace cstrace::decode

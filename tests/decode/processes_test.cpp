@@ -27,7 +27,7 @@ public:
 
 private:
     tracefile::Trace trace_;
-    CodeLibrary library_{{}};
+    CodeLibrary library_{trace_, {}};
 
 public:
     Processes processes;
@@ -58,6 +58,21 @@ TEST(Processes, AChildKeepsItsParentsCodeUntilItExecs) {
     EXPECT_EQ(history.code_at(2, 0x1000, 5, 5), "[unmapped]");
     EXPECT_EQ(history.code_at(2, 0x1000, 2, 5), "shell");
     EXPECT_EQ(history.code_at(2, 0x9000, 2, 5), "tool");
+}
+
+TEST(Processes, WhatRanBeforeAnExecHasTheOldProgramsName) {
+    const History history(
+        {ThreadSeen{1, 1, "sh", true}, mapping(1, 0x1000, 0x1000, "sh"), ThreadSeen{1, 1, "tool", true}});
+    EXPECT_EQ(history.processes.task(1, 2).thread.comm, "sh");
+    EXPECT_EQ(history.processes.task(1, 3).thread.comm, "tool");
+}
+
+TEST(Processes, RunsOfOneProgramShareTheirBlocks) {
+    const History history({mapping(1, 0x1000, 0x1000, "sh"), mapping(2, 0x1000, 0x1000, "make"),
+                           ThreadSeen{1, 1, "tool", true}, mapping(1, 0x5000, 0x1000, "tool"),
+                           ThreadSeen{2, 2, "tool", true}, mapping(2, 0x5000, 0x1000, "tool")});
+    EXPECT_EQ(history.processes.task(1, 6).process->epochs.back().space,
+              history.processes.task(2, 6).process->epochs.back().space);
 }
 
 TEST(Processes, AReusedIdIsAnotherProcess) {

@@ -154,7 +154,7 @@ def test_other_kinds_of_trace_are_named(recording, tmp_path):
 
 
 @pytest.mark.parametrize('content, advice', [(b'', 'is empty'), (b'\x7fELF', 'is a program'), (b'\x21\0', '--raw'),
-                                             (pd.zstd_frame(b'PERFILE2'), 'unpack it first')])
+                                             (pd.zstd_frame(b'some text'), 'holds no perf.data')])
 def test_other_files_get_advice(tmp_path, content, advice):
     (tmp_path / 'input').write_bytes(content)
     assert advice in cstrace('decode', tmp_path / 'input', status=2).stderr

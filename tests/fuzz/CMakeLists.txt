@@ -3,7 +3,7 @@ add_library(fuzz_support OBJECT support.cpp)
 target_link_libraries(fuzz_support PUBLIC cstrace_decode)
 
 add_custom_target(fuzzers)
-foreach(name perf_data snapshot archive packets engines)
+foreach(name perf_data snapshot archive jitdump packets engines)
   if(CSTRACE_FUZZ)
     add_executable(fuzz_${name} ${name}.cpp)
     target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)

@@ -3,6 +3,7 @@
 import argparse
 import io
 import os
+import struct
 import subprocess
 import sys
 import tarfile
@@ -46,6 +47,22 @@ def archive_seeds() -> Iterator[bytes]:
         yield packed.getvalue()[:5120]
 
 
+def jitdump_seeds() -> Iterator[bytes]:
+    def record(kind: int, body: bytes) -> bytes:
+        return struct.pack('<IIQ', kind, 16 + len(body), 0) + body
+
+    def load(index: int, address: int, code: bytes) -> bytes:
+        return record(0, struct.pack('<IIQQQQ', 1, 1, address, address, len(code), index) + b'f\0' + code)
+
+    for padding in (0, 0xdeadbeef):
+        yield b''.join([
+            struct.pack('<6IQQ', 0x4a695444, 1, 40, 183, padding, 1, 0, 0),
+            record(2, struct.pack('<QQQII', 0x1000, 1, 0x1044, 7, 0) + b'a.js\0'),
+            load(1, 0x1000, b'12345678'), load(2, 0x1004, b'abcdefgh'),
+            record(1, struct.pack('<II5Q', 1, 1, 0x2000, 0x1000, 0x2000, 8, 1)),
+            record(4, b'\n1004 4 name\n0x1000 0x10 other\n')])
+
+
 def packets_seeds() -> Iterator[bytes]:
     yield b'\0' + bytes(11) + b'\x80\x01\x01\x00\x04\x85' + bytes(8) + b'\x30\xf7'
     for choice, pattern in ((1, 'juno*/cstrace.bin'), (2, '*/DSTREAM_0.bin'), (4, '*/session1.bin')):
@@ -61,7 +78,7 @@ def engines_seeds() -> Iterator[bytes]:
 
 SEEDS: dict[str, Callable[[], Iterator[bytes]]] = {
     'perf_data': perf_data_seeds, 'snapshot': snapshot_seeds, 'archive': archive_seeds,
-    'packets': packets_seeds, 'engines': engines_seeds,
+    'jitdump': jitdump_seeds, 'packets': packets_seeds, 'engines': engines_seeds,
 }
 
 

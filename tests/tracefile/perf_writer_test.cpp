@@ -54,6 +54,40 @@ TEST(PerfWriter, KeepsWhatPerfHasNoPlaceFor) {
     EXPECT_EQ(fs::status(recording.path).permissions(), fs::perms::owner_read | fs::perms::owner_write);
 }
 
+TEST(PerfWriter, KeepsTheIdentityOfEachMappingAndCopiesOfAnySize) {
+    const std::string binary = std::string(200'000, 'x') + "end";
+    Recording recording;
+    for (const char* hash : {"00000000000000a1", "00000000000000b2"}) {
+        recording.writer.write(Mapping{.pid = 7, .size = 1, .path = "/plug.so", .code_hash = hash});
+    }
+    recording.writer.write_binary({.code_hash = "00000000000000a1"}, as_bytes(binary));
+    const Trace trace = recording.read();
+    EXPECT_EQ(std::get<Mapping>(trace.side_band.at(0)).code_hash, "00000000000000a1");
+    EXPECT_EQ(std::get<Mapping>(trace.side_band.at(1)).code_hash, "00000000000000b2");
+    std::string copy;
+    for (const Bytes part : trace.saved_binaries.at("00000000000000a1")) copy += as_text(part);
+    EXPECT_EQ(copy, binary);
+}
+
+TEST(PerfWriter, AnIdTakenAtTheEndIsNotGivenToAFileThatWasReplaced) {
+    Recording recording;
+    const auto map = [&](const char* path, Inode inode) {
+        recording.writer.write(Mapping{.pid = 7, .size = 1, .path = path, .inode = inode});
+    };
+    map("/loaded-twice", {1, 10, 1});
+    map("/loaded-twice", {1, 10, 2});
+    map("/rebuilt-afterwards", {1, 20});
+    map("/in-two-containers", {1, 30});
+    map("/in-two-containers", {2, 40});
+    recording.writer.finish({.build_ids = {{"/loaded-twice", "abcd"}},
+                             .code_hashes = {{"/rebuilt-afterwards", "01"}, {"/in-two-containers", "02"}},
+                             .changed_files = {{"/rebuilt-afterwards", {0, 21}}}});
+    std::vector<std::string> ids;
+    for (const SideBand& record : open_trace(recording.path).side_band)
+        ids.push_back(std::get<Mapping>(record).id().name());
+    EXPECT_THAT(ids, testing::ElementsAre("replaced", "abcd", "replaced", "02", "02"));
+}
+
 TEST(PerfWriter, PutsRealTraceIdsInTheHeaderWithoutRepeats) {
     Recording recording;
     recording.kernel_record(perf::record::hardware_id, 0, ByteWriter().put(perf::HardwareId::of(0x10, 0)), 2);

@@ -19,6 +19,8 @@ constexpr std::string_view marker = "cstrace-archive";
 constexpr std::string_view version = "1";
 constexpr std::string_view trace_folder = "trace";
 constexpr std::string_view code_folder = "code";
+// Within code/, and beside a perf.data: binaries under their CodeId::name().
+constexpr std::string_view saved_binary_folder = "binaries";
 }  // namespace archive_layout
 
 // Whether a member of that name lies within the folder that it is extracted to.
@@ -31,6 +33,7 @@ using ArchivedCode = std::map<std::string, std::variant<std::string, Bytes>>;
 void write_archive(const Trace& trace, const ArchivedCode& code, Output& out);
 
 // Writes the members into `folder`, which must be empty. Only plain files are ever made, and only within it.
-void extract_archive(const MappedFile& file, const std::string& path, const std::string& folder);
+// Returns false, having written nothing, if `file` is compressed with zstd but is no cstrace archive.
+bool extract_archive(const MappedFile& file, const std::string& path, const std::string& folder);
 
 }  // namespace cstrace::tracefile

@@ -114,6 +114,7 @@ void write_archive(const Trace& trace, const ArchivedCode& code, Output& out) {
     TarWriter tar(out);
     tar.add(std::string(archive_layout::marker), as_bytes(fmt::format("{}\n", archive_layout::version)));
     if (trace.origin.container == "snapshot") {
+        if (!is_snapshot(trace.path)) fail("cannot archive {}: unpack the snapshot first", trace.path);
         pack_snapshot(trace, tar);
     } else if (trace.memories.empty() && !trace.files.empty()) {
         pack_perf_data(trace, tar);

@@ -120,8 +120,14 @@ size_t PerfFile::parse_record(Bytes bytes, PerfRecord& record) {
 }
 
 void PerfFile::read_records(const Visitor& visit) {
+    // `simpleperf record -a` describes the processes that exist on another thread, and stores those records apart.
+    read_section(feature(perf::feature::simpleperf_initial_mappings).value_or(Bytes()), visit);
+    read_section(data_, visit);
+}
+
+void PerfFile::read_section(Bytes records, const Visitor& visit) {
     PageReleaser pages(file_);
-    for (Bytes rest = data_; !rest.empty() && !stopped_;) {
+    for (Bytes rest = records; !rest.empty() && !stopped_;) {
         PerfRecord record;
         const size_t size = parse_record(rest, record);
         if (size == 0) {

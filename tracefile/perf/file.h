@@ -68,6 +68,7 @@ private:
     void read_features(const std::array<uint64_t, 4>& bits, uint64_t table_offset);
     // Returns the record's size with its payload, or 0 if `bytes` do not start with a whole record.
     size_t parse_record(Bytes bytes, PerfRecord& record);
+    void read_section(Bytes records, const Visitor& visit);
     void dispatch(const PerfRecord& record, const Visitor& visit);
     void unpack(Bytes piece, const Visitor& visit);
     void read_id_index(Bytes body);

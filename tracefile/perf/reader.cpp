@@ -4,9 +4,11 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "tracefile/generated/gather.h"
 #include "tracefile/perf/features.h"
 #include "tracefile/perf/fragments.h"
 #include "tracefile/perf/losses.h"
+#include "tracefile/perf/mappings.h"
 #include "tracefile/perf/samples.h"
 
 namespace cstrace::tracefile {
@@ -93,7 +95,8 @@ void add_lost_records(const OrderedRecords& records, Trace& trace) {
 
 }  // namespace
 
-TraceOrSamples read_perf_data(std::shared_ptr<const MappedFile> mapped, const std::string& path) {
+TraceOrSamples read_perf_data(std::shared_ptr<const MappedFile> mapped, const std::string& path,
+                              const CodeSources& sources) {
     PerfFile file(*mapped, path);
     OrderedRecords records = read_ordered_records(file);
     Trace trace{.path = path, .origin = {.container = "perf.data"}, .files = {std::move(mapped)}};
@@ -104,6 +107,8 @@ TraceOrSamples read_perf_data(std::shared_ptr<const MappedFile> mapped, const st
     if (file.is_compressed() && origin.recorder.starts_with("simpleperf")) {
         fail("{} was compressed by simpleperf, in a form that cstrace does not read: record without -z", path);
     }
+    identify_mappings(records.side_band, records.build_ids, note);
+    gather_code(file, note, sources, records, trace);
     if (!records.info && (records.has_samples || (origin.recorder.starts_with("cstrace") && early_end.empty()))) {
         if (!early_end.empty()) trace.losses.push_back({GapCause::incomplete_file, early_end});
         add_lost_records(records, trace);

@@ -40,7 +40,8 @@ std::string_view read_note_field(ByteReader& in) {
 void apply_note_entry(std::string_view name, const std::vector<std::string_view>& values, Trace& trace,
                       RecorderNote& note) {
     const auto text = [&](size_t i) { return std::string(i < values.size() ? values[i] : ""); };
-    const auto number = [&](size_t i) { return static_cast<int>(parse_number(text(i)).value_or(0)); };
+    const auto wide_number = [&](size_t i) { return parse_number(text(i)).value_or(0); };
+    const auto number = [&](size_t i) { return static_cast<int>(wide_number(i)); };
     Origin& origin = trace.origin;
     if (name == "recorder") origin.recorder = text(0);
     if (name == "command-line") origin.command_line.assign(values.begin(), values.end());
@@ -53,7 +54,9 @@ void apply_note_entry(std::string_view name, const std::vector<std::string_view>
     if (name == "fact") origin.facts.emplace_back(text(0), text(1));
     if (name == "sink") note.sinks[number(0)] = text(1);
     if (name == "code" && values.size() >= 2) trace.embedded_code[text(0)] = as_bytes(values[1]);
-    if (name == "code-hash") trace.code_hashes[text(0)] = text(1);
+    if (name == "code-hash") note.code_hashes[text(0)] = text(1);
+    if (name == "changed-file") note.changed_files[text(0)] = {0, wide_number(1), wide_number(2)};
+    if (name == "clock-pair") note.clock_pairs.push_back({wide_number(0), wide_number(1)});
     if (name == "why-empty") trace.why_empty = text(0);
     if (name == "loss") {
         trace.losses.push_back({parse_gap_cause(text(0)).value_or(GapCause::not_recorded), text(1), text(2)});
@@ -84,6 +87,12 @@ ByteWriter closing_note(const RecordingEnd& end) {
     NoteWriter note;
     for (const Gap& loss : end.losses) note.add("loss", {name_of(loss.cause), loss.detail, loss.explanation});
     for (const auto& [path, hash] : end.code_hashes) note.add("code-hash", {path, hash});
+    for (const auto& [path, inode] : end.changed_files) {
+        note.add("changed-file", {path, std::to_string(inode.number), std::to_string(inode.generation)});
+    }
+    for (const ClockPair& pair : end.clock_pairs) {
+        note.add("clock-pair", {std::to_string(pair.record_time), std::to_string(pair.monotonic_time)});
+    }
     if (!end.why_empty.empty()) note.add("why-empty", {end.why_empty});
     return note.finish();
 }

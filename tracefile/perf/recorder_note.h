@@ -5,6 +5,7 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "base/byte_writer.h"
 #include "tracefile/perf_writer.h"
@@ -20,6 +21,10 @@ struct RecorderNote {
     EventBinding binding = EventBinding::tasks;
     bool lossless = false;
     std::map<int, std::string> sinks;  // by CPU
+    // As in RecordingEnd.
+    std::map<std::string, std::string> code_hashes;
+    std::map<std::string, Inode> changed_files;
+    std::vector<ClockPair> clock_pairs;
 };
 
 bool is_recorder_note(Bytes bytes);

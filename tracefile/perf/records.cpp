@@ -1,55 +1,15 @@
 #include "tracefile/perf/records.h"
 
-#include <sys/mman.h>
-
 #include <algorithm>
 #include <unordered_map>
 
 #include "base/error.h"
-#include "base/mapping_names.h"
 #include "base/text.h"
 #include "tracefile/input_limits.h"
-#include "tracefile/perf/features.h"
+#include "tracefile/perf/mappings.h"
 
 namespace cstrace::tracefile {
 namespace {
-
-// simpleperf leaves the symbol's address out, and maps all of memory when it may not know the kernel's address.
-void normalise_kernel_mapping(Mapping& mapping) {
-    if (!mapping.path.starts_with(kernel_mapping_name)) return;
-    if (mapping.start == 0 && mapping.size == UINT64_MAX) {
-        mapping.start = uint64_t{1} << 63;
-    } else if (mapping.file_offset == 0 && mapping.path.size() > kernel_mapping_name.size()) {
-        mapping.file_offset = mapping.start;
-    }
-}
-
-// Nothing for a mapping of data, or of a guest's code.
-std::optional<Mapping> read_mapping(const PerfRecord& record, ByteReader& in) {
-    const unsigned mode = record.misc & PERF_RECORD_MISC_CPUMODE_MASK;
-    Mapping mapping{.pid = in.read<int32_t>(),
-                    .tid = in.read<int32_t>(),
-                    .kernel = mode == PERF_RECORD_MISC_KERNEL,
-                    .start = in.read<uint64_t>(),
-                    .size = in.read<uint64_t>(),
-                    .file_offset = in.read<uint64_t>()};
-    bool executable = (record.misc & PERF_RECORD_MISC_MMAP_DATA) == 0;
-    if (record.type == PERF_RECORD_MMAP2) {
-        const Bytes identity = in.take(4 + perf::build_id_size);
-        if ((record.misc & PERF_RECORD_MISC_MMAP_BUILD_ID) != 0) {
-            mapping.build_id = to_hex(identity.subspan(4, std::min<size_t>(identity[0], perf::build_id_size)));
-        }
-        const auto [protection, flags] = in.read<std::array<uint32_t, 2>>();
-        executable = mapping.kernel || (protection & PROT_EXEC) != 0;
-    }
-    if (!executable || mode == PERF_RECORD_MISC_GUEST_KERNEL || mode == PERF_RECORD_MISC_GUEST_USER)
-        return std::nullopt;
-    mapping.path = in.text(in.remaining());
-    if (mapping.kernel) normalise_kernel_mapping(mapping);
-    mapping.size = std::min(mapping.size, UINT64_MAX - mapping.start);
-    if (mapping.size == 0) return std::nullopt;
-    return mapping;
-}
 
 std::optional<Clock> read_clock(ByteReader& in) {
     Clock clock{.shift = in.read<uint64_t>(), .multiplier = in.read<uint64_t>(), .zero = in.read<uint64_t>()};
@@ -91,7 +51,7 @@ public:
     OrderedRecords read() {
         file_.read_records([this](const PerfRecord& record) { on_record(record); });
         put_in_time_order();
-        add_build_ids();
+        records_.build_ids.merge(read_build_ids(file_));
         return std::move(records_);
     }
 
@@ -128,8 +88,9 @@ private:
             break;
         }
         case perf::record::auxtrace_info: records_.info = read_auxtrace_info(record.body, file_.path()); break;
+        case perf::record::event_type: records_.attachments.add_record(record.body, what_); break;
         case perf::record::time_conv: records_.clock = read_clock(in); break;
-        case perf::record::build_id: add_build_id(build_ids_, record.misc, record.body, what_); break;
+        case perf::record::build_id: add_build_id(records_.build_ids, record.misc, record.body, what_); break;
         default: break;
         }
     }
@@ -168,6 +129,8 @@ private:
         }
         case PERF_RECORD_AUX: on_aux(in.read<AuxRecord>()); break;
         case perf::record::hardware_id: on_hardware_id(in.read<perf::HardwareId>()); break;
+        case PERF_RECORD_KSYMBOL: on_kernel_symbol(in); break;
+        case PERF_RECORD_TEXT_POKE: on_text_poke(in); break;
         case PERF_RECORD_LOST:
             records_.lost_records += std::max<uint64_t>(1, in.read<std::array<uint64_t, 2>>()[1] & UINT32_MAX);
             break;
@@ -186,6 +149,38 @@ private:
         } else {
             add_side_band(Fork{pid, tid, parent_pid, parent_tid});
         }
+    }
+
+    // A BPF program or a trampoline. Its bytes are known only if a TEXT_POKE record follows.
+    void on_kernel_symbol(ByteReader& in) {
+        const auto start = in.read<uint64_t>();
+        const uint64_t size = std::min<uint64_t>(in.read<uint32_t>(), ~start);
+        const auto [type, flags] = in.read<std::array<uint16_t, 2>>();
+        if ((flags & PERF_RECORD_KSYMBOL_FLAGS_UNREGISTER) != 0 || size == 0) return;
+        add_side_band(GeneratedCode{
+            GeneratedCode::Source::declared, kernel_pid, start, size, {}, records_.kernel_symbols.size()});
+        records_.kernel_symbols.push_back({in.text(in.remaining()), start, size});
+    }
+
+    // The saved kernel text may be from before the change or after it, so the first record for an address also tells
+    // what lay there from the start.
+    void on_text_poke(ByteReader& in) {
+        const auto start = in.read<uint64_t>();
+        const auto [old_size, new_size] = in.read<std::array<uint16_t, 2>>();
+        if (std::max(old_size, new_size) > ~start) fail("{} is damaged", what_);
+        const Bytes both = as_bytes(records_.poked_bytes->emplace_back(as_text(in.take(old_size + new_size))));
+        const auto add = [&](Bytes bytes) {
+            add_side_band(GeneratedCode{GeneratedCode::Source::observed, kernel_pid, start, bytes.size(), bytes});
+        };
+        if (new_size == 0) return;
+        const auto next = poked_ranges_.upper_bound(start);
+        const bool is_first = next == poked_ranges_.begin() || std::prev(next)->second <= start;
+        if (is_first) poked_ranges_[start] = start + new_size;
+        if (is_first && old_size != 0) {
+            add(both.first(old_size));
+            records_.trace_records.back().time = 0;
+        }
+        add(both.last(new_size));
     }
 
     void on_aux(AuxRecord aux) {
@@ -231,6 +226,7 @@ private:
         std::vector<TraceRecord>& trace_records = records_.trace_records;
         if (records_.order == RecordOrder::by_time) std::ranges::stable_sort(trace_records, {}, &TraceRecord::time);
         KnownThreads known;
+        records_.side_band.reserve(unordered_.size());
         for (TraceRecord& record : trace_records) {
             record.position = records_.side_band.size();
             if (record.kind == TraceRecord::Kind::side_band && known.learn(unordered_[record.index])) {
@@ -242,23 +238,12 @@ private:
                       [](const TraceRecord& record) { return record.kind == TraceRecord::Kind::side_band; });
     }
 
-    void add_build_ids() {
-        build_ids_.merge(read_build_ids(file_));
-        for (SideBand& record : records_.side_band) {
-            auto* mapping = std::get_if<Mapping>(&record);
-            if (mapping == nullptr || !mapping->build_id.empty()) continue;
-            const bool is_kernel = mapping->path.starts_with(kernel_mapping_name);
-            const auto found = build_ids_.find(is_kernel ? std::string(kernel_mapping_name) : mapping->path);
-            if (found != build_ids_.end()) mapping->build_id = found->second;
-        }
-    }
-
     PerfFile& file_;
     std::string what_;
     OrderedRecords records_;
-    std::vector<SideBand> unordered_;
+    std::deque<SideBand> unordered_;
     std::unordered_map<uint64_t, size_t> threads_seen_;  // by pid and tid, the index in trace_records
-    BuildIds build_ids_;
+    std::map<uint64_t, uint64_t> poked_ranges_;          // the end, by the start
     Trailer trailer_;
     uint64_t time_ = 0;
 };
@@ -266,5 +251,27 @@ private:
 }  // namespace
 
 OrderedRecords read_ordered_records(PerfFile& file) { return RecordReader(file).read(); }
+
+void insert_side_band(OrderedRecords& records, std::vector<AddedRecord> added) {
+    if (added.empty()) return;
+    const auto place = [](const AddedRecord& each) { return std::pair(each.position, each.time); };
+    std::ranges::stable_sort(added, {}, place);
+    for (TraceRecord& record : records.trace_records) {
+        const uint64_t time = records.order == RecordOrder::by_time ? record.time : UINT64_MAX;
+        record.position +=
+            std::ranges::upper_bound(added, std::pair(size_t{record.position}, time), {}, place) - added.begin();
+    }
+    std::vector<SideBand> old_records = std::exchange(records.side_band, {});
+    const std::vector<uint64_t> old_times = std::exchange(records.side_band_times, {});
+    const auto append = [&records](SideBand& record, uint64_t time) {
+        records.side_band.push_back(std::move(record));
+        records.side_band_times.push_back(time);
+    };
+    auto next = added.begin();
+    for (size_t position = 0; position <= old_records.size(); ++position) {
+        for (; next != added.end() && next->position == position; ++next) append(next->record, next->time);
+        if (position < old_records.size()) append(old_records[position], old_times[position]);
+    }
+}
 
 }  // namespace cstrace::tracefile

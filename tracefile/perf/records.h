@@ -2,11 +2,15 @@
 #pragma once
 
 #include <cstdint>
+#include <deque>
 #include <map>
+#include <memory>
 #include <optional>
 #include <vector>
 
+#include "tracefile/perf/attachments.h"
 #include "tracefile/perf/auxtrace_info.h"
+#include "tracefile/perf/features.h"
 #include "tracefile/perf/file.h"
 #include "tracefile/perf/format.h"
 #include "tracefile/trace.h"
@@ -65,6 +69,11 @@ struct OrderedRecords {
     std::map<int32_t, perf::HardwareId> hardware_ids;  // by CPU
     std::optional<AuxtraceInfo> info;
     std::optional<Clock> clock;
+    BuildIds build_ids;
+    Attachments attachments;
+    std::vector<JitFunction> kernel_symbols;  // of KSYMBOL records
+    // What TEXT_POKE records in the side-band point into.
+    std::shared_ptr<std::deque<std::string>> poked_bytes = std::make_shared<std::deque<std::string>>();
     uint64_t lost_records = 0;
     uint64_t damaged_records = 0;
     bool has_samples = false;
@@ -73,5 +82,13 @@ struct OrderedRecords {
 };
 
 OrderedRecords read_ordered_records(PerfFile& file);
+
+// A side-band record from outside the file's own records, such as a function of a jitdump.
+struct AddedRecord {
+    size_t position = 0;  // how many of the existing side-band records come before it
+    uint64_t time = 0;    // places it among the trace records that have the same position
+    SideBand record;
+};
+void insert_side_band(OrderedRecords& records, std::vector<AddedRecord> added);
 
 }  // namespace cstrace::tracefile

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <filesystem>
 
 #include "base/error.h"
 #include "base/text.h"
@@ -174,11 +173,7 @@ void refuse_samples(const Samples& samples) {
 Samples read_samples(Trace recording, OrderedRecords& records) {
     Samples samples{std::move(recording)};
     SampleReader(records, samples).read();
-    Trace& trace = samples.recording;
-    trace.side_band = std::move(records.side_band);
-    std::error_code ignored;
-    if (std::filesystem::is_directory(trace.path + "/kcore_dir", ignored))
-        trace.kcore_directory = trace.path + "/kcore_dir";
+    samples.recording.side_band = std::move(records.side_band);
     return samples;
 }
 
