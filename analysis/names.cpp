@@ -38,7 +38,13 @@ std::string without_arguments(std::string_view name, bool keep_brackets) {
     return rest;
 }
 
-// "ns::Class::method"
+}  // namespace
+
+std::string_view without_clone_suffix(std::string_view name) {
+    if (const size_t clone = name.find(" [clone "); clone != std::string_view::npos) return name.substr(0, clone);
+    return name.find('(') == std::string_view::npos ? name.substr(0, name.find('.')) : name;
+}
+
 std::string bare_name(std::string_view demangled) {
     std::string name = without_arguments(without_clone_suffix(demangled), false);
     for (const std::string_view qualifier : {" &&", " &", " volatile", " const"}) {
@@ -48,13 +54,6 @@ std::string bare_name(std::string_view demangled) {
     // A function template's name starts with its return type.
     const size_t space = name.rfind(' ', std::min(name.find("operator"), name.find('(')));
     return space == std::string::npos ? name : name.substr(space + 1);
-}
-
-}  // namespace
-
-std::string_view without_clone_suffix(std::string_view name) {
-    if (const size_t clone = name.find(" [clone "); clone != std::string_view::npos) return name.substr(0, clone);
-    return name.find('(') == std::string_view::npos ? name.substr(0, name.find('.')) : name;
 }
 
 std::string brief_name(std::string_view demangled) {

@@ -12,6 +12,8 @@ namespace cstrace::analysis {
 
 // A demangled name without ".cold", ".isra.0" or " [clone .part.0]".
 std::string_view without_clone_suffix(std::string_view name);
+// Without its return type, template arguments and parameters: "ns::Class::method".
+std::string bare_name(std::string_view demangled);
 // Elides the template arguments and parameters of a long C++ name: "std::map<...>::find(...)".
 std::string brief_name(std::string_view demangled);
 

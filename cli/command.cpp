@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "cli/config_file.h"
 #include "cli/messages.h"
 
 namespace cstrace::cli {
@@ -40,7 +41,8 @@ int run_one(Command& command, std::vector<std::string> arguments) {
     } catch (const CLI::Success& help) {
         return app.exit(help);
     } catch (const CLI::ParseError& error) {
-        report_error(fmt::format("{}; see `cstrace {} --help`", error.what(), description.name));
+        report_error(
+            fmt::format("{}{}; see `cstrace {} --help`", error.what(), config_file_in_use(app), description.name));
         return status::bad_input;
     } catch (const CheckFailed& failure) {
         report_error(failure.what());

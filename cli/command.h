@@ -40,6 +40,8 @@ public:
     void workload(std::vector<std::string>& words, bool bare);
     // Puts the options declared from here on under a heading in the help.
     void group(const std::string& heading);
+    // For add_config_file().
+    CLI::App& app() { return app_; }
 
 private:
     CLI::App& app_;

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <map>
 
+#include "decode/count/test_totals.h"
 #include "decode/count/totals.h"
 
 namespace cstrace::decode {
@@ -46,6 +47,7 @@ void add_binary(BinaryProfile& total, const BinaryProfile& more) {
     add_entries(total.ranges, more.ranges);
     add_entries(total.branches, more.branches);
     add_entries(total.edges, more.edges);
+    add_entries(total.tests, more.tests);
     if (!total.image) total.image = more.image;
 }
 

@@ -23,12 +23,14 @@ std::vector<std::string> input_paths(const std::vector<std::string>& paths) {
 
 std::variant<decode::Profile, tracefile::Samples> load_profile_or_samples(const std::vector<std::string>& paths,
                                                                           const InputOptions& options,
-                                                                          const TraceCallback& on_trace) {
+                                                                          const TraceCallback& on_trace,
+                                                                          const StoredCallback& on_stored) {
     std::optional<decode::Profile> total;
     for (const std::string& path : input_paths(paths)) {
         decode::Profile profile;
         if (!options.raw && is_stored_profile(path)) {
             profile = read_stored_profile(path);
+            if (on_stored) on_stored(path, profile);
         } else {
             tracefile::TraceOrSamples recording = open_recording(path, options);
             if (auto* samples = std::get_if<tracefile::Samples>(&recording)) return std::move(*samples);
@@ -48,8 +50,8 @@ std::variant<decode::Profile, tracefile::Samples> load_profile_or_samples(const 
 }
 
 decode::Profile load_profile(const std::vector<std::string>& paths, const InputOptions& options,
-                             const TraceCallback& on_trace) {
-    auto loaded = load_profile_or_samples(paths, options, on_trace);
+                             const TraceCallback& on_trace, const StoredCallback& on_stored) {
+    auto loaded = load_profile_or_samples(paths, options, on_trace, on_stored);
     if (const auto* samples = std::get_if<tracefile::Samples>(&loaded)) tracefile::refuse_samples(*samples);
     return std::get<decode::Profile>(std::move(loaded));
 }

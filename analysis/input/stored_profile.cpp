@@ -1,6 +1,7 @@
 #include "analysis/input/stored_profile.h"
 
 #include <algorithm>
+#include <charconv>
 #include <tuple>
 #include <utility>
 
@@ -8,6 +9,7 @@
 #include "base/files.h"
 #include "base/json.h"
 #include "base/text.h"
+#include "decode/count/test_totals.h"
 #include "disasm/branch_names.h"
 
 namespace cstrace::analysis {
@@ -49,6 +51,18 @@ public:
         if (name == names.end()) fail("\"{}\" has the unknown value {}", key, text(key));
         return static_cast<Enum>(name - names.begin());
     }
+    // From one string, in which spaces and hyphens part hexadecimal numbers: "7a0-7b4 7c0-7c8".
+    std::vector<uint64_t> addresses(std::string_view key) const {
+        const std::string& all = text(key);
+        std::vector<uint64_t> numbers;
+        for (const char *at = all.data(), *end = at + all.size(); at != end;) {
+            const auto [next, error] = std::from_chars(at, end, numbers.emplace_back(), 16);
+            if (error != std::errc() || (next != end && *next != ' ' && *next != '-'))
+                fail("\"{}\" is no list of addresses", key);
+            at = next == end ? end : next + 1;
+        }
+        return numbers;
+    }
     template <typename Read>
     auto list(std::string_view key, Read read) const {
         std::vector<decltype(read(*this))> items;
@@ -78,6 +92,19 @@ decode::RangeCount read_range(const StoredObject& stored) {
     return range;
 }
 
+decode::TestReach read_test(const StoredObject& stored) {
+    decode::TestReach test{
+        .name = stored.text("name"), .taken = stored.addresses("taken"), .not_taken = stored.addresses("not_taken")};
+    const std::vector<uint64_t> ends = stored.addresses("spans");
+    for (size_t i = 0; i < ends.size(); i += 2) {
+        if (i + 1 == ends.size() || ends[i + 1] <= ends[i])
+            fail("the span at {:#x} does not end after it starts", ends[i]);
+        test.spans.emplace_back(ends[i], ends[i + 1]);
+    }
+    decode::total_up(test);
+    return test;
+}
+
 decode::BinaryProfile read_binary(const StoredObject& stored) {
     decode::BinaryProfile binary{stored.text("path"), stored.text("build_id"), stored.count("instructions")};
     binary.code_hash = stored.text_or_empty("code_hash");
@@ -97,11 +124,13 @@ decode::BinaryProfile read_binary(const StoredObject& stored) {
                                  edge.flag("indirect"),
                                  edge.count("count")};
     });
+    if (stored.has("tests")) binary.tests = stored.list("tests", read_test);
     // A script may have rewritten the file, and everything downstream relies on the order.
     std::ranges::stable_sort(binary.functions, {}, &decode::FunctionCount::address);
     std::ranges::stable_sort(binary.ranges, {}, [](const auto& r) { return std::tie(r.start, r.end, r.isa); });
     std::ranges::stable_sort(binary.branches, {}, &decode::BranchCount::address);
     std::ranges::stable_sort(binary.edges, {}, [](const auto& e) { return std::tie(e.from, e.to, e.to_binary); });
+    decode::total_up(binary.tests);
     return binary;
 }
 

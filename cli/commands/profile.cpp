@@ -5,6 +5,7 @@
 #include "cli/commands/commands.h"
 #include "cli/commands/profile_samples.h"
 #include "cli/messages.h"
+#include "cli/test_options.h"
 #include "cli/trace_options.h"
 #include "report/calls/call_graph_text.h"
 #include "report/calls/call_tree_text.h"
@@ -29,6 +30,7 @@ public:
         options.add("--annotate", "FUNCTION", annotate_, "Show a function's source and instructions with their counts");
         options.flag("--calls", calls_, "Add inclusive counts, callers and callees");
         options.add("--top", "N", top_, "Rows in each table (default: 10; 0 for all)");
+        declare_test_options(options, tests_);
         trace_options_.declare(options);
     }
 
@@ -47,6 +49,8 @@ private:
     }
 
     void check_options() const {
+        if (tests_.wanted() && format_ != "json")
+            fail("tests are kept only by --format json; `cstrace coverage --per-test` shows them");
         if (!annotate_.empty() && (calls_ || format_ != "text"))
             fail("--annotate does not go with --calls or --format");
         if (calls_ && format_ != "text" && format_ != "json" && format_ != "folded") {
@@ -64,11 +68,15 @@ private:
 
     int profile_counts(const analysis::InputOptions& input, Output& out) const {
         analysis::CallProfile calls;
-        const auto loaded =
-            analysis::load_profile_or_samples(paths_, input, [&](analysis::TraceInput& trace, decode::Profile&) {
-                if (calls_) calls.add(trace);
-            });
+        analysis::TestPartition partition(tests_, paths_);
+        const auto on_trace = [&](analysis::TraceInput& trace, decode::Profile& counts) {
+            if (calls_) calls.add(trace);
+            partition.divide_trace(trace, counts);
+        };
+        const auto loaded = analysis::load_profile_or_samples(
+            paths_, input, on_trace, std::bind_front(&analysis::TestPartition::divide_stored, &partition));
         if (const auto* samples = std::get_if<tracefile::Samples>(&loaded)) return profile_instead(*samples, out);
+        partition.check_found();
         const auto& profile = std::get<decode::Profile>(loaded);
         write_counts(profile, analysis::CallGraph(calls.threads, calls.functions), input.symfs, out);
         return finish(calls, profile.gaps, out);
@@ -76,6 +84,8 @@ private:
 
     int profile_instead(const tracefile::Samples& samples, Output& out) const {
         if (calls_) fail("--calls needs trace, and this file holds samples; use --format folded for their stacks");
+        if (tests_.wanted())
+            fail("tests can be told apart only in trace, and {} holds samples", samples.recording.path);
         if (paths_.size() > 1) {
             fail("{} holds samples, which are not added to other inputs; profile it alone", samples.recording.path);
         }
@@ -121,6 +131,7 @@ private:
     std::string annotate_;
     bool calls_ = false;
     std::optional<uint64_t> top_;
+    analysis::TestOptions tests_;
     TraceOptions trace_options_;
 };
 

@@ -1,5 +1,7 @@
 #include "report/profile/json.h"
 
+#include <fmt/ranges.h>
+
 #include <map>
 #include <utility>
 
@@ -47,6 +49,14 @@ std::map<uint64_t, const CallGraph::Node*> nodes_by_address(const decode::Binary
     return nodes;
 }
 
+// A thousand tests have millions of addresses, so each list is one string.
+void write_test_fields(const decode::TestReach& test, Output& out) {
+    out.print(R"("name": {}, "spans": ")", json_string(test.name));
+    for (const auto& span : test.spans)
+        out.print("{}{:x}-{:x}", &span == test.spans.data() ? "" : " ", span.first, span.second);
+    out.print(R"(", "taken": "{:x}", "not_taken": "{:x}")", fmt::join(test.taken, " "), fmt::join(test.not_taken, " "));
+}
+
 void write_binary_fields(const decode::BinaryProfile& binary, const CallGraph* calls, Output& out) {
     const std::map<uint64_t, const CallGraph::Node*> nodes = nodes_by_address(binary, calls);
     constexpr std::string_view indent = "      ";
@@ -77,6 +87,10 @@ void write_binary_fields(const decode::BinaryProfile& binary, const CallGraph* c
         if (edge.indirect) out.write(R"(, "indirect": true)");
         if (!edge.to_binary.empty()) out.print(R"(, "to_binary": {})", json_string(edge.to_binary));
     });
+    if (!binary.tests.empty()) {
+        write_json_list(out, indent, "tests", binary.tests,
+                        [&](const decode::TestReach& test) { write_test_fields(test, out); });
+    }
     out.write("\n    ");
 }
 
