@@ -92,6 +92,60 @@ inline constexpr auto short_atom_packets = [] {
     return table;
 }();
 
+// The packet that takes the most of `count` atoms. Which one that is cannot be predicted, so it is chosen by a mask.
+constexpr AtomPacket best_atom_packet(uint64_t atoms, unsigned count) {
+    const AtomPacket fixed = short_atom_packets[std::min(count, 5U)][atoms & 31];
+    const unsigned run = std::min(std::min<unsigned>(std::countr_one(atoms), count - 1), 23U);
+    // Format 6: 3 to 23 Es, and one atom more.
+    const unsigned last = atoms >> run & 1;
+    const unsigned run_header = header::atom_6_n + last * (header::atom_6_e - header::atom_6_n) + run - 3;
+    const unsigned use_run = 0U - static_cast<unsigned>(run >= 3);
+    return {static_cast<uint8_t>((run_header & use_run) | (fixed.header & ~use_run)),
+            static_cast<uint8_t>(((run + 1) & use_run) | (fixed.atoms & ~use_run))};
+}
+
+// All the packets for up to `few_atoms` atoms, by those atoms with a 1 above them. An entry has up to three headers in
+// its low bytes, and their number in its top byte.
+constexpr unsigned few_atoms = 9;
+inline constexpr auto packets_for_few_atoms = [] {
+    std::array<uint32_t, 2U << few_atoms> table{};
+    for (unsigned index = 1; index < table.size(); ++index) {
+        unsigned size = 0;
+        for (unsigned rest = index; rest > 1; ++size) {
+            const AtomPacket packet = best_atom_packet(rest, std::bit_width(rest) - 1);
+            table[index] |= uint32_t{packet.header} << 8 * size;
+            rest >>= packet.atoms;
+        }
+        table[index] |= size << 24;
+    }
+    return table;
+}();
+
+// An address packet of up to five bytes: `bits`, and the parts of the address that `mask` keeps.
+struct AddressForm {
+    uint64_t mask;
+    uint32_t bits;
+    uint32_t size;
+};
+
+// By what the address has in common with the last three. Bits 0 to 2 are set if it equals that one, and bits 3 and 4
+// if it differs from the last above bit 8 and above bit 16.
+inline constexpr auto address_forms = [] {
+    std::array<AddressForm, 32> table{};
+    for (unsigned index = 0; index < table.size(); ++index) {
+        if ((index & 7) != 0) {
+            table[index] = {0, header::exact_match + static_cast<uint32_t>(std::countr_zero(index)), 1};
+        } else if (index == 0) {
+            table[index] = {0x7f00, header::short_address_is0, 2};
+        } else if (index == 8) {
+            table[index] = {0xff7f00, header::short_address_is0 | 0x8000, 3};
+        } else {
+            table[index] = {0xffff7f7f00, header::long_address_32_is0, 5};
+        }
+    }
+    return table;
+}();
+
 template <typename Buffer = GrowingBuffer>
 class Encoder {
 public:
@@ -125,49 +179,47 @@ public:
 
     // One branch or barrier: E if it was taken, N if not.
     void atom(bool taken) {
-        atoms_ |= uint64_t{taken} << atom_count_;
-        if (++atom_count_ == 60) flush_atoms();
+        queue_atom(taken);
+        if (atom_count_ == most_atoms) flush_atoms();
     }
+
+    // For a caller that must not call out: if there is room, queue_atom() is all that atom() would do.
+    bool has_room_for_atom() const { return atom_count_ < most_atoms - 1; }
+    void queue_atom(bool taken) { atoms_ |= uint64_t{taken} << atom_count_++; }
 
     void flush_atoms() {
         uint64_t atoms = atoms_;
-        for (unsigned left = atom_count_; left > 0;) {
-            AtomPacket packet = short_atom_packets[std::min(left, 5U)][atoms & 31];
-            if ((atoms & 7) == 7 && left > 3) {  // format 6: 3 to 23 Es, and one atom more
-                const unsigned run = std::min({static_cast<unsigned>(std::countr_one(atoms)), left - 1, 23U});
-                packet = {
-                    static_cast<uint8_t>(((atoms >> run & 1) != 0 ? header::atom_6_e : header::atom_6_n) | (run - 3)),
-                    static_cast<uint8_t>(run + 1)};
-            }
+        unsigned left = atom_count_;
+        while (left > few_atoms) {
+            const AtomPacket packet = best_atom_packet(atoms, left);
             buffer_.put(packet.header, 1);
             atoms >>= packet.atoms;
             left -= packet.atoms;
         }
+        const uint32_t packets = packets_for_few_atoms[(atoms | 1U << left) % packets_for_few_atoms.size()];
+        buffer_.put(packets, packets >> 24);
         atoms_ = 0;
         atom_count_ = 0;
     }
 
-    // In the shortest form that the last three addresses allow.
-    void address(uint64_t address) {
+    // In the shortest form that the last three addresses allow. An interpreter's jumps need the forms in no order that
+    // a processor can predict, so a table chooses.
+    [[gnu::always_inline]] void address(uint64_t address) {
         flush_atoms();
-        const uint64_t changed = known_addresses_ > 0 ? address ^ history_[0] : ~uint64_t{0};
-        const uint64_t low = low_bits(address);
-        if (changed == 0) {
-            buffer_.put(header::exact_match, 1);
-        } else if (address == history_[1] && known_addresses_ > 1) {
-            buffer_.put(header::exact_match + 1, 1);
-        } else if (address == history_[2] && known_addresses_ > 2) {
-            buffer_.put(header::exact_match + 2, 1);
-        } else if (changed >> 9 == 0) {
-            buffer_.put(header::short_address_is0 | low << 8, 2);
-        } else if (changed >> 17 == 0) {
-            buffer_.put(header::short_address_is0 | (0x80 | (address >> 2 & 0x7f)) << 8 | (address >> 9 & 0xff) << 16,
-                        3);
-        } else if (changed >> 32 == 0 && has_context_) {  // until a context says AArch64, the upper half is not kept
-            buffer_.put(header::long_address_32_is0 | low << 8, 5);
-        } else {
+        const uint64_t changed = known_addresses_ != 0 ? address ^ history_[0] : ~uint64_t{0};
+        const auto bit = [](bool is_set, unsigned place) { return static_cast<unsigned>(is_set) << place; };
+        const unsigned matches =
+            (bit(address == history_[0], 0) | bit(address == history_[1], 1) | bit(address == history_[2], 2)) &
+            known_addresses_;
+        // Until a context says AArch64, a decoder does not keep the upper half across a long address.
+        const uint64_t beyond_reach = changed >> (has_context_ ? 32 : 17);
+        if ((beyond_reach & -static_cast<uint64_t>(matches == 0)) != 0) {
             buffer_.put(header::long_address_64_is0, 1);
-            buffer_.put(low, 8);
+            buffer_.put(low_bits(address), 8);
+        } else {
+            const AddressForm& form = address_forms[matches | bit(changed >> 9 != 0, 3) | bit(changed >> 17 != 0, 4)];
+            const uint64_t fields = (address << 6 & 0x7f00) | (address << 7 & 0xff0000) | (address >> 16) << 24;
+            buffer_.put((fields & form.mask) | form.bits, form.size);
         }
         remember(address);
     }
@@ -218,6 +270,8 @@ public:
     }
 
 private:
+    static constexpr unsigned most_atoms = 60;
+
     // As in a long address packet, whose first two bytes hold seven bits each.
     static uint64_t low_bits(uint64_t address) {
         return (address >> 2 & 0x7f) | (address >> 9 & 0x7f) << 8 | (address & ~uint64_t{0xffff});
@@ -244,12 +298,12 @@ private:
 
     void remember(uint64_t address) {
         history_ = {address, history_[0], history_[1]};
-        known_addresses_ = std::min(known_addresses_ + 1, 3U);
+        known_addresses_ = (known_addresses_ << 1 | 1) & 7;
     }
 
     uint64_t atoms_ = 0;
     unsigned atom_count_ = 0;
-    unsigned known_addresses_ = 0;
+    unsigned known_addresses_ = 0;  // a bit for each of `history_`
     std::array<uint64_t, 3> history_{};
     uint64_t time_ = 0;
     uint32_t cycle_threshold_ = 0;
