@@ -46,6 +46,7 @@ void add_binary(BinaryProfile& total, const BinaryProfile& more) {
     add_entries(total.functions, more.functions);
     add_entries(total.ranges, more.ranges);
     add_entries(total.branches, more.branches);
+    add_entries(total.conditions, more.conditions);
     add_entries(total.edges, more.edges);
     add_entries(total.tests, more.tests);
     if (!total.image) total.image = more.image;
@@ -57,6 +58,9 @@ void merge(Profile& total, const Profile& more) {
     Profile added = more;
     rename_to_match(added, total);
     rename_to_match(total, added);
+    if (added.instructions != 0) {
+        total.conditions_measured = added.conditions_measured && (total.conditions_measured || total.instructions == 0);
+    }
     total.instructions += added.instructions;
     total.emulated |= added.emulated;
     total.filtered |= added.filtered;

@@ -125,10 +125,16 @@ decode::BinaryProfile read_binary(const StoredObject& stored) {
                                  edge.count("count")};
     });
     if (stored.has("tests")) binary.tests = stored.list("tests", read_test);
+    if (stored.has("conditions")) {
+        binary.conditions = stored.list("conditions", [](const StoredObject& each) {
+            return decode::ConditionCount{each.address("address"), each.count("held"), each.count("failed")};
+        });
+    }
     // A script may have rewritten the file, and everything downstream relies on the order.
     std::ranges::stable_sort(binary.functions, {}, &decode::FunctionCount::address);
     std::ranges::stable_sort(binary.ranges, {}, [](const auto& r) { return std::tie(r.start, r.end, r.isa); });
     std::ranges::stable_sort(binary.branches, {}, &decode::BranchCount::address);
+    std::ranges::stable_sort(binary.conditions, {}, &decode::ConditionCount::address);
     std::ranges::stable_sort(binary.edges, {}, [](const auto& e) { return std::tie(e.from, e.to, e.to_binary); });
     decode::total_up(binary.tests);
     return binary;
@@ -142,6 +148,7 @@ std::pair<decode::Gap, uint64_t> read_gap(const StoredObject& stored) {
 
 decode::Profile read_profile_fields(const StoredObject& stored) {
     decode::Profile profile{stored.count("instructions"), stored.flag("emulated"), stored.flag("filtered")};
+    profile.conditions_measured = stored.flag("conditions_measured");
     for (const auto& [gap, count] : stored.list("gaps", read_gap)) profile.gaps[gap] += count;
     if (stored.flag("complete") != profile.complete()) fail(R"("complete" contradicts "gaps")");
     profile.sources = stored.list("sources", [](const StoredObject& source) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "decode/count/conditions.h"
 #include "decode/count/totals.h"
 
 namespace cstrace::decode {
@@ -187,6 +188,7 @@ Profile make_profile(const tracefile::Trace& trace, std::span<const Counter* con
     total_up(profile.sources);
     total_up(profile.threads);
     profile.binaries = builds.profiles();
+    add_conditions(profile, trace);
     return profile;
 }
 

@@ -35,6 +35,11 @@ void total_up(std::vector<BranchCount>& branches) {
     total_by(branches, key, &BranchCount::taken, &BranchCount::not_taken);
 }
 
+void total_up(std::vector<ConditionCount>& conditions) {
+    const auto key = [](const ConditionCount& condition) { return condition.address; };
+    total_by(conditions, key, &ConditionCount::held, &ConditionCount::failed);
+}
+
 void total_up(std::vector<EdgeCount>& edges) {
     const auto key = [](const EdgeCount& edge) {
         return std::tie(edge.from, edge.to, edge.to_binary, edge.flow, edge.indirect);

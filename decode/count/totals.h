@@ -7,6 +7,7 @@ namespace cstrace::decode {
 
 void total_up(std::vector<RangeCount>& ranges);
 void total_up(std::vector<BranchCount>& branches);
+void total_up(std::vector<ConditionCount>& conditions);
 void total_up(std::vector<EdgeCount>& edges);
 void total_up(std::vector<FunctionCount>& functions);
 void total_up(std::vector<SourceCount>& sources);

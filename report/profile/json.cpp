@@ -91,6 +91,12 @@ void write_binary_fields(const decode::BinaryProfile& binary, const CallGraph* c
         write_json_list(out, indent, "tests", binary.tests,
                         [&](const decode::TestReach& test) { write_test_fields(test, out); });
     }
+    if (!binary.conditions.empty()) {
+        write_json_list(out, indent, "conditions", binary.conditions, [&](const decode::ConditionCount& condition) {
+            out.print(R"("address": "{:#x}", "held": {}, "failed": {})", condition.address, condition.held,
+                      condition.failed);
+        });
+    }
     out.write("\n    ");
 }
 
@@ -102,6 +108,7 @@ void write_profile_json(const decode::Profile& profile, Output& out, const CallG
               analysis::profile_version, profile.instructions);
     out.print(R"(  "complete": {}, "emulated": {}, "filtered": {})", profile.complete(), profile.emulated,
               profile.filtered);
+    out.print(R"(, "conditions_measured": {})", profile.conditions_measured);
     write_json_list(out, indent, "gaps", profile.gaps, [&](const auto& counted_gap) {
         const auto& [gap, count] = counted_gap;
         out.print(R"("cause": "{}", "count": {}, "detail": {})", tracefile::name_of(gap.cause), count,

@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "tracefile/perf/stored_conditions.h"
 
 namespace cstrace::tracefile {
 namespace {
@@ -58,6 +59,9 @@ void apply_note_entry(std::string_view name, const std::vector<std::string_view>
     if (name == "changed-file") note.changed_files[text(0)] = {0, wide_number(1), wide_number(2)};
     if (name == "clock-pair") note.clock_pairs.push_back({wide_number(0), wide_number(1)});
     if (name == "why-empty") trace.why_empty = text(0);
+    if (name == "conditions" && !values.empty()) {
+        trace.conditions = read_conditions(as_bytes(values[0]), "the conditions in " + trace.path);
+    }
     if (name == "loss") {
         trace.losses.push_back({parse_gap_cause(text(0)).value_or(GapCause::not_recorded), text(1), text(2)});
     }
@@ -94,6 +98,8 @@ ByteWriter closing_note(const RecordingEnd& end) {
         note.add("clock-pair", {std::to_string(pair.record_time), std::to_string(pair.monotonic_time)});
     }
     if (!end.why_empty.empty()) note.add("why-empty", {end.why_empty});
+    for (const auto& [name, image] : end.embedded_code) note.add("code", {name, as_text(image)});
+    if (end.conditions) note.add("conditions", {as_text(store_conditions(*end.conditions).bytes())});
     return note.finish();
 }
 
