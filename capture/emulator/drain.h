@@ -1,11 +1,13 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "capture/emulator/command.h"
+#include "capture/emulator/condition_totals.h"
+#include "capture/emulator/generated_code.h"
 #include "capture/emulator/plugin/channel.h"
 #include "capture/recording.h"
 #include "etm/formatter.h"
@@ -14,42 +16,62 @@
 namespace cstrace::capture {
 
 // Moves what the plugin's threads post into the file, and finishes the trace of those that die without posting it.
+// Any number of programs can share the channel.
 class EmulatorDrain {
 public:
-    EmulatorDrain(qemu::Channel& channel, tracefile::PerfWriter& writer, const EmulatorCommand& command,
-                  RecordResult& result);
+    EmulatorDrain(qemu::Channel& channel, tracefile::PerfWriter& writer, RecordResult& result);
 
-    // Whether the program has begun to run.
+    // Every AArch64 program that a traced one execs is put under QEMU too, so an exec is no gap.
+    void follow_exec() { why_exec_is_lost_.clear(); }
+    void explain_lost_exec(std::string why) { why_exec_is_lost_ = std::move(why); }
+    // `listener` gets the path of a file whose code is about to run, while the thread waits.
+    void on_file_mapped(std::function<void(const std::string&)> listener) { on_file_mapped_ = std::move(listener); }
+
+    // Whether any program has begun to run.
     bool has_started() const { return started_; }
     void take_messages();
-    // Frees the slots of processes that have died, but for `except`.
+    // `signal` is the one that killed the process, or 0. It need not have been a traced one.
+    void process_ended(int32_t pid, int signal);
+    // Looks for traced processes that have died, but for `except`.
     void reap(int32_t except);
-    // The recording is over: `program` has ended, by `signal` if that is not 0.
-    void finish(int32_t program, int signal);
+    // The recording is over, and whatever still runs is a gap.
+    void finish();
+    // After finish(): the result's gaps, the conditions and the vdso. It refers to this drain's memory.
+    tracefile::RecordingEnd recording_end();
 
 private:
     struct Thread {
         int32_t pid = 0;
         int32_t tid = 0;
         std::string name;  // the host's name for it
+        std::string program;
     };
 
+    void take_thread_messages();
     void take_message(size_t index);
-    void on_started(size_t index, const qemu::Message& message);
+    void on_program_started(size_t index, uint64_t time);
+    void on_thread_started(size_t index, const qemu::Message& message);
     void on_mapping(const Thread& thread, const qemu::Message& message, const std::string& path);
+    void on_fragment(size_t index, const qemu::Message& message, const std::string& name);
     void write_fragment(const Thread& thread, Bytes packets, uint64_t time);
-    void write_open_fragment(size_t index);
-    void finish_process(int32_t pid, bool known_to_have_crashed);
+    void write_open_fragment(size_t index, uint64_t latest_time);
+    void finish_process(int32_t pid, bool known_to_have_crashed, uint64_t latest_time = UINT64_MAX);
     bool finish_packets(qemu::Slot& slot, bool crashed);
+    void read_tables(size_t index);
     void release(size_t index);
     void add_gap(std::string what, std::string why, uint64_t count = 1);
 
     qemu::Channel& channel_;
     tracefile::PerfWriter& writer_;
-    const EmulatorCommand& command_;
     RecordResult& result_;
+    std::string why_exec_is_lost_ = "exec was not followed; record that program by itself";  // empty if it is
+    std::function<void(const std::string&)> on_file_mapped_;
+
     std::map<size_t, Thread> threads_;  // by slot
     std::string qemu_name_;             // what the host calls a thread that the program has not named
+    GeneratedCodeStore generated_;
+    ConditionTotals conditions_;
+    std::optional<qemu::VdsoImage> vdso_;
     etm::Formatter formatter_;
     std::vector<uint8_t> frames_;
     bool started_ = false;

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "capture/emulator/command.h"
 #include "capture/emulator/drain.h"
 #include "capture/emulator/file.h"
 #include "capture/perf/side_band.h"
@@ -62,7 +63,7 @@ RecordResult record_emulated(const RecordRequest& request, const Emulation& emul
     tracefile::PerfWriter writer(request.output, start);
     const SharedChannel channel(emulation.timestamps);
     RecordResult result;
-    EmulatorDrain drain(channel.get(), writer, command, result);
+    EmulatorDrain drain(channel.get(), writer, result);
 
     Workload workload(command.words(channel.id()));
     RunControl control(&workload, std::nullopt, request.target.seconds);
@@ -77,18 +78,17 @@ RecordResult record_emulated(const RecordRequest& request, const Emulation& emul
     drain.take_messages();
     if (!drain.has_started()) {
         fail(
-            "{} ended with status {} before it ran {}\nIf its own message is about a plugin, use QEMU 7.2, built with "
-            "plugins, as in Debian 12.",
+            "{} ended with status {} before it ran {}\nIf its own message is about a plugin, use QEMU 7.2 to 10.2, "
+            "built with plugins.",
             command.qemu, workload.wait(), command.program);
     }
-    drain.finish(workload.pid(), workload.fatal_signal());
+    drain.process_ended(workload.pid(), workload.fatal_signal());
+    drain.finish();
 
-    tracefile::RecordingEnd end;
     for (const auto& [gap, count] : result.gaps) {
-        end.losses.insert(end.losses.end(), count, gap);
         result.notes.push_back(fmt::format("not recorded: {}: {}", printable(gap.detail), gap.explanation));
     }
-    finish_with_code_hashes(writer, end);
+    finish_with_code_hashes(writer, drain.recording_end());
     return result;
 }
 

@@ -41,7 +41,7 @@ def record_and_count(output, *command, options=(), **run_options):
 
 def place_finder(path):
     """A function from an address in the file's code to its (inode, file offset)."""
-    if path == '[sigpage]':
+    if path in ('[sigpage]', '[vdso]'):
         return lambda address: (ANONYMOUS, address)
     segments = run(tool('aarch64-linux-gnu-readelf'), '-lW', path).stdout.splitlines()
     (offset, start), = (line.split()[1:3] for line in segments if 'LOAD' in line and 'R E' in line)

@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from qemu_truth import ANONYMOUS, PROGRAMS, differences, place_of, record_and_count
+from qemu_truth import PROGRAMS, differences, place_of, record_and_count
 from support import CSTRACE, calls, cross_compile, cstrace, gap_causes, profile, run, tool
 
 
@@ -189,17 +189,12 @@ def test_libraries_at_one_address(program, tmp_path):
     assert (calls(report)['first'], calls(report)['second']) == (22, 22)
 
 
-def test_generated_code_is_missing_code(program):
-    report, missing = traced(program, 'jit')
-    assert gap_causes(report) == {'missing-code'}
-    assert missing == {(ANONYMOUS, 0): 5, (ANONYMOUS, 4): 5}
-
-
 def test_patched_code_is_not_read_from_its_file(program):
-    report, missing = traced(program, 'patch')
-    inode, offset = place_of(program, 'patched')
-    assert gap_causes(report) == {'missing-code'}
-    assert missing == {(inode, offset): 5, (inode, offset + 4): 5}
+    _, truth = record_and_count('perf.data', program, 'patch')
+    report = profile('--verify', '--require-complete')
+    generated, = (binary for binary in report['binaries'] if binary['path'] == '[jit]')
+    assert (calls(report)['patched'], generated['instructions']) == (3, 5)  # its RET is still the file's
+    assert report['instructions'] == truth.total()
 
 
 def test_branch_to_the_next_instruction_has_its_real_outcome(program):

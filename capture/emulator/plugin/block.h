@@ -6,7 +6,7 @@
 namespace cstrace::capture::qemu {
 
 // One of QEMU's translation blocks. Only its last instruction can be a branch.
-struct Block {
+struct alignas(64) Block {
     enum class Exit : uint8_t {
         none,     // a page ends, say, and the trace says nothing
         direct,   // a direct branch, or a barrier that is traced as a branch to the next instruction

@@ -9,6 +9,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <climits>
@@ -20,7 +21,13 @@
 
 namespace cstrace::capture::qemu {
 
-// QEMU returns from signal handlers through an anonymous page that starts with `mov x8, #139; svc #0`.
+constexpr uint64_t guest_page_size = 4096;
+
+// From 8.2 on, QEMU maps a vdso of its own, which is a whole ELF file in one page.
+constexpr const char* vdso_name = "[vdso]";
+using VdsoImage = std::array<uint64_t, guest_page_size / 8>;
+
+// Before that, QEMU returns from signal handlers through an anonymous page that starts with `mov x8, #139; svc #0`.
 constexpr std::array<uint32_t, 2> trampoline_code{0xd2801168, 0xd4000001};
 constexpr const char* trampoline_name = "[sigpage]";
 
@@ -47,13 +54,22 @@ struct Checkpoint {
 
 // What a thread tells the recorder. A slot holds one message at a time.
 struct Message {
-    enum class Kind : uint8_t { started, mapping, fragment, ended };
+    enum class Kind : uint8_t {
+        started,          // the text is the thread's name
+        mapping,          // the text is its path
+        version,          // like a mapping, but of generated code, whose bytes follow in some slot's CodeLog
+        fragment,         // the text is the thread's name
+        conditions_full,  // the thread waits while the recorder empties its ConditionTable
+        code_log_full,    // likewise for its CodeLog
+        ended,
+    };
 
     Kind kind = Kind::started;
     uint64_t time = 0;
     int32_t parent_pid = 0;  // started; 0 for the program's first thread
     int32_t parent_tid = 0;
-    uint64_t start = 0;  // mapping
+    uint32_t mapping_id = 0;  // mapping and version
+    uint64_t start = 0;
     uint64_t size = 0;
     uint64_t file_offset = 0;
     uint32_t buffer = 0;  // fragment
@@ -78,11 +94,48 @@ struct FragmentBuffer {
     std::array<uint8_t, wanted_size + 4 * etm::sync_period> bytes;
 };
 
+// A condition with no branch, in one word: 28 bits of mapping ID, 32 of instruction index in the file, 4 of condition.
+struct ConditionKey {
+    static constexpr uint32_t id_mask = (1U << 28) - 1;
+
+    static constexpr uint64_t word(uint32_t mapping_id, uint64_t file_offset, unsigned condition) {
+        return uint64_t{mapping_id} << 36 | uint64_t{static_cast<uint32_t>(file_offset / 4)} << 4 | condition;
+    }
+    static constexpr uint32_t mapping_id(uint64_t word) { return word >> 36; }
+    static constexpr uint64_t file_offset(uint64_t word) { return uint64_t{static_cast<uint32_t>(word >> 4)} * 4; }
+    static constexpr unsigned condition(uint64_t word) { return word & 15; }
+};
+
+// The outcomes that a thread has counted since the recorder last read them, which it does only when the table is full
+// or the thread has ended.
+struct ConditionTable {
+    static constexpr size_t capacity = 8192;
+
+    struct Entry {
+        uint64_t key;
+        std::array<uint64_t, 2> outcomes;  // failed, held
+    };
+
+    std::atomic<uint32_t> size;
+    std::array<Entry, capacity> entries;
+};
+
+// Generated code that has run. Each entry is three words, for a version's mapping ID, a byte offset in the version and
+// a number of instructions, and then those instructions.
+struct CodeLog {
+    static constexpr size_t header_size = 3;
+
+    std::atomic<uint32_t> size;
+    std::array<uint32_t, 8192> words;
+};
+
 struct Slot {
     using Encoder = etm::Encoder<etm::FixedBuffer<etm::sync_period + 512>>;
 
-    std::atomic<uint64_t> checkpoint;  // first, so that it starts a page
-    std::atomic<size_t> limit;         // the thread leaves its fast path when the encoder holds this many bytes
+    // The checkpoint starts a page, which may be mapped at a second address. It has a cache line to itself, since some
+    // processors miss each time that a line is reached through another address.
+    std::atomic<uint64_t> checkpoint;
+    alignas(64) std::atomic<size_t> limit;  // the thread leaves its fast path when the encoder holds this many bytes
     Encoder encoder;
 
     int32_t pid;
@@ -92,10 +145,14 @@ struct Slot {
     uint64_t last_time;  // of the thread's start or its last fragment
     std::atomic<bool> in_exec;
     FixedString exec_path;
+    FixedString program;  // its path
 
     std::atomic<uint32_t> posted;  // a futex: 1 while `message` and `text` wait for the recorder
     Message message;
     FixedString text;
+
+    ConditionTable conditions;
+    CodeLog code;
 
     std::atomic<uint32_t> filling;
     std::array<FragmentBuffer, 2> buffers;
@@ -122,18 +179,24 @@ struct Slot {
 
 // The segment starts as zeros, and only the pages that are used take memory.
 struct Channel {
-    static constexpr uint64_t this_layout = uint64_t{1} << 32 | sizeof(Slot);
+    static constexpr uint64_t this_layout = uint64_t{2} << 32 | sizeof(Slot);
     static constexpr size_t slot_count = 1024;
 
     uint64_t layout;
     int32_t recorder_pid;
     bool timestamps;
+    bool measures_conditions;
     pthread_mutex_t recording;  // robust, and held by the recorder, so that its death shows
     std::atomic<bool> closed;
 
     std::atomic<uint32_t> children_without_slot;  // forked, but without a slot yet
     std::atomic<uint32_t> untraced_threads;       // they found no free slot
     std::atomic<uint32_t> lost_branches;          // a signal came, and QEMU did not tell where
+
+    std::atomic<bool> lacks_conditions;  // some QEMU could not show its flags
+
+    std::atomic<uint32_t> last_mapping_id;
+    VdsoImage vdso;  // valid once it has been announced
 
     std::array<std::atomic<bool>, slot_count> taken;
 

@@ -13,8 +13,7 @@ std::array<char, 16> thread_name() {
     return name;
 }
 
-SlotWriter::SlotWriter(Channel& channel, int32_t parent_pid, int32_t parent_tid, uint64_t start_time)
-    : channel_(channel) {
+SlotWriter::SlotWriter(Channel& channel, const ThreadStart& start) : channel_(channel) {
     for (size_t i = 0; i < Channel::slot_count && slot_ == nullptr && !channel.closed; ++i) {
         if (!channel.taken[i].exchange(true)) slot_ = &channel.slot(i);
     }
@@ -27,11 +26,16 @@ SlotWriter::SlotWriter(Channel& channel, int32_t parent_pid, int32_t parent_tid,
     slot_->limit = etm::sync_period;
     slot_->encoder = Slot::Encoder();
     slot_->cut_time = 0;
-    slot_->last_time = start_time;
+    slot_->last_time = start.time;
     slot_->in_exec = false;
+    slot_->program.assign(start.program);
+    slot_->conditions.size = slot_->code.size = 0;
     slot_->pid = ::getpid();
     slot_->tid = ::gettid();
-    post({.kind = Message::Kind::started, .time = start_time, .parent_pid = parent_pid, .parent_tid = parent_tid},
+    post({.kind = Message::Kind::started,
+          .time = start.time,
+          .parent_pid = start.parent_pid,
+          .parent_tid = start.parent_tid},
          thread_name().data());
 }
 
@@ -53,6 +57,18 @@ void SlotWriter::wait_until_taken() {
     while (slot_->posted != 0 && is_recorded()) {
         if (::syscall(SYS_futex, &slot_->posted, FUTEX_WAIT, 1, &check_period, nullptr, 0) != 0) check_recorder();
     }
+}
+
+void SlotWriter::log_code(uint32_t mapping_id, uint32_t offset, std::span<const uint32_t> code) {
+    CodeLog& log = slot_->code;
+    if (log.size + CodeLog::header_size + code.size() > log.words.size()) {
+        post({.kind = Message::Kind::code_log_full});
+        wait_until_taken();
+        log.size = 0;
+    }
+    const std::array<uint32_t, CodeLog::header_size> header{mapping_id, offset, static_cast<uint32_t>(code.size())};
+    std::ranges::copy(code, std::ranges::copy(header, log.words.begin() + log.size).out);
+    log.size += header.size() + code.size();
 }
 
 void SlotWriter::check_recorder() {

@@ -20,10 +20,10 @@ etm::Exception exception_for(int signal, bool in_block) {
     }
 }
 
-bool can_lead_to(const Block& block, uint64_t address) {
+bool can_lead_to(const Block& block, uint64_t address, const guest::Cpu& cpu) {
     switch (block.exit) {
     case Block::Exit::direct: return address == block.if_taken || address == block.if_not_taken;
-    case Block::Exit::indirect: return guest::leads_to(block.last_word, address);
+    case Block::Exit::indirect: return cpu.leads_to(block.last_word, address);
     default: return address == block.end;
     }
 }
@@ -32,11 +32,12 @@ bool can_lead_to(const Block& block, uint64_t address) {
 
 const Block ThreadTracer::no_block{.last_checkpoint = Checkpoint::word(Checkpoint::Kind::nothing, Block::no_address)};
 
-ThreadTracer::ThreadTracer(Channel& channel, int32_t parent_pid, int32_t parent_tid, uint64_t start_time)
+ThreadTracer::ThreadTracer(Channel& channel, const ThreadStart& start)
     : channel_(channel),
-      slot_writer_(channel, parent_pid, parent_tid, start_time),
+      slot_writer_(channel, start),
       slot_(slot_writer_.slot()),
-      checkpoint_(&slot_.checkpoint) {
+      checkpoint_(&slot_.checkpoint),
+      advanced_(checkpoint_) {
     set_checkpoint(no_block.last_checkpoint);
 }
 
@@ -49,11 +50,25 @@ void ThreadTracer::map_checkpoint_at(void* page) {
         std::perror("cstrace: cannot map the emulator's shared memory");
         std::_Exit(125);
     }
-    checkpoint_ = static_cast<std::atomic<uint64_t>*>(page);
+    checkpoint_ = advanced_ = static_cast<std::atomic<uint64_t>*>(page);
 }
 
-void ThreadTracer::on_fault() {
-    if (*checkpoint_ != Checkpoint::encoding) *checkpoint_ |= Checkpoint::faulted;
+void ThreadTracer::publish_checkpoint(uint64_t flags) {
+    if (has_begun() && *checkpoint_ != Checkpoint::encoding) set_checkpoint(*advanced_ | flags);
+}
+
+// The last block ran to its end, and `next` is no signal handler.
+void ThreadTracer::enter_after_plain_exit(const Block& next) {
+    set_checkpoint(Checkpoint::encoding);
+    if (!trace_plain_exit(*block_, next.start)) trace_other_exit(block_->last_checkpoint, next);
+    arrive(next);
+}
+
+void ThreadTracer::enter_after_other_exit(const Block& next) {
+    const uint64_t checkpoint = *advanced_;
+    set_checkpoint(Checkpoint::encoding);
+    trace_other_exit(checkpoint, next);
+    arrive(next);
 }
 
 void ThreadTracer::flush_at_system_call() {
@@ -70,12 +85,13 @@ void ThreadTracer::trace_other_exit(uint64_t checkpoint, const Block& next) {
     const Block& last = *block_;
     const bool finished = checkpoint == last.last_checkpoint;
     const uint64_t stop = Checkpoint::address(checkpoint);
-    const std::optional<guest::Interruption> signal =
-        next.is_handler ? frames_.on_handler(!finished || !can_lead_to(last, next.start)) : std::nullopt;
-    const bool may_be_signal = next.is_handler && !guest::has_registers() && last.exit == Block::Exit::indirect;
+    const std::optional<Interruption> signal =
+        next.is_handler ? frames_.on_handler(!finished || !can_lead_to(last, next.start, cpu_)) : std::nullopt;
+    const bool may_be_signal = next.is_handler && !cpu_.has_registers() && last.exit == Block::Exit::indirect;
 
     // QEMU starts some atomic accesses again, with other threads held.
-    if (!signal && Checkpoint::kind(checkpoint) == Checkpoint::Kind::access && next.start == stop) return;
+    if (has_begun() && !signal && Checkpoint::kind(checkpoint) == Checkpoint::Kind::access && next.start == stop)
+        return;
 
     if (!has_begun()) {
         slot_.take_fragment_time();  // there is nothing yet for an earlier change of code to cut off
@@ -107,7 +123,7 @@ bool ThreadTracer::trace_branch(const Block& last, uint64_t to) {
         return true;
     case Block::Exit::to_next:
         if (to != last.end) return false;
-        slot_.encoder.atom(guest::is_taken(last.last_word).value_or(false));
+        slot_.encoder.atom(cpu_.is_taken(last.last_word).value_or(false));
         return true;
     case Block::Exit::indirect:
         slot_.encoder.atom(true);
@@ -118,7 +134,7 @@ bool ThreadTracer::trace_branch(const Block& last, uint64_t to) {
 }
 
 // QEMU delivers a fault at its instruction, and any other signal between blocks.
-void ThreadTracer::trace_signal(uint64_t checkpoint, const guest::Interruption& interruption) {
+void ThreadTracer::trace_signal(uint64_t checkpoint, const Interruption& interruption) {
     const Block& last = *block_;
     const uint64_t stop = Checkpoint::address(checkpoint);
     const bool is_fault = exception_for(interruption.signal, true) != etm::Exception::irq;

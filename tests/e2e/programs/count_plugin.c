@@ -16,7 +16,13 @@ struct entry {
     uint64_t count;
 };
 
-int qemu_plugin_version = 1;
+// QEMU before 9.0, which has no scoreboards, takes only version 1, and later ones take only 2 and above.
+int qemu_plugin_version;
+__attribute__((weak)) void* qemu_plugin_scoreboard_new(size_t element_size);
+__attribute__((constructor)) static void choose_version(void) {
+    qemu_plugin_version = qemu_plugin_scoreboard_new ? 2 : 1;
+}
+
 void qemu_plugin_register_vcpu_tb_trans_cb(uint64_t id, void (*callback)(uint64_t, void*));
 void qemu_plugin_register_vcpu_syscall_ret_cb(uint64_t id, void (*callback)(uint64_t, unsigned, int64_t, int64_t));
 void qemu_plugin_register_vcpu_insn_exec_cb(void* instruction, void (*callback)(unsigned, void*), int flags,

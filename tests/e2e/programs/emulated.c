@@ -249,8 +249,6 @@ static void write_and_run(uint32_t* code) {
     repeat(leaf, 5);
 }
 
-static void jit(void) { write_and_run(mmap(NULL, 4096, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)); }
-
 static void patch(void) {
     repeat(patched, 3);
     write_and_run((uint32_t*)patched);
@@ -297,7 +295,6 @@ int main(int argc, char** argv) {
     SCENARIO(orphan);
     SCENARIO(execs);
     SCENARIO(libraries);
-    SCENARIO(jit);
     SCENARIO(patch);
     SCENARIO(next_instruction);
     SCENARIO(streams);
