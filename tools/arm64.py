@@ -30,7 +30,7 @@ def output_of(*command: str | Path, cwd: Path | None = None) -> str:
     except FileNotFoundError:
         raise Unavailable(f'{command[0]} is not installed') from None
     if done.returncode:
-        raise Unavailable(f'{command[0]} failed: {done.stderr.strip()}')
+        raise Unavailable(f'{command[0]} failed: {done.stderr.strip() or done.stdout[-2000:].strip()}')
     return done.stdout
 
 
@@ -49,28 +49,28 @@ def cached(name: str, inputs: object, fill: Callable[[Path], object]) -> Path:
     return folder
 
 
-def sources(suite: str | None) -> str:
-    """The host's Debian sources, or another suite from the same mirror."""
+def sources(suite: str | None, kind: str) -> str:
+    """The host's Debian sources, or another suite from the same mirror. `kind` is deb or deb-src."""
     release = platform.freedesktop_os_release().get('VERSION_CODENAME')
     targets = output_of('apt-get', 'indextargets', '--no-release-info', '--format', '$(REPO_URI) $(RELEASE)')
     known = {name: uri for uri, _, name in (line.partition(' ') for line in targets.splitlines()[::-1])}
     if release not in known or not os.path.exists(KEYRING):
-        raise Unavailable("arm64 packages come from the host's Debian mirror, and apt's sources name none")
+        raise Unavailable("packages come from the host's Debian mirror, and apt's sources name none")
     chosen = {suite: known[release]} if suite else {
         name: known[name] for name in (release, f'{release}-security') if name in known}
-    return ''.join(f'deb [signed-by={KEYRING}] {uri} {name} main\n' for name, uri in chosen.items())
+    return ''.join(f'{kind} [signed-by={KEYRING}] {uri} {name} main\n' for name, uri in chosen.items())
 
 
-def private_apt(state: Path, suite: str | None) -> list[str | Path]:
-    """Returns the options that make apt see an empty arm64 system, whose package lists are fresh."""
+def private_apt(state: Path, suite: str | None, kind: str = 'deb', architecture: str = 'arm64') -> list[str | Path]:
+    """Returns the options that make apt see an empty system, whose package lists are fresh."""
     for folder in ('lists/partial', 'archives/partial', 'empty'):
         (state / folder).mkdir(parents=True)
-    (state / 'sources.list').write_text(sources(suite))
+    (state / 'sources.list').write_text(sources(suite, kind))
     (state / 'apt.conf').write_text('\n'.join([
         '#clear APT::Architectures;',
         '#clear APT::Update::Post-Invoke;',
         '#clear APT::Update::Post-Invoke-Success;',
-        'APT::Architecture "arm64"; APT::Architectures { "arm64"; };',
+        f'APT::Architecture "{architecture}"; APT::Architectures {{ "{architecture}"; }};',
         'APT::Update::Error-Mode "any"; Acquire::Retries "3"; Acquire::Languages "none";',
         'Acquire::GzipIndexes "false"; Debug::NoLocking "true";',
         f'Dir::State "{state}"; Dir::State::Lists "{state}/lists"; Dir::State::status "/dev/null";',
@@ -81,22 +81,24 @@ def private_apt(state: Path, suite: str | None) -> list[str | Path]:
     return options
 
 
-def unpacked(packages: Sequence[str], suite: str | None = None, dependencies: bool = False) -> Path:
+def unpacked(packages: Sequence[str], suite: str | None = None, dependencies: bool = False,
+             architecture: str = 'arm64') -> Path:
     """A tree that holds the files of `packages`, from `suite` (by default the host's).
 
     A package may also be one of apt's patterns.
     """
     def fill(tree: Path) -> None:
-        print(f'Fetching for arm64: {" ".join(packages)}', file=sys.stderr)
+        print(f'Fetching for {architecture}: {" ".join(packages)}', file=sys.stderr)
         with tempfile.TemporaryDirectory(dir=CACHE) as state:
             archives = Path(state, 'archives')
             verb = ['install', '-y', '--download-only', '--no-install-recommends'] if dependencies else ['download']
-            options = private_apt(Path(state), suite)
+            options = private_apt(Path(state), suite, architecture=architecture)
             output_of('apt-get', *options, *verb, *packages, cwd=archives)
             for archive in sorted(archives.glob('*.deb')):
                 output_of('dpkg-deb', '-x', archive, tree)
 
-    return cached('packages', (sorted(packages), suite, dependencies), fill)
+    return cached('packages' if architecture == 'arm64' else f'{architecture}-packages',
+                  (sorted(packages), suite, dependencies), fill)
 
 
 def main() -> None:

@@ -115,7 +115,7 @@ def boot(machine: Machine, steps: Mapping[str, str], folder: Path, files: Mappin
     components = machine.components()
     with tempfile.TemporaryDirectory() as temporary, open(os.memfd_create('ram'), 'wb') as ram:
         scratch, ram_path = Path(temporary), f'/proc/self/fd/{ram.fileno()}'
-        qemu = ['qemu-system-aarch64', '-nodefaults', '-nic', 'none', '-display', 'none', '-no-reboot',
+        qemu = [*software.qemu_command(), '-nodefaults', '-nic', 'none', '-display', 'none', '-no-reboot',
                 *machine.qemu_options(), '-kernel', str(software.kernel())]
         write_device_tree(scratch, qemu, device_tree.source(components) + machine.device_tree)
         write_initramfs(scratch / 'initramfs', run.root)

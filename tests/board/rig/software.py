@@ -1,6 +1,7 @@
 """What the guest runs: Debian's kernel and programs, and ours."""
 import lzma
 import os
+import platform
 import re
 import shutil
 from collections.abc import Mapping, Sequence
@@ -28,6 +29,18 @@ def built(variable: str, default: str, command: str) -> Path:
 
 def model() -> Path:
     return built('CSTRACE_BOARD_MODEL', 'build/tests/board/board_model.so', 'cmake --build build')
+
+
+def qemu_command() -> list[str]:
+    """The model needs QEMU 7.2's plugin API and two of its internals, so any other host gets Debian 12's QEMU."""
+    if ' version 7.2.' in output_of('qemu-system-aarch64', '--version'):
+        return ['qemu-system-aarch64']
+    tree = unpacked(['qemu-system-arm'], 'bookworm', dependencies=True,
+                    architecture=output_of('dpkg', '--print-architecture').strip())
+    # The host's libraries come first, since its loader and the model need those.
+    libraries = f'lib/{platform.machine()}-linux-gnu'
+    return ['env', f'LD_LIBRARY_PATH=/usr/{libraries}:{tree}/usr/{libraries}:{tree}/{libraries}',
+            f'{tree}/usr/bin/qemu-system-aarch64']
 
 
 def kernel() -> Path:
