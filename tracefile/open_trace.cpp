@@ -31,7 +31,10 @@ TraceOrSamples open_directory(const std::string& path, const std::string& name, 
     std::error_code ignored;
     const std::string data = std::filesystem::path(path) / "data";
     if (!std::filesystem::is_regular_file(data, ignored)) {
-        fail("{} is a directory with neither snapshot.ini nor data in it, so it is no snapshot and no perf.data", path);
+        fail(
+            "{} is a directory with neither snapshot.ini nor data in it, so it is no snapshot and no perf.data. Only "
+            "`profile` and `coverage` take a folder of recordings",
+            path);
     }
     auto file = std::make_shared<const MappedFile>(data);
     if (!PerfFile::recognises(file->bytes())) fail("{} is not a perf.data", data);

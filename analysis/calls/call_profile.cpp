@@ -28,13 +28,22 @@ std::variant<CallProfile, tracefile::Samples> load_calls_or_samples(const std::v
                                                                     const InputOptions& options) {
     CallProfile calls;
     std::set<std::string> binaries;
+    UnreadableInputs unreadable;
     for (const std::string& path : input_paths(paths)) {
-        tracefile::TraceOrSamples recording = open_recording(path, options);
-        if (auto* samples = std::get_if<tracefile::Samples>(&recording)) return std::move(*samples);
-        TraceInput input(std::get<tracefile::Trace>(std::move(recording)), options);
-        calls.add(input);
-        binaries.merge(input.binaries_reached());
+        std::optional<tracefile::Samples> samples;
+        unreadable.try_to_read(path, [&] {
+            tracefile::TraceOrSamples recording = open_recording(path, options);
+            if (std::holds_alternative<tracefile::Samples>(recording)) {
+                samples = std::get<tracefile::Samples>(std::move(recording));
+                return;
+            }
+            TraceInput input(std::get<tracefile::Trace>(std::move(recording)), options);
+            calls.add(input);
+            binaries.merge(input.binaries_reached());
+        });
+        if (samples) return std::move(*samples);
     }
+    calls.gaps.merge(unreadable.gaps());
     options.binaries.require_each_in(binaries, calls.gaps);
     return calls;
 }

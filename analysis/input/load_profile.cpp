@@ -15,35 +15,37 @@ void find_images(decode::Profile& profile, const InputOptions& options) {
     }
 }
 
-}  // namespace
+using ProfileOrSamples = std::variant<decode::Profile, tracefile::Samples>;
 
-std::vector<std::string> input_paths(const std::vector<std::string>& paths) {
-    return paths.empty() ? std::vector<std::string>{default_trace} : paths;
+// A trace stays open in `input`.
+ProfileOrSamples load_one(const std::string& path, const InputOptions& options, std::optional<TraceInput>& input) {
+    if (!options.raw && is_stored_profile(path)) return read_stored_profile(path);
+    tracefile::TraceOrSamples recording = open_recording(path, options);
+    if (auto* samples = std::get_if<tracefile::Samples>(&recording)) return std::move(*samples);
+    return input.emplace(std::get<tracefile::Trace>(std::move(recording)), options).count();
 }
 
-std::variant<decode::Profile, tracefile::Samples> load_profile_or_samples(const std::vector<std::string>& paths,
-                                                                          const InputOptions& options,
-                                                                          const TraceCallback& on_trace,
-                                                                          const StoredCallback& on_stored) {
+}  // namespace
+
+ProfileOrSamples load_profile_or_samples(const std::vector<std::string>& paths, const InputOptions& options,
+                                         const TraceCallback& on_trace, const StoredCallback& on_stored) {
     std::optional<decode::Profile> total;
+    UnreadableInputs unreadable;
     for (const std::string& path : input_paths(paths)) {
-        decode::Profile profile;
-        if (!options.raw && is_stored_profile(path)) {
-            profile = read_stored_profile(path);
-            if (on_stored) on_stored(path, profile);
-        } else {
-            tracefile::TraceOrSamples recording = open_recording(path, options);
-            if (auto* samples = std::get_if<tracefile::Samples>(&recording)) return std::move(*samples);
-            TraceInput input(std::get<tracefile::Trace>(std::move(recording)), options);
-            profile = input.count();
-            if (on_trace) on_trace(input, profile);
-        }
+        std::optional<TraceInput> input;
+        ProfileOrSamples loaded;
+        if (!unreadable.try_to_read(path, [&] { loaded = load_one(path, options, input); })) continue;
+        auto* profile = std::get_if<decode::Profile>(&loaded);
+        if (profile == nullptr) return loaded;
+        if (input && on_trace) on_trace(*input, *profile);
+        if (!input && on_stored) on_stored(path, *profile);
         if (total) {
-            decode::merge(*total, profile);
+            decode::merge(*total, *profile);
         } else {
-            total = std::move(profile);
+            total = std::move(*profile);
         }
     }
+    for (const auto& [gap, count] : unreadable.gaps()) total->gaps[gap] += count;
     options.binaries.apply_to(*total);
     find_images(*total, options);
     return std::move(*total);

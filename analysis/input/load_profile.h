@@ -5,6 +5,7 @@
 #include <variant>
 #include <vector>
 
+#include "analysis/input/input_list.h"
 #include "analysis/input/trace_input.h"
 
 namespace cstrace::analysis {
@@ -14,11 +15,8 @@ using TraceCallback = std::function<void(TraceInput&, decode::Profile&)>;
 // The same for each stored profile.
 using StoredCallback = std::function<void(const std::string& path, decode::Profile&)>;
 
-// `paths`, or perf.data if there are none.
-std::vector<std::string> input_paths(const std::vector<std::string>& paths);
-
 // Adds up traces and stored profiles, and keeps the chosen binaries. The binaries of a stored profile get their image
-// where it can be found. Refuses a file of samples.
+// where it can be found. Refuses a file of samples. An input that cannot be read is a gap, if another can be.
 decode::Profile load_profile(const std::vector<std::string>& paths, const InputOptions& options,
                              const TraceCallback& on_trace = {}, const StoredCallback& on_stored = {});
 

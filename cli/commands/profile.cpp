@@ -24,7 +24,8 @@ public:
     }
 
     void declare(Options& options) override {
-        options.add("traces", "TRACE", paths_, "Traces and stored profiles to add up (default: perf.data)");
+        options.add("traces", "TRACE", paths_,
+                    "Traces, their folders and stored profiles to add up (default: perf.data)");
         options.choice("--format", {"text", "json", "folded", "autofdo", "llvm", "bolt"}, format_,
                        "folded is for flame graphs, and the last three for optimisers");
         options.add("--annotate", "FUNCTION", annotate_, "Show a function's source and instructions with their counts");
@@ -86,7 +87,7 @@ private:
         if (calls_) fail("--calls needs trace, and this file holds samples; use --format folded for their stacks");
         if (tests_.wanted())
             fail("tests can be told apart only in trace, and {} holds samples", samples.recording.path);
-        if (paths_.size() > 1) {
+        if (analysis::input_paths(paths_).size() > 1) {
             fail("{} holds samples, which are not added to other inputs; profile it alone", samples.recording.path);
         }
         return profile_samples(samples, {format_, annotate_, top()}, trace_options_, out);

@@ -1,0 +1,86 @@
+#include "tracefile/recording_folder.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <random>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "tracefile/snapshot/reader.h"
+
+namespace cstrace::tracefile {
+namespace {
+
+constexpr std::string_view recording_extension = ".data";
+
+bool holds_file(const std::string& folder, const char* name) {
+    std::error_code ignored;
+    return std::filesystem::is_regular_file(std::filesystem::path(folder) / name, ignored);
+}
+
+Descriptor open_folder(const std::string& folder) {
+    return Descriptor(::open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+}
+
+void wait_for_recorders(const std::string& folder) {
+    constexpr int tries = 500, microseconds = 10'000;
+    const Descriptor handle = open_folder(folder);
+    for (int i = 0; i < tries && ::flock(handle.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK; ++i) {
+        ::usleep(microseconds);
+    }
+}
+
+}  // namespace
+
+bool asks_for_recording_folder(const std::string& output) {
+    return output.ends_with('/') && !holds_file(output, "data");
+}
+
+void make_recording_folder(const std::string& folder) {
+    std::error_code error;
+    std::filesystem::create_directories(folder, error);
+    if (error) fail("cannot make the folder {}: {}", folder, error.message());
+}
+
+std::string new_recording_in(const std::string& folder, const std::string& program) {
+    constexpr size_t longest_name = 200;
+    // Process IDs would not do, since containers that share the folder repeat them.
+    std::random_device random;
+    const std::string name = fmt::format("{}.{:08x}{:08x}{}", file_name(program).substr(0, longest_name), random(),
+                                         random(), recording_extension);
+    return std::filesystem::path(folder) / name;
+}
+
+Descriptor mark_folder_busy(const std::string& folder) {
+    Descriptor handle = open_folder(folder);
+    ::flock(handle.get(), LOCK_SH);
+    return handle;
+}
+
+bool is_recording_folder(const std::string& path) {
+    std::error_code ignored;
+    return std::filesystem::is_directory(path, ignored) && !holds_file(path, "data") && !is_snapshot(path);
+}
+
+std::vector<std::string> recordings_in(const std::string& folder) {
+    wait_for_recorders(folder);
+    std::vector<std::string> paths;
+    std::error_code error;
+    for (const auto& entry : std::filesystem::directory_iterator(folder, error)) {
+        if (entry.path().extension() == recording_extension) paths.push_back(entry.path());
+    }
+    if (error) fail("cannot read the folder {}: {}", folder, error.message());
+    if (paths.empty()) {
+        fail(
+            "{} is a directory with neither snapshot.ini nor data in it, and no recording named *{}; `cstrace record "
+            "-o FOLDER/` writes those",
+            folder, recording_extension);
+    }
+    std::ranges::sort(paths);
+    return paths;
+}
+
+}  // namespace cstrace::tracefile
