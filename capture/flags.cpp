@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "capture/process/procfs.h"
 #include "capture/process/workload.h"
+#include "tracefile/recording_folder.h"
 
 namespace cstrace::capture {
 namespace {
@@ -72,11 +73,12 @@ Emulation make_emulation(const RecordFlags& flags) {
         if (given) fail("{} needs trace hardware; --emulate records all of one command's user code", flag);
     }
     if (flags.command.empty()) fail("--emulate needs a program to run, as in `--emulate -- ./app`");
-    return {flags.sysroot, flags.timestamps};
+    return {flags.sysroot, flags.timestamps, flags.qemu};
 }
 
 Tracing make_tracing(const RecordFlags& flags) {
     if (!flags.sysroot.empty()) fail("--sysroot applies only to --emulate");
+    if (!flags.qemu.empty()) fail("--qemu applies only to --emulate");
     if (flags.lossless && flags.snapshot) {
         fail("--lossless keeps all trace and --snapshot only the latest; choose one");
     }
@@ -119,6 +121,10 @@ RecordRequest make_record_request(const RecordFlags& flags) {
     check_output(flags);
     if (flags.call_chains && flags.events.empty()) fail("-g is for samples, so add -e; trace holds every call anyway");
     RecordRequest request{.output = flags.output};
+    if (tracefile::asks_for_recording_folder(flags.output)) {
+        request.recording_folder = flags.output;
+        request.output = tracefile::new_recording_in(flags.output, flags.command.empty() ? "perf" : flags.command[0]);
+    }
     if (flags.emulate) request.mode = make_emulation(flags);
     request.target = make_target(flags);
     if (!flags.emulate) request.mode = make_tracing(flags);

@@ -29,6 +29,7 @@ struct RecordFlags : TargetFlags {
     bool call_chains = false;
     bool emulate = false;
     std::string sysroot;
+    std::string qemu;
 };
 
 RecordRequest make_record_request(const RecordFlags& flags);

@@ -5,6 +5,7 @@
 #include "capture/emulator/recorder.h"
 #include "capture/pmu/sampling.h"
 #include "tracefile/open_trace.h"
+#include "tracefile/recording_folder.h"
 
 namespace cstrace::capture {
 namespace {
@@ -41,11 +42,12 @@ std::string remedy(const RecordRequest& request, const tracefile::Gap& gap) {
 }  // namespace
 
 RecordResult record(const RecordRequest& request) {
+    if (request.recording_folder) tracefile::make_recording_folder(*request.recording_folder);
     if (const auto* sampling = std::get_if<Sampling>(&request.mode)) return record_samples(request, *sampling);
     const auto* emulation = std::get_if<Emulation>(&request.mode);
     RecordResult result = emulation != nullptr ? record_emulated(request, *emulation)
                                                : record_trace(request, std::get<Tracing>(request.mode));
-    if (request.output != "/dev/null") read_back(request.output, result);
+    if (request.output != "/dev/null" && result.has_file) read_back(request.output, result);
     return result;
 }
 
@@ -56,6 +58,7 @@ std::string describe_plan(const RecordRequest& request) {
 std::string closing_line(const RecordRequest& request, const RecordResult& result) {
     if (std::holds_alternative<Sampling>(request.mode)) return sampling_summary(request, result);
     const Tracing* tracing = std::get_if<Tracing>(&request.mode);
+    if (!result.has_file) return "no AArch64 program ran, so nothing was written";
     if (request.output == "/dev/null") return "the trace was thrown away";
     const std::string amount =
         fmt::format("{} of {}trace in {} written to {}", size_text(result.bytes), tracing == nullptr ? "emulated " : "",

@@ -11,7 +11,8 @@
 namespace cstrace::capture {
 
 struct RecordResult {
-    int status = 0;  // the command's exit status, or 128 plus the signal that killed it
+    int status = 0;        // the command's exit status, or 128 plus the signal that killed it
+    bool has_file = true;  // false if a runner was given a test that has nothing to trace
     uint64_t bytes = 0;
     uint64_t fragments = 0;
     tracefile::GapCounts gaps;       // those that show without decoding

@@ -71,6 +71,7 @@ struct Sampling {
 struct Emulation {
     std::string sysroot;
     bool timestamps = false;
+    std::string qemu;  // empty: see find_qemu()
 };
 
 // Told what the user should know at once, such as that the workload is kept on some CPUs.
@@ -80,7 +81,8 @@ struct RecordRequest {
     Target target;
     std::variant<Tracing, Sampling, Emulation> mode;
     std::string output = "perf.data";
-    std::vector<std::string> command_line;  // cstrace's own, for the file to keep
+    std::optional<std::string> recording_folder;  // with `-o FOLDER/`, in which `output` is a new file
+    std::vector<std::string> command_line;        // cstrace's own, for the file to keep
     Announce announce = [](const std::string&) {};
 };
 

@@ -7,6 +7,16 @@ install(FILES ${PROJECT_SOURCE_DIR}/LICENSE DESTINATION ${CMAKE_INSTALL_DOCDIR} 
 install(FILES ${PROJECT_SOURCE_DIR}/README.md DESTINATION ${CMAKE_INSTALL_DOCDIR} OPTIONAL)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs ${PROJECT_SOURCE_DIR}/samples DESTINATION ${CMAKE_INSTALL_DOCDIR})
 
+# The CMake package finds the program from its own place, so the build folder has a copy that works too.
+configure_file(cstraceConfig.cmake ${PROJECT_BINARY_DIR}/lib/cmake/cstrace/cstraceConfig.cmake COPYONLY)
+install(FILES cstraceConfig.cmake DESTINATION lib/cmake/cstrace)
+
+# Where the distribution's QEMU loads no plugins, `./dev qemu` has put a link to one that does beside the plugin.
+install(CODE "file(REAL_PATH \"${PROJECT_BINARY_DIR}/lib/cstrace/qemu-aarch64\" qemu)
+              if(EXISTS \"\${qemu}\")
+                file(INSTALL \"\${qemu}\" DESTINATION \"\${CMAKE_INSTALL_PREFIX}/lib/cstrace\" TYPE PROGRAM)
+              endif()")
+
 # The man page is made from the program's own help, so it must be able to run here.
 if(NOT CMAKE_CROSSCOMPILING)
   install(CODE "set(program \"$<TARGET_FILE:cstrace>\")

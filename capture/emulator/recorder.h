@@ -4,7 +4,11 @@
 
 namespace cstrace::capture {
 
-// Runs the request's command under qemu-aarch64, and records the trace that an ETM would give of its user code.
+// Runs the request's command, with every AArch64 program in its tree under QEMU, and records the trace that an ETM
+// would give of their user code. Besides ours, three kinds of process take part:
+//
+//   ExecFollower ──ptrace──▶ the command, and each QEMU that it leads to ──SharedChannel──▶ DrainProcess ──▶ perf.data
+//        └──────────────────────── which processes end, and what cannot be traced ───────────────▲
 RecordResult record_emulated(const RecordRequest& request, const Emulation& emulation);
 
 }  // namespace cstrace::capture

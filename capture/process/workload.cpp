@@ -16,13 +16,15 @@ namespace cstrace::capture {
 namespace {
 
 [[noreturn]] void exec_when_released(int channel, const char* program, char* const* arguments,
-                                     const std::vector<int>& keep_open) {
+                                     const std::vector<int>& keep_open,
+                                     const std::function<void()>& before_exec) noexcept {
     sigset_t none;
     sigemptyset(&none);
     ::sigprocmask(SIG_SETMASK, &none, nullptr);
     for (const int fd : keep_open) ::fcntl(fd, F_SETFD, 0);
     char go = 0;
     if (::read(channel, &go, 1) == 1) {
+        before_exec();
         ::execv(program, arguments);
         const int code = errno;
         ::send(channel, &code, sizeof code, MSG_NOSIGNAL);
@@ -48,7 +50,8 @@ std::string find_program(const std::string& name) {
     fail("cannot run {}: it is not on PATH{}", name, here ? fmt::format("; did you mean ./{}?", name) : "");
 }
 
-Workload::Workload(const std::vector<std::string>& command, const std::vector<int>& keep_open)
+Workload::Workload(const std::vector<std::string>& command, const std::vector<int>& keep_open,
+                   const std::function<void()>& before_exec)
     : program_(find_program(command.at(0))) {
     std::vector<char*> arguments(command.size() + 1);
     for (size_t i = 0; i < command.size(); ++i) arguments[i] = const_cast<char*>(command[i].c_str());
@@ -64,7 +67,7 @@ Workload::Workload(const std::vector<std::string>& command, const std::vector<in
     if (pid_ < 0) fail_errno("cannot run {}", program_);
     if (pid_ == 0) {
         ::close(channel_.get());
-        exec_when_released(child_end.get(), program_.c_str(), arguments.data(), keep_open);
+        exec_when_released(child_end.get(), program_.c_str(), arguments.data(), keep_open, before_exec);
     }
 }
 

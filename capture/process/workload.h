@@ -17,8 +17,11 @@ std::string find_program(const std::string& name);
 // A command in a child process, held before its exec so that events can be attached first.
 class Workload {
 public:
-    // Of our descriptors, the command gets those not marked close-on-exec, and `keep_open`.
-    explicit Workload(const std::vector<std::string>& command, const std::vector<int>& keep_open = {});
+    // Of our descriptors, the command gets those not marked close-on-exec, and `keep_open`. The child calls
+    // `before_exec` once it is released.
+    explicit Workload(
+        const std::vector<std::string>& command, const std::vector<int>& keep_open = {},
+        const std::function<void()>& before_exec = [] {});
     Workload(const Workload&) = delete;
     Workload& operator=(const Workload&) = delete;
     ~Workload() { end(); }

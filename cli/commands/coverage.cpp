@@ -92,7 +92,8 @@ public:
 
     void declare(Options& options) override {
         options.workload(recording_.command, false);
-        options.add("traces", "TRACE", inputs_, "Traces and stored profiles to add up; by default perf.data");
+        options.add("traces", "TRACE", inputs_,
+                    "Traces, their folders and stored profiles to add up; by default perf.data");
         options.add("--format", "NAME[=FILE]", formats_, "text, json, lcov, cobertura, html or markdown; repeatable");
         options.add("-o,--output", "FILE", output_, "Write here; without --format, its extension gives the format");
         options.flag("--summary", layout_.summary_only, "In text and Markdown, give only the table");
@@ -110,8 +111,9 @@ public:
                     "Sources compiled in OLD are now in NEW; repeatable");
         options.flag("--keep-stack-checks", measuring_.keep_stack_checks, "Count the stack protector's branches too");
         options.group("Recording the command after --");
-        options.flag("--emulate", recording_.emulate, "Run it under QEMU, not on trace hardware");
+        options.flag("--emulate", recording_.emulate, "Trace its AArch64 programs under QEMU, not on trace hardware");
         options.add("--sysroot", "DIR", recording_.sysroot, "Where --emulate finds its libraries");
+        options.add("--qemu", "PATH", recording_.qemu, "The qemu-aarch64 for --emulate; also CSTRACE_QEMU");
         options.add("--sink", "NAME", recording_.sink, "Use this sink, not each CPU's best");
         options.add("--keep-trace", "FILE", kept_trace_, "Record into this file, not a temporary one");
         trace_.declare(options, false);
@@ -143,11 +145,12 @@ private:
     void check_options() const {
         analysis::check_gate_options(gates_);
         if (fail_on_regression_ && baseline_path_.empty()) fail("--fail-on-regression needs --baseline FILE");
-        const bool records =
-            recording_.emulate || !recording_.sysroot.empty() || !recording_.sink.empty() || !kept_trace_.empty();
+        const bool records = recording_.emulate || !recording_.sysroot.empty() || !recording_.qemu.empty() ||
+                             !recording_.sink.empty() || !kept_trace_.empty();
         if (records && recording_.command.empty()) {
             fail(
-                "--emulate, --sysroot, --sink and --keep-trace need a command, as in `cstrace coverage --emulate "
+                "--emulate, --sysroot, --qemu, --sink and --keep-trace need a command, as in `cstrace coverage "
+                "--emulate "
                 "-- "
                 "./tests`");
         }

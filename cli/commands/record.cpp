@@ -17,7 +17,9 @@ public:
 
     void declare(Options& options) override {
         options.workload(flags_.command, true);
-        options.add("-o,--output", "FILE", flags_.output, "Write here, not to perf.data; an old file gains .old");
+        options.add("-o,--output", "FILE", flags_.output,
+                    "Write here, not to perf.data; FOLDER/ gets a new file for each run");
+        options.flag("--quiet", quiet_, "Print nothing unless recording fails, as a test's runner should");
         options.group("What to trace");
         declare_target(options, flags_);
         options.flag("--kernel", flags_.kernel, "The kernel too, and save its code");
@@ -35,20 +37,22 @@ public:
         options.add("-e,--event", "EVENT[:PERIOD],...", flags_.events,
                     "Sample these instead; see `cstrace stat --list`");
         options.flag("-g,--call-chains", flags_.call_chains, "Keep each sample's callers, by frame pointer");
-        options.flag("--emulate", flags_.emulate, "Run an AArch64 program under QEMU and trace that");
-        options.add("--sysroot", "DIR", flags_.sysroot, "Where --emulate finds the program's libraries");
+        options.flag("--emulate", flags_.emulate, "Trace every AArch64 program that the command runs, under QEMU");
+        options.add("--sysroot", "DIR", flags_.sysroot, "Where --emulate finds the programs' libraries");
+        options.add("--qemu", "PATH", flags_.qemu, "The qemu-aarch64 for --emulate; also CSTRACE_QEMU");
     }
 
     int run() override {
         capture::RecordRequest request = dry_run_ ? make_dry_run_request(flags_) : make_record_request(flags_);
         request.command_line = command_line();
-        request.announce = report_note;
+        if (!quiet_) request.announce = report_note;
         if (dry_run_) {
             fmt::print("{}", capture::describe_plan(request));
             return status::done;
         }
 
         const capture::RecordResult result = capture::record(request);
+        if (quiet_) return result.status;
         for (const std::string& note : result.notes) report_note(note);
         report_note(capture::closing_line(request, result));
         return result.status;
@@ -57,6 +61,7 @@ public:
 private:
     capture::RecordFlags flags_;
     bool dry_run_ = false;
+    bool quiet_ = false;
 };
 
 }  // namespace

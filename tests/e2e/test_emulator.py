@@ -8,6 +8,7 @@ import subprocess
 import pytest
 
 from qemu_truth import PROGRAMS, differences, place_of, record_and_count
+from suite_support import wait_until
 from support import CSTRACE, calls, cross_compile, cstrace, gap_causes, profile, run, tool
 
 
@@ -158,6 +159,7 @@ def test_duration_ends_a_running_program_with_a_gap(program):
 def test_program_runs_on_when_the_recorder_is_killed(program):
     recorder = start_recorder(program, 'outlive_recorder')
     recorder.kill()
+    wait_until(lambda: 'a run that was killed' in cstrace('info', status=None).stdout)
     assert recorder.communicate('\n', timeout=60)[0] == 'done\n'
     report = profile()
     assert 'incomplete-file' in gap_causes(report)
@@ -169,13 +171,11 @@ def test_child_that_outlives_the_program_is_a_gap(program):
     assert [gap['detail'] for gap in profile()['gaps']] == ['a process that outlived the program']
 
 
-def test_exec_is_a_gap_and_still_works(program):
+def test_exec_of_a_host_program_loses_nothing(program):
     done, truth = record_and_count('perf.data', program, 'execs', status=9)
     assert done.stdout == 'from a shell\n'
     report = profile('--verify')
-    assert differences(report, truth) == {}
-    assert [(gap['cause'], gap['detail'], gap['count']) for gap in report['gaps']] == [
-        ('not-recorded', 'exec of /bin/sh', 2)]
+    assert (report['gaps'], differences(report, truth)) == ([], {})
 
 
 def test_libraries_at_one_address(program, tmp_path):
@@ -230,14 +230,14 @@ def test_refusals_name_the_cause_and_keep_an_earlier_recording(program, tmp_path
         return tmp_path / name
 
     elf = program.read_bytes()
-    assert 'is a script' in refusal('--', executable('script', b'#!/bin/sh\n'))
-    assert 'is an x86-64 program' in refusal('--', executable('x86', elf[:18] + b'\x3e' + elf[19:]))
+    assert 'no AArch64 program was traced' in refusal('--', executable('script', b'#!/bin/sh\n'))
+    assert 'is a 32-bit Arm program' in refusal('--', executable('arm', elf[:18] + b'\x28' + elf[19:]))
+    assert 'neither a program for this machine' in refusal('--', executable('vax', elf[:18] + b'\x4b' + elf[19:]))
     assert 'cut' in refusal('--', executable('cut', elf[:100]))
     assert 'cut' in refusal('--', executable('cut', elf[:4000]))
     assert 'is the program' in refusal('-o', program, '--', program)
     assert 'not on PATH' in refusal('--', 'no-such-program')
     assert 'does not hold /lib/ld-linux-aarch64.so.1' in refusal('--sysroot', tmp_path, '--', program)
     assert '--sysroot' in refusal('--', executable('musl', elf.replace(b'/lib/ld-linux-', b'/lib/ld-other-')))
-    assert 'install qemu-user' in refusal('--', program, env={'PATH': str(tmp_path)})
-    executable('qemu-aarch64', b'#!/bin/sh\nexit 1\n')
-    assert 'built with plugins' in refusal('--', program, env={'PATH': str(tmp_path)})
+    assert 'CSTRACE_QEMU: cannot run' in refusal('--', program, env={'CSTRACE_QEMU': str(tmp_path / 'absent')})
+    assert 'built with plugins' in refusal('--qemu', executable('qemu', b'#!/bin/sh\nexit 1\n'), '--', program)
