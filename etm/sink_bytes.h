@@ -13,7 +13,8 @@ constexpr size_t frame_size = 16;
 // The trace IDs that name no source.
 namespace trace_id {
 constexpr uint8_t null = 0x00, flush = 0x7b, trigger = 0x7d, sync = 0x7f;
-}
+constexpr uint8_t highest = 0x6f;  // of those that do
+}  // namespace trace_id
 
 // A trace port sends these between frames, and the half one also within a frame.
 constexpr uint32_t full_frame_sync = 0x7fffffff;

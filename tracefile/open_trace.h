@@ -20,10 +20,12 @@ struct RawDescription {
     std::vector<std::string> images;     // FILE@ADDRESS
     std::vector<std::string> registers;  // NAME=VALUE
     std::string protocol;                // empty: ETMv4
+    std::string core;                    // empty: a Cortex-A
     std::optional<uint64_t> trace_id;    // none: every ID that is present
     bool unframed = false;
 };
 
+// The trace has one source, which stands for all that the dump may hold: decode::find_dump_layout() completes it.
 Trace open_raw_dump(const std::string& path, const RawDescription& description);
 
 }  // namespace cstrace::tracefile

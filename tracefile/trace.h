@@ -37,7 +37,8 @@ struct Source {
 enum class Framing : uint8_t {
     none,    // the bytes of one source
     memory,  // 16-byte frames, as in a sink
-    dstream  // frames with sync words between them, in 512-byte blocks that each end in 8 bytes of the probe's own
+    port,    // frames with sync words between them, as a trace port sends them
+    dstream  // the same, in 512-byte blocks that each end in 8 bytes of the probe's own
 };
 
 // The sources whose bytes a fragment can hold. Trace IDs are unique within one route.

@@ -6,6 +6,8 @@
 #include "analysis/input/gap_summary.h"
 #include "analysis/input/stored_profile.h"
 #include "base/error.h"
+#include "decode/stream/dump_layout.h"
+#include "disasm/elf/arm_attributes.h"
 
 namespace cstrace::analysis {
 namespace {
@@ -24,6 +26,17 @@ decode::DecodeOptions decode_options(const InputOptions& options, decode::Engine
             .on_progress = options.on_progress};
 }
 
+// Firmware says which profile it was built for, and exception numbers mean other things on the M profile.
+tracefile::Trace open_dump(const std::string& path, tracefile::RawDescription description) {
+    for (const std::string& image : description.images) {
+        if (description.core.empty())
+            description.core = disasm::m_profile_architecture(tracefile::parse_image_option(image).path);
+    }
+    tracefile::Trace trace = tracefile::open_raw_dump(path, description);
+    decode::find_dump_layout(trace);
+    return trace;
+}
+
 tracefile::Trace open_trace_only(const std::string& path, const InputOptions& options) {
     tracefile::TraceOrSamples recording = open_recording(path, options);
     if (const auto* samples = std::get_if<tracefile::Samples>(&recording)) tracefile::refuse_samples(*samples);
@@ -34,9 +47,9 @@ tracefile::Trace open_trace_only(const std::string& path, const InputOptions& op
 
 tracefile::TraceOrSamples open_recording(const std::string& path, const InputOptions& options) {
     const tracefile::RawDescription& raw = options.raw_description;
-    if (options.raw) return tracefile::open_raw_dump(path, raw);
-    if (!raw.registers.empty() || !raw.protocol.empty() || raw.trace_id || raw.unframed) {
-        fail("--trace-id, --protocol, --reg and --unframed describe a bare buffer dump; add --raw");
+    if (options.raw) return open_dump(path, raw);
+    if (!raw.registers.empty() || !raw.protocol.empty() || !raw.core.empty() || raw.trace_id || raw.unframed) {
+        fail("--trace-id, --protocol, --core, --reg and --unframed describe a bare buffer dump; add --raw");
     }
     if (path == default_trace && !std::filesystem::exists(path)) {
         fail("there is no perf.data here; name a trace, or make one with `cstrace record -- COMMAND`");
@@ -57,7 +70,8 @@ TraceInput::TraceInput(tracefile::Trace trace, InputOptions options, decode::Eng
     const decode::DecodeOptions decoding = decode_options(options_, usual_engine);
     for (const std::string& note : trace_.notes) options_.on_note(note);
     decoder_ = std::make_unique<decode::Decoder>(trace_, options_.search_paths(), decoding);
-    if (options_.verify) decoder_->verify();
+    if (!options_.verify) return;
+    for (const std::string& unchecked : decoder_->verify()) options_.on_warning(unchecked);
 }
 
 TraceInput::TraceInput(const std::string& path, const InputOptions& options, decode::Engine usual_engine)

@@ -48,7 +48,7 @@ public:
         selection_.binary = options.binaries.filter();
         listing_.source_roots = options.symfs;
         check_options();
-        analysis::TraceInput input(path_, options, reads_it_all ? decode::Engine::block : decode::Engine::opencsd);
+        analysis::TraceInput input(path_, options, reads_it_all ? decode::Engine::block : decode::Engine::reference);
         Output out(trace_options_.output);
         if (packets_) {
             write_packets(input, out);

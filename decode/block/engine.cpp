@@ -16,6 +16,7 @@ bool traces_waits(const tracefile::Source& source) {
 bool fits(Node* node, Atoms atoms) {
     for (; atoms.count != 0 && !node->is_missing(); --atoms.count, atoms.bits >>= 1) {
         const bool taken = (atoms.bits & 1) != 0;
+        while (node->runs_on) node = &node->graph->after(*node, false);
         if (!node->allows(taken)) return false;
         if (node->block.last.indirect) return atoms.count == 1;
         node = &node->graph->after(*node, taken);
@@ -26,29 +27,33 @@ bool fits(Node* node, Atoms atoms) {
 }  // namespace
 
 bool BlockEngine::can_decode(const tracefile::Source& source) {
-    return traces_every_branch(source) && (source.core == tracefile::Core::v8a || source.core == tracefile::Core::v8r);
+    return has_whole_path(source) && (source.core == tracefile::Core::v8a || source.core == tracefile::Core::v8r);
 }
 
 BlockEngine::BlockEngine(EventEmitter& emitter, SplitPoint start, AtomCache* cache)
     : BlockEngine(emitter, PacketReader(emitter.source(), emitter.piece().bytes(), start.sync)) {
-    // A cycle count goes to the run before it, which the atom cache does not tell.
-    if ((emitter.source().registers.config & etm::config::cycle_counts) == 0) cache_ = cache;
+    cache_ = cache;
     reports_from_ = start.offset;
     restart_ = last_sync_ = start.sync;
     sync_ = Sync::awaited;
 }
 
 BlockEngine::BlockEngine(EventEmitter& emitter, const PacketReader& reader)
-    : emitter_(emitter), reader_(reader), waits_take_atoms_(traces_waits(emitter.source())) {
+    : emitter_(emitter),
+      reader_(reader),
+      waits_take_atoms_(traces_waits(emitter.source())),
+      counts_cycles_((emitter.source().registers.config & etm::config::cycle_counts) != 0) {
     emitter_.forget_context();
+    if (!traces_every_target(emitter.source())) returns_.emplace();
 }
 
 bool BlockEngine::run(size_t end) {
     while (reader_.offset() < end) {
         emitter_.set_muted(reader_.offset() < reports_from_);
-        if (cache_ != nullptr) {
+        // The two fast paths keep no return stack. The atom cache does not tell which run a cycle count follows.
+        if (!returns_ && cache_ != nullptr && !counts_cycles_) {
             count_cached();
-        } else if (reader_.offset() >= reports_from_) {
+        } else if (!returns_ && reader_.offset() >= reports_from_) {
             emit_batch(end);
         }
         packet_start_ = reader_.offset();
@@ -146,12 +151,13 @@ bool BlockEngine::step(const ParsedPacket& packet, size_t offset) {
         return true;
     case PacketKind::trace_info:
         if (sync_ == Sync::seen) sync_ = Sync::complete;
+        counts_cycles_ |= reader_.counts_cycles();
         return true;
     case PacketKind::ignorable:
     case PacketKind::end: return true;
     default: break;
     }
-    if (sync_ != Sync::complete) return packet.kind != PacketKind::unknown;
+    if (sync_ != Sync::complete) return packet.kind != PacketKind::unknown && packet.kind != PacketKind::discard;
     switch (packet.kind) {
     case PacketKind::atoms: return take_atoms(atoms_of(packet.value));
     case PacketKind::address_context: return take_address_context(packet, offset);
@@ -163,6 +169,8 @@ bool BlockEngine::step(const ParsedPacket& packet, size_t offset) {
     case PacketKind::trace_on:
         branched_from_ = nullptr;
         if (position_ == Position::known) position_ = Position::provisional;
+        if (returns_) returns_->clear();
+        skipped_calls_in_ = nullptr;
         emitter_.trace_on();
         return true;
     default: return false;
@@ -171,6 +179,10 @@ bool BlockEngine::step(const ParsedPacket& packet, size_t offset) {
 
 bool BlockEngine::take_atoms(Atoms atoms) {
     if (is_last_word(reader_.history().recent(0))) return false;
+    if (returns_) {
+        for (; atoms.count != 0; --atoms.count, atoms.bits >>= 1) take_atom_with_return_stack((atoms.bits & 1) != 0);
+        return true;
+    }
     if (graph_ == nullptr || position_ == Position::unknown || position_ == Position::lost) return true;
     if (position_ == Position::awaited || !fits(node_, atoms)) return false;
     arrive();
@@ -180,9 +192,56 @@ bool BlockEngine::take_atoms(Atoms atoms) {
             position_ = Position::lost;
             return true;
         }
+        run_on();
         run_node((atoms.bits & 1) != 0);
     }
     return true;
+}
+
+void BlockEngine::take_atom_with_return_stack(bool taken) {
+    if (position_ == Position::awaited) pop_return_stack();
+    if (graph_ == nullptr || position_ == Position::unknown || position_ == Position::lost) return returns_->clear();
+    arrive();
+    run_on();
+    if (node_->allows(taken)) {
+        run_node(taken);
+    } else if (node_->block.last.flow == disasm::Flow::none) {
+        if (!node_->is_missing()) emitter_.run(node_->block, false);
+        skipped_calls_in_ = node_->absence;
+        emitter_.missing(*node_->absence);
+        node_ = &graph_->at(node_->end());
+        lose_path(Position::lost);
+    } else {
+        emitter_.run(node_->block, false);
+        emitter_.impossible_path(*node_->block.start.binary);
+        lose_path(Position::unknown);
+    }
+}
+
+// A P0 element has followed an indirect branch with no address between them.
+void BlockEngine::pop_return_stack() {
+    // An indirect call both pops and pushes. That needs a call to a return address, and no trace at hand shows the
+    // order.
+    const bool is_call = branched_from_ != nullptr && branched_from_->block.last.flow == disasm::Flow::call;
+    if (const std::optional<uint64_t> target = is_call ? std::nullopt : returns_->pop()) {
+        node_ = &graph_->at(*target);
+        position_ = Position::provisional;
+        return;
+    }
+    if (skipped_calls_in_ != nullptr) {
+        emitter_.missing(*skipped_calls_in_);
+    } else {
+        emitter_.lost({GapCause::unsynchronised, emitter_.source().sink,
+                       "a branch took its target from the return stack, and the call is not in the trace"});
+    }
+    lose_path(Position::unknown);
+}
+
+// Until the next address, calls and returns go unseen.
+void BlockEngine::lose_path(Position position) {
+    position_ = position;
+    branched_from_ = nullptr;
+    returns_->clear();
 }
 
 bool BlockEngine::take_address_context(const ParsedPacket& packet, size_t offset) {
@@ -207,6 +266,11 @@ bool BlockEngine::take_exception(const ParsedPacket& packet, size_t offset) {
     const uint64_t preferred_return = packet.value;
     if (packet.address_is_target ? !take_address_context(packet, offset) : packet.has_context) return false;
     if (graph_ == nullptr) return true;
+    if (returns_ && position_ == Position::awaited) pop_return_stack();
+    if (returns_ && position_ == Position::unknown) {
+        emitter_.exception(packet.exception, preferred_return);
+        return true;
+    }
     if (position_ == Position::unknown || position_ == Position::awaited) return false;
 
     const uint64_t size = preferred_return - node_->start();
@@ -232,6 +296,7 @@ bool BlockEngine::take_exception(const ParsedPacket& packet, size_t offset) {
 
 // The branch at `address` was taken, and none before it.
 bool BlockEngine::take_source_address(uint64_t address) {
+    if (returns_ && position_ == Position::awaited) pop_return_stack();
     if (graph_ == nullptr || (position_ != Position::known && position_ != Position::provisional)) return false;
     Node* last = node_;
     while (last->end() <= address && last->allows(false)) last = &graph_->after(*last, false);
@@ -249,10 +314,17 @@ void BlockEngine::take_overflow() {
     position_ = Position::unknown;
     graph_ = nullptr;
     node_ = branched_from_ = nullptr;
+    if (returns_) returns_->clear();
+}
+
+// Goes through code that continues in the next region, as far as the node that takes the next atom.
+void BlockEngine::run_on() {
+    for (; node_->runs_on; node_ = &graph_->after(*node_, false)) emitter_.run(node_->block, false);
 }
 
 void BlockEngine::run_node(bool taken) {
     emitter_.run(node_->block, taken && node_->block.last.is_branch());
+    if (returns_ && taken && node_->block.last.flow == disasm::Flow::call) returns_->push(node_->end());
     if (node_->block.last.indirect) {
         branched_from_ = node_;
         position_ = Position::awaited;

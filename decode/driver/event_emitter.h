@@ -44,7 +44,7 @@ public:
     EventEmitter(WorkerState& worker, const Piece& piece, std::vector<SpaceChoice> choices);
 
     const Piece& piece() const { return piece_; }
-    const tracefile::Source& source() const { return worker_.system.trace().sources[piece_.source]; }
+    const tracefile::Source& source() const { return *piece_.unit; }
     Blocks& blocks() { return worker_.blocks; }
 
     void set_context(const PeContext& pe, size_t offset);

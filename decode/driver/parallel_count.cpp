@@ -16,7 +16,8 @@ namespace {
 class SharedCutter {
 public:
     SharedCutter(const tracefile::Trace& trace, const DecodeOptions& options)
-        : cutter_(trace, PieceCutter::usual_window, false, options.on_progress) {}
+        : cutter_(trace,
+                  {.resolves_speculation = resolves_speculation(options.engine), .on_progress = options.on_progress}) {}
 
     bool next(Batch& batch) {
         const std::lock_guard lock(mutex_);

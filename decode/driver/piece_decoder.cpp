@@ -4,6 +4,10 @@
 
 namespace cstrace::decode {
 
+bool resolves_speculation(Engine engine) {
+    return engine == Engine::block || (engine == Engine::reference && !opencsd_resolves_speculation());
+}
+
 PieceDecoder::PieceDecoder(WorkerState& worker, const Piece& piece, std::vector<SpaceChoice> choices, Engine engine,
                            AtomCache* cache)
     : worker_(worker),
@@ -12,13 +16,14 @@ PieceDecoder::PieceDecoder(WorkerState& worker, const Piece& piece, std::vector<
       cache_(cache),
       done_(piece.start.offset) {
     if (done_ == piece.bytes().size()) return;
-    if (engine == Engine::block && BlockEngine::can_decode(emitter_.source())) {
+    const tracefile::Source& unit = *piece.unit;
+    const bool opencsd_is_wrong = piece.resolved || !traces_every_target(unit);
+    if (BlockEngine::can_decode(unit) &&
+        (engine == Engine::block || (engine == Engine::reference && opencsd_is_wrong))) {
         block_.emplace(emitter_, piece.start, cache_);
         return;
     }
-    if (piece.first) {
-        for (const Gap& limit : opencsd_limits(emitter_.source())) worker.add_gap(limit);
-    }
+    if (piece.first) report_opencsd_limits();
     hand_to_opencsd(piece.start, std::nullopt);
 }
 
@@ -32,6 +37,7 @@ void PieceDecoder::advance(size_t end) {
         } else if (block_) {
             const SplitPoint stop = block_->stopping_point();
             credit(worker_.account.block_engine, stop.offset);
+            report_opencsd_limits();
             hand_to_opencsd(stop, find_split_point(emitter_.source(), piece_.bytes(), stop.offset + 1));
         } else {
             const size_t stop = hand_back_ ? std::min(end, hand_back_->offset) : end;
@@ -53,6 +59,14 @@ void PieceDecoder::hand_to_opencsd(SplitPoint from, std::optional<SplitPoint> un
     hand_back_ = until;
 }
 
-void PieceDecoder::credit(uint64_t& share, size_t end) { share += end - std::exchange(done_, end); }
+void PieceDecoder::report_opencsd_limits() {
+    for (const Gap& limit : opencsd_limits(*piece_.unit)) worker_.add_gap(limit);
+}
+
+// The cutter has accounted for a resolved piece, in the bytes of the trace itself.
+void PieceDecoder::credit(uint64_t& share, size_t end) {
+    if (!piece_.resolved) share += end - done_;
+    done_ = end;
+}
 
 }  // namespace cstrace::decode

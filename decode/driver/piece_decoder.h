@@ -10,6 +10,9 @@ namespace cstrace::decode {
 
 class OpenCsdEngine;
 
+// Whether the pieces for this engine should be cut with their speculation resolved.
+bool resolves_speculation(Engine engine);
+
 // Decodes one piece. Where the block engine stops short, OpenCSD takes over until the next split point, and each packet
 // is reported by exactly one of them.
 class PieceDecoder {
@@ -24,6 +27,7 @@ public:
 
 private:
     void hand_to_opencsd(SplitPoint from, std::optional<SplitPoint> until);
+    void report_opencsd_limits();
     void credit(uint64_t& share, size_t end);
 
     WorkerState& worker_;

@@ -1,6 +1,7 @@
 #include "decode/driver/verify.h"
 
 #include <algorithm>
+#include <set>
 
 #include "decode/count/make_profile.h"
 #include "decode/driver/parallel_count.h"
@@ -65,13 +66,27 @@ std::vector<std::string> compare_engines(const TracedSystem& system, const Decod
     WorkerState reference_worker(system, reference, options.all_processes);
     WorkerState tuned_worker(system, tuned, options.all_processes);
     MappingResolver resolver(system);
-    PieceCutter cutter(system.trace(), PieceCutter::usual_window, false, options.on_progress);
+    PieceCutter cutter(system.trace(), {.on_progress = options.on_progress});
+    std::set<std::string> unchecked;
     for (Batch batch; cutter.next(batch);) {
         for (const Piece& piece : batch.pieces()) {
             const std::vector<SpaceChoice> choices = resolver.resolve(piece);
             reference.events.clear();
             tuned.events.clear();
-            PieceDecoder(reference_worker, piece, choices, Engine::opencsd, nullptr).finish();
+            const bool has_return_stack = BlockEngine::can_decode(*piece.unit) && !traces_every_target(*piece.unit);
+            if (has_return_stack) {
+                unchecked.insert(
+                    fmt::format("--verify could not check the path in {}: it uses the return stack, which OpenCSD does "
+                                "not follow reliably",
+                                piece.unit->sink));
+            } else if (piece.resolved) {
+                unchecked.insert(
+                    fmt::format("--verify checked the path in {}, but not how its speculation was resolved: both "
+                                "engines were given the result",
+                                piece.unit->sink));
+            }
+            PieceDecoder(reference_worker, piece, choices, has_return_stack ? Engine::block : Engine::opencsd, nullptr)
+                .finish();
             PieceDecoder(tuned_worker, piece, choices, Engine::block, nullptr).finish();
             if (reference.events == tuned.events) continue;
             const size_t index = std::ranges::mismatch(reference.events, tuned.events).in1 - reference.events.begin();
@@ -94,7 +109,7 @@ std::vector<std::string> compare_engines(const TracedSystem& system, const Decod
         throw CheckFailed(
             "the engines agree on the path but not on its counts. Use --engine opencsd, and please report this trace.");
     }
-    return {};
+    return {unchecked.begin(), unchecked.end()};
 }
 
 }  // namespace cstrace::decode

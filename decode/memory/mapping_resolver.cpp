@@ -48,7 +48,7 @@ void MappingResolver::TrialListener::on_gap(const Gap& gap) {
 // P0 element before that context packet, so that a trial walk sees the address and the context of the entry.
 std::vector<MappingResolver::Interval> MappingResolver::find_intervals(const Piece& piece) const {
     const TracedSystem& system = worker_.system;
-    PacketReader reader(system.trace().sources[piece.source], piece.bytes(), piece.start.sync);
+    PacketReader reader(*piece.unit, piece.bytes(), piece.start.sync);
     PacketReader after_p0 = reader;
     std::vector<Interval> intervals;
     const Task* task = nullptr;  // that of the open interval; null if the next entry to EL0 begins another
@@ -128,7 +128,7 @@ std::vector<SpaceChoice> MappingResolver::resolve(const Piece& piece) {
     const tracefile::Trace& trace = worker_.system.trace();
     const tracefile::Fragment& fragment = trace.fragments[piece.fragment];
     if (!worker_.system.processes().code_changes(fragment.begin, fragment.end)) return {};
-    if (!BlockEngine::can_decode(trace.sources[piece.source])) return {};
+    if (!BlockEngine::can_decode(*piece.unit)) return {};
 
     if (worker_.blocks.are_mostly_copies()) worker_.blocks.clear();
     std::vector<Interval> intervals = find_intervals(piece);

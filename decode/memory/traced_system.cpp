@@ -19,11 +19,11 @@ bool thread_id_is_vmid(const tracefile::Source& source) {
 }
 
 bool trace_starts_at_el2(const tracefile::Trace& trace) {
-    PieceCutter cutter(trace, 64 << 10, false);
+    PieceCutter cutter(trace, {.window = 64 << 10});
     for (Batch batch; cutter.account().bytes < (1 << 20) && cutter.next(batch);) {
         for (const Piece& piece : batch.pieces()) {
-            if (!has_plain_packets(trace.sources[piece.source])) continue;
-            PacketReader reader(trace.sources[piece.source], piece.bytes(), piece.start.sync);
+            if (!has_plain_packets(*piece.unit)) continue;
+            PacketReader reader(*piece.unit, piece.bytes(), piece.start.sync);
             for (PacketKind kind{}; kind != PacketKind::end && kind != PacketKind::unknown;) {
                 kind = reader.next().kind;
                 if (reader.pe().exception_level == 2) return true;

@@ -31,12 +31,27 @@ disasm::Branch last_instruction_of(const ocsd_generic_trace_elem& range) {
     return branch;
 }
 
+// The return address of an M-profile exception that is taken as another returns, with no instruction between them.
+constexpr uint64_t tail_chain = 0xfffffffe;
+
+// The start of the T32 instruction in `span` that holds `address`.
+uint64_t t32_start_of(const Span& span, uint64_t address) {
+    for (uint64_t start = span.start;;) {
+        const Bytes code = span.space->at(start).bytes;
+        const uint64_t next = start + (code.size() < 2 ? 2 : disasm::t32_size(load<uint16_t>(code.data())));
+        if (next > address) return start;
+        start = next;
+    }
+}
+
 // Older OpenCSD runs through branches that it does not know, so it is shown ones that trace alike.
 void disguise_new_branches(std::span<uint8_t> code) {
     for (size_t at = 0; at + 4 <= code.size(); at += 4) {
         auto word = load<uint32_t>(code.data() + at);
         if (disasm::a64::is_pauth_lr_return(word)) {
             word = 0xd65f03c0;  // RET
+        } else if (disasm::a64::is_texit(word)) {
+            word = 0xd69f03e0;  // ERET
         } else if (disasm::a64::is_compare_and_branch(word)) {
             word = 0x54000000 | (disasm::a64::relative(word, 5, 9, 0) / 4 & 0x7ffff) << 5;  // B.EQ
         } else [[likely]] {
@@ -55,7 +70,7 @@ OpenCsdEngine::OpenCsdEngine(EventEmitter& emitter, SplitPoint start)
       reports_from_(start.offset),
       offset_(start.sync),
       padding_start_(as_text(trace_).find_last_not_of('\0') + 1),
-      checks_packets_(traces_every_branch(source_)),
+      checks_packets_(traces_every_target(source_)),
       tree_(source_, OpenCsdTree::Depth::instructions, *this) {
     emitter_.forget_context();
     emitter_.set_muted(false);
@@ -73,6 +88,7 @@ void OpenCsdEngine::run(size_t end) {
             if (end == trace_.size() && emitter_.piece().last) finish();
             return;
         }
+        if (tree_.crashed()) return report_crash();
         emitter_.set_muted(*failed_at < reports_from_);
         on_lost_sync(0, UNSYNC_BAD_PACKET);
         tree_.reset();
@@ -80,10 +96,27 @@ void OpenCsdEngine::run(size_t end) {
     }
 }
 
+void OpenCsdEngine::report_crash() {
+    emitter_.set_muted(false);
+    emitter_.lost({GapCause::decoder_crash, source_.sink});
+    emitter_.forget_context();
+}
+
+// Whether the trace ends inside a packet, as it does wherever a sink stopped at a fixed size.
+bool OpenCsdEngine::ends_inside_packet() const {
+    PacketReader reader(source_, trace_, std::min(last_sync(), trace_.size()));
+    for (PacketKind kind{}; kind != PacketKind::end && kind != PacketKind::unknown;) kind = reader.next().kind;
+    return reader.offset() > trace_.size();
+}
+
+size_t OpenCsdEngine::last_sync() const { return as_text(trace_).rfind(as_text(etm::alignment_sync)); }
+
 // OpenCSD tells of a bad packet only when another follows, so one more is sent after the end.
 void OpenCsdEngine::finish() {
     tree_.end_of_trace();
+    if (tree_.crashed()) return report_crash();
     if (has_plain_packets(source_) && last_element_ < padding_start_) {
+        if (ends_inside_packet()) return emitter_.lost({GapCause::cut_packet, source_.sink});
         finished_ = true;
         if (tree_.feed(trace_.size(), etm::alignment_sync)) on_lost_sync(0, UNSYNC_BAD_PACKET);
     }
@@ -94,6 +127,8 @@ size_t OpenCsdEngine::read_code(uint64_t address, std::span<uint8_t> into) {
     constexpr size_t longest_walk = 256 << 10;
     read_since_element_ += into.size();
     if (emitter_.space() == nullptr || read_since_element_ > longest_walk) return 0;
+    if (const std::optional<uint64_t> stop = m_profile_return(); stop && (*stop == tail_chain || address > *stop))
+        return 0;
     size_t filled = 0;
     while (filled < 4) {
         const Bytes code = emitter_.space()->at(address + filled).bytes;
@@ -166,7 +201,16 @@ bool OpenCsdEngine::is_exception_at(size_t offset) const {
     return checks_packets_ && offset < trace_.size() && trace_[offset] == etm::header::exception;
 }
 
+// OpenCSD walks to an exception's return address through whatever is in the way. On the M profile that address need not
+// lie ahead: it is `tail_chain` between two handlers, and is inside an LDM or STM that was interrupted.
+std::optional<uint64_t> OpenCsdEngine::m_profile_return() const {
+    return etm::is_m_profile(source_.core) ? tree_.exception_address() : std::nullopt;
+}
+
 void OpenCsdEngine::on_missing_code(size_t offset, uint64_t address) {
+    if (const std::optional<uint64_t> stop = m_profile_return(); stop && is_exception_at(offset)) {
+        if (*stop == tail_chain || resumes_at_) return;
+    }
     arrive(address);
     const Gap& absence = *emitter_.space()->at(address).absence;
     is_exception_at(offset) ? emitter_.missing_up_to_exception(absence) : emitter_.missing(absence);
@@ -174,11 +218,18 @@ void OpenCsdEngine::on_missing_code(size_t offset, uint64_t address) {
 
 void OpenCsdEngine::on_range(size_t offset, const ocsd_generic_trace_elem& element) {
     const bool executed = element.last_instr_exec != 0;
-    const disasm::Branch last = last_instruction_of(element);
+    disasm::Branch last = last_instruction_of(element);
     Span span{emitter_.space(), element.st_addr, element.en_addr, isa_of(element.isa)};
     span.condition_failed = !executed && source_.protocol == tracefile::Protocol::etmv3 && !last.is_branch();
     // Before an exception, OpenCSD walks to the return address through whatever is in the way.
     const bool cut_short = is_exception_at(offset);
+    if (const std::optional<uint64_t> stop = m_profile_return(); stop && cut_short) {
+        if (*stop == tail_chain) return;
+        if (span.start < *stop && *stop < span.end) {
+            resumes_at_ = span.end = t32_start_of(span, *stop);
+            last = {};
+        }
+    }
     arrive(span.start);
     while (span.start < span.end) {  // more than once only if the range runs from one dump into the next
         const SpanBlock& found = emitter_.blocks().of(span, last);
@@ -215,6 +266,8 @@ void OpenCsdEngine::check_atom(size_t offset, const Block& block, bool taken) {
 void OpenCsdEngine::on_exception(const ocsd_generic_trace_elem& element) {
     std::optional<uint64_t> preferred_return;
     if (element.excep_ret_addr != 0) preferred_return = element.en_addr;
+    if (resumes_at_) preferred_return = std::exchange(resumes_at_, std::nullopt);
+    if (m_profile_return() == tail_chain) preferred_return.reset();
     if (checks_packets_ && preferred_return) {
         if (previous_ != nullptr && previous_cut_short_ &&
             element.exception_number == static_cast<uint16_t>(etm::Exception::call) &&
@@ -239,7 +292,7 @@ void OpenCsdEngine::on_lost_sync(size_t offset, unsync_info_t reason) {
                           ? Gap{GapCause::unsupported, "instrumentation packets", "needs OpenCSD 1.4.0 or later"}
                           : Gap{GapCause::bad_packet, source_.sink});
     } else if (reason == UNSYNC_DISCARD) {
-        emitter_.lost({GapCause::unsynchronised, source_.sink, "the trace unit discarded speculative trace"});
+        emitter_.lost({GapCause::unsynchronised, source_.sink, "speculative trace was discarded, or never committed"});
     }
     forget_position();
     emitter_.forget_context();

@@ -35,6 +35,10 @@ private:
     void check_atom(size_t offset, const Block& block, bool taken);
     void forget_position() { previous_ = nullptr; }
     void finish();
+    void report_crash();
+    bool ends_inside_packet() const;
+    size_t last_sync() const;
+    std::optional<uint64_t> m_profile_return() const;
 
     EventEmitter& emitter_;
     const tracefile::Source& source_;
@@ -51,7 +55,8 @@ private:
     const SpanBlock* previous_ = nullptr;  // the last run, unless the path was broken since
     bool previous_taken_ = false;
     bool previous_cut_short_ = false;
-    size_t last_element_ = 0;  // the offsets of their packets
+    std::optional<uint64_t> resumes_at_;  // the start of the instruction that the coming exception interrupted
+    size_t last_element_ = 0;             // the offsets of their packets
     size_t last_atoms_ = 0;
     size_t blamed_ = 0;
     uint32_t runs_of_packet_ = 0;

@@ -28,6 +28,8 @@ public:
             fail("OpenCSD refuses the registers of trace ID {:#04x} in {}", source.trace_id, source.sink);
         for (size_t offset = piece_.start.sync; offset < bytes.size();) {
             const std::optional<size_t> failed_at = tree.feed(offset, bytes.subspan(offset));
+            if (tree.crashed())
+                fail("OpenCSD crashed on a packet of trace ID {:#04x} in {}", source.trace_id, source.sink);
             if (!failed_at) break;
             tree.reset();
             offset = std::max(*failed_at, offset + 1);
@@ -48,7 +50,7 @@ private:
 }  // namespace
 
 void list_trace_packets(const tracefile::Trace& trace, const std::function<void(const Packet&)>& on_packet) {
-    PieceCutter cutter(trace, PieceCutter::usual_window, false);
+    PieceCutter cutter(trace, {.resolves_speculation = false});
     for (Batch batch; cutter.next(batch);) {
         for (const Piece& piece : batch.pieces()) PieceLister(piece, on_packet).list(trace.sources[piece.source]);
     }

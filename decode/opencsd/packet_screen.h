@@ -16,6 +16,7 @@ public:
     bool admits(const ocsd_etmv4_i_pkt& packet) {
         const int type = packet.type;
         if (awaits_address_ && !may_follow_exception(type)) return false;
+        exception_address_ = awaits_address_ && !speculates_ ? std::optional(packet.v_addr.val) : std::nullopt;
         if (type != ETM4_PKT_I_CTXT && type != ETM4_PKT_I_IGNORE) awaits_address_ = type == ETM4_PKT_I_EXCEPT;
         const bool was_at_top = std::exchange(at_top_, is_last_word(packet.v_addr.val));
         if (type == ETM4_PKT_I_TRACE_INFO) return speculates_ || packet.curr_spec_depth == 0;
@@ -24,6 +25,9 @@ public:
         constexpr uint32_t deepest_speculation = 1 << 16;
         return speculates_ && (type == ETM4_PKT_I_COMMIT || packet.cancel_elements <= deepest_speculation);
     }
+    // Set if the last packet came after an exception packet, and so is its address.
+    std::optional<uint64_t> exception_address() const { return exception_address_; }
+
     void reset() { awaits_address_ = at_top_ = false; }
 
 private:
@@ -36,6 +40,7 @@ private:
     bool speculates_;
     bool awaits_address_ = false;
     bool at_top_ = false;
+    std::optional<uint64_t> exception_address_;
 };
 
 }  // namespace cstrace::decode

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <array>
+#include <csetjmp>
 #include <mutex>
 #include <stdexcept>
 #include <utility>
@@ -14,7 +15,15 @@ namespace {
 
 // The library's lists of trees and decoders are unlocked globals.
 std::mutex library_mutex;
-thread_local bool in_library = false;
+// Where to go if the library crashes. Null while this thread runs our own code.
+thread_local sigjmp_buf* crash_exit = nullptr;
+
+using Version = std::array<uint32_t, 3>;
+constexpr Version speculation_fixed_in{1, 6, 1};
+
+bool has_opencsd(const Version& version) {
+    return ocsd_get_version() >= (version[0] << 16 | version[1] << 8 | version[2]);
+}
 
 struct Architecture {
     ocsd_arch_version_t version;
@@ -39,18 +48,20 @@ Architecture architecture_of(tracefile::Core core) {
 
 }  // namespace
 
-bool is_inside_opencsd() { return in_library; }
+bool is_inside_opencsd() { return crash_exit != nullptr; }
+
+void abandon_opencsd() { ::siglongjmp(*crash_exit, 1); }
 
 template <typename Call>
 void OpenCsdTree::guard(Call call) {
     if (failure_) return;
-    in_library = false;
+    sigjmp_buf* const exit = std::exchange(crash_exit, nullptr);
     try {
         call();
     } catch (...) {
         failure_ = std::current_exception();
     }
-    in_library = true;
+    crash_exit = exit;
 }
 
 OpenCsdTree::OpenCsdTree(const tracefile::Source& source, Depth depth, Client& client)
@@ -141,10 +152,19 @@ OpenCsdTree::~OpenCsdTree() {
 }
 
 ocsd_datapath_resp_t OpenCsdTree::process(ocsd_datapath_op_t operation, size_t offset, Bytes bytes, uint32_t* used) {
-    in_library = true;
+    if (!usable_) return OCSD_RESP_FATAL_SYS_ERR;
+    sigjmp_buf exit;
+    if (sigsetjmp(exit, 0) != 0) {
+        crash_exit = nullptr;
+        crashed_ = true;
+        usable_ = false;
+        tree_ = nullptr;  // in no state to be destroyed
+        return OCSD_RESP_FATAL_SYS_ERR;
+    }
+    crash_exit = &exit;
     const ocsd_datapath_resp_t response =
         ocsd_dt_process_data(tree_, operation, offset, bytes.size(), bytes.data(), used);
-    in_library = false;
+    crash_exit = nullptr;
     if (failure_) std::rethrow_exception(std::exchange(failure_, nullptr));
     return response;
 }
@@ -168,26 +188,32 @@ void OpenCsdTree::reset() {
     refused_at_.reset();
 }
 
+bool opencsd_resolves_speculation() { return has_opencsd(speculation_fixed_in); }
+
 std::vector<tracefile::Gap> opencsd_limits(const tracefile::Source& source) {
     struct Limit {
         bool applies;
         std::string_view feature;
-        std::array<uint32_t, 3> fixed_in;
+        Version fixed_in;
     };
     const bool etmv4 = is_etmv4_family(source.protocol);
     const uint32_t config = etmv4 ? source.registers.config : 0;
     const std::array limits{
-        Limit{etmv4 && source.registers.idr8 != 0, "speculative trace", {1, 6, 1}},
-        Limit{(config & etm::config::return_stack) != 0, "the return stack", {1, 6, 1}},
+        Limit{etmv4 && source.registers.idr8 != 0, "speculative trace", speculation_fixed_in},
         Limit{(config & etm::config::q_elements) != 0, "Q elements", {1, 8, 0}},
         Limit{source.core == tracefile::Core::v8_1m, "Armv8.1-M loop branches", {1, 8, 0}},
     };
     std::vector<tracefile::Gap> gaps;
     for (const auto& [applies, feature, version] : limits) {
-        if (!applies || ocsd_get_version() >= (version[0] << 16 | version[1] << 8 | version[2])) continue;
+        if (!applies || has_opencsd(version)) continue;
         gaps.push_back({tracefile::GapCause::unsupported, std::string(feature),
                         fmt::format("needs OpenCSD {}.{}.{} or later; {} may decode it wrongly", version[0], version[1],
                                     version[2], ocsd_get_version_str())});
+    }
+    if ((config & etm::config::return_stack) != 0) {
+        gaps.push_back({tracefile::GapCause::unsupported, "the return stack",
+                        "OpenCSD can miss a branch in such trace, up to 1.8.1 at least; the block engine follows it, "
+                        "in A64 code"});
     }
     return gaps;
 }

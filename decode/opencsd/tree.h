@@ -32,8 +32,11 @@ public:
     OpenCsdTree& operator=(const OpenCsdTree&) = delete;
     ~OpenCsdTree();
 
-    // False if the library refuses the source's configuration.
+    // False if the library refuses the source's configuration, or has crashed.
     bool usable() const { return usable_; }
+    bool crashed() const { return crashed_; }
+    // While an ETMv4 exception is being decoded, its preferred return address.
+    std::optional<uint64_t> exception_address() const { return screen_.exception_address(); }
     // Feeds `bytes`, which lie at `offset`. After a fatal error it returns how far it got, and at a damaged packet
     // where that starts; call reset() to go on.
     std::optional<size_t> feed(size_t offset, Bytes bytes);
@@ -51,10 +54,13 @@ private:
     dcd_tree_handle_t tree_ = nullptr;
     ocsd_trace_protocol_t protocol_ = OCSD_PROTOCOL_UNKNOWN;
     bool usable_ = false;
+    bool crashed_ = false;
     PacketScreen screen_;
     std::optional<size_t> refused_at_;
     std::exception_ptr failure_;  // the library swallows exceptions, so they wait here
 };
+
+bool opencsd_resolves_speculation();
 
 // What this source uses that the linked OpenCSD may decode wrongly, without a word.
 std::vector<tracefile::Gap> opencsd_limits(const tracefile::Source& source);

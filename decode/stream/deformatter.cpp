@@ -24,6 +24,11 @@ void restore_data(uint64_t low, uint64_t high, uint8_t* to) {
 
 }  // namespace
 
+uint64_t frame_at(std::span<const Mark> marks, size_t offset) {
+    const auto after = std::ranges::upper_bound(marks, offset, {}, &Mark::offset);
+    return after == marks.begin() ? 0 : (after - 1)->frame + (offset - (after - 1)->offset) / frame_size;
+}
+
 void Stream::append(Bytes more) {
     reserve(more.size());
     std::ranges::copy(more, storage.data() + size);

@@ -18,6 +18,9 @@ struct Mark {
     uint64_t frame = 0;  // counted from the first
 };
 
+// The frame that held the byte at `offset`. Between its marks a source has the frames to itself.
+uint64_t frame_at(std::span<const Mark> marks, size_t offset);
+
 // The bytes of one trace ID that have not been handed on yet.
 struct Stream {
     std::vector<uint8_t> storage;  // longer than `size`, so that whole words can be written

@@ -18,9 +18,12 @@ bool has_plain_packets(const tracefile::Source& source) {
            (source.registers.config & data_and_conditional_trace) == 0;
 }
 
-bool traces_every_branch(const tracefile::Source& source) {
-    constexpr uint32_t shortcuts = etm::config::return_stack | etm::config::q_elements;
-    return has_plain_packets(source) && (source.registers.config & shortcuts) == 0;
+bool has_whole_path(const tracefile::Source& source) {
+    return has_plain_packets(source) && (source.registers.config & etm::config::q_elements) == 0;
+}
+
+bool traces_every_target(const tracefile::Source& source) {
+    return has_whole_path(source) && (source.registers.config & etm::config::return_stack) == 0;
 }
 
 size_t find_sync(Bytes trace, size_t from, Protocol protocol) {
@@ -34,6 +37,7 @@ size_t find_sync(Bytes trace, size_t from, Protocol protocol) {
 PacketReader::PacketReader(const tracefile::Source& source, Bytes trace, size_t start) : trace_(trace), offset_(start) {
     const tracefile::Registers& registers = source.registers;
     version_ = etm::version_of(source.protocol, registers);
+    max_speculation_ = registers.idr8;
     context_id_size_ = etm::idr2::cidsize.of(registers.idr2) == 4 ? 4 : 0;
     const uint8_t vmid_size = etm::idr2::vmidsize.of(registers.idr2);
     vmid_size_ =
@@ -74,6 +78,7 @@ ParsedPacket PacketReader::parse() {
         return version_ >= etm::version::ete ? source_address(header) : ParsedPacket{};
     if (header >= header::same_context) return address_context(header);
     if (header >= header::cycle_count_2 && header < header::cycle_count_end) return cycle_count(header);
+    if (header >= header::commit && header < header::cancel_end && max_speculation_ != 0) return resolution(header);
     return ignorable_if(header > header::ignore);  // events
 }
 
@@ -105,7 +110,11 @@ ParsedPacket PacketReader::extension() {
         offset_ = trace_.size();
         return {PacketKind::end};
     }
-    return {byte() == etm::extension::overflow ? PacketKind::overflow : PacketKind::unknown};
+    switch (byte()) {
+    case etm::extension::overflow: return {PacketKind::overflow};
+    case etm::extension::discard: return {PacketKind::discard};
+    default: return {};
+    }
 }
 
 ParsedPacket PacketReader::trace_info() {
@@ -116,11 +125,12 @@ ParsedPacket PacketReader::trace_info() {
     for (unsigned i = 0; i < count; ++i) {
         if ((present >> i & 1) != 0) sections[i] = continued(5);
     }
-    if (sections[info] > etm::trace_info::counts_cycles || sections[speculation] != 0) return {};
+    if (sections[info] > etm::trace_info::counts_cycles || sections[speculation] > max_speculation_) return {};
+    counts_cycles_ = sections[info] != 0;
     cycle_threshold_ = sections[threshold];
     history_ = {};
     time_ = 0;
-    return {PacketKind::trace_info};
+    return {.kind = PacketKind::trace_info, .value = sections[speculation]};
 }
 
 ParsedPacket PacketReader::timestamp(uint8_t header) {
@@ -135,11 +145,36 @@ ParsedPacket PacketReader::timestamp(uint8_t header) {
 }
 
 ParsedPacket PacketReader::cycle_count(uint8_t header) {
-    if (header >= header::cycle_count_3) return {.kind = PacketKind::cycles, .value = cycle_threshold_ + (header & 3U)};
-    if (header < header::cycle_count_1) return {.kind = PacketKind::cycles, .value = cycle_threshold_ + (byte() & 15U)};
-    if (cycles_carry_commits_) continued(5);
-    const bool known = (header & 1) == 0;
-    return {.kind = PacketKind::cycles, .value = known ? cycle_threshold_ + continued(3) : 0};
+    uint32_t commit = 0;
+    uint32_t cycles = 0;
+    if (header >= header::cycle_count_3) {
+        commit = (header >> 2 & 3U) + 1;
+        cycles = cycle_threshold_ + (header & 3U);
+    } else if (header < header::cycle_count_1) {
+        const uint8_t payload = byte();
+        commit = (payload >> 4U) + ((header & 1) != 0 ? max_speculation_ - 15 : 1);
+        cycles = cycle_threshold_ + (payload & 15U);
+    } else {
+        if (cycles_carry_commits_) commit = continued(5);
+        if ((header & 1) == 0) cycles = cycle_threshold_ + continued(3);
+    }
+    return {.kind = PacketKind::cycles, .value = cycles, .resolution = {.commit = cycles_carry_commits_ ? commit : 0}};
+}
+
+ParsedPacket PacketReader::resolution(uint8_t header) {
+    constexpr std::array<Atoms, 4> leading_atoms{{{0, 0}, {0b1, 1}, {0b11, 2}, {0b0, 1}}};
+    Resolution found;
+    if (header == header::commit) {
+        found.commit = continued(5);
+    } else if (header < header::mispredict) {
+        found = {.cancel = continued(5), .mispredict = (header & 1) != 0};
+    } else if (header < header::cancel_3) {
+        found = {
+            .atoms = leading_atoms[header & 3], .cancel = header >= header::cancel_2 ? 1U : 0U, .mispredict = true};
+    } else {
+        found = {.atoms = leading_atoms[header & 1], .cancel = (header >> 1 & 3U) + 2, .mispredict = true};
+    }
+    return {.kind = PacketKind::resolution, .resolution = found};
 }
 
 ParsedPacket PacketReader::exception() {
@@ -214,7 +249,7 @@ ParsedPacket PacketReader::long_address(unsigned size, bool thumb) {
 
 ParsedPacket PacketReader::with_context(ParsedPacket packet) {
     namespace field = etm::context_info;
-    const uint8_t info = byte();
+    const uint8_t info = context_info_ = byte();
     pe_.exception_level = info & field::exception_level;
     pe_.aarch64 = (info & field::aarch64) != 0;
     pe_.secure = (info & (field::non_secure | field::root_or_realm)) == 0;
@@ -228,6 +263,7 @@ ParsedPacket PacketReader::with_context(ParsedPacket packet) {
 }
 
 std::optional<SplitPoint> find_split_point(const tracefile::Source& source, Bytes trace, size_t from) {
+    const bool has_return_stack = (source.registers.config & etm::config::return_stack) != 0;
     for (size_t sync = find_sync(trace, from, source.protocol); sync < trace.size();) {
         PacketReader reader(source, trace, sync);
         reader.next();
@@ -239,6 +275,8 @@ std::optional<SplitPoint> find_split_point(const tracefile::Source& source, Byte
             if (packet.kind == PacketKind::atoms && address && context) return SplitPoint{sync, reader.offset()};
             // With no context there is no code to follow, so an address is out of date once the path moves on.
             if (packet.is_p0() && !context) address = false;
+            // A call that cannot be followed leaves an entry on the return stack that a later return needs.
+            if (packet.is_p0() && !(address && context) && has_return_stack) break;
             address |= packet.kind == PacketKind::address_context && packet.has_address;
             context |= packet.has_context;
             usable = !packet.breaks_off() && packet.kind != PacketKind::end && packet.kind != PacketKind::sync;

@@ -80,10 +80,20 @@ enum class PacketKind : uint8_t {
     source_address,
     timestamp,
     cycles,
+    resolution,  // commit, cancel or mispredict
     overflow,
+    discard,
     ignorable,
     end,
     unknown,  // also bad, or cut short
+};
+
+// What a packet does to speculative P0 elements, in this order.
+struct Resolution {
+    Atoms atoms;  // new ones
+    uint32_t commit = 0;
+    uint32_t cancel = 0;
+    bool mispredict = false;  // the newest atom that remains went the other way
 };
 
 struct ParsedPacket {
@@ -93,24 +103,30 @@ struct ParsedPacket {
     bool thumb = false;              // the address is of T32 code
     bool address_is_target = false;  // the exception came straight after a branch to its address
     uint16_t exception = 0;
-    uint64_t value = 0;  // the address, the time, the cycles or the atom header
+    uint64_t value = 0;     // the address, the time, the cycles, the atom header or the speculation depth
+    Resolution resolution;  // a cycle count can commit too
 
     // On the A and R profiles.
     bool is_system_call() const {
         return kind == PacketKind::exception && exception == static_cast<uint16_t>(etm::Exception::call);
     }
-    bool breaks_off() const { return kind == PacketKind::unknown || kind == PacketKind::overflow; }
+    bool breaks_off() const {
+        return kind == PacketKind::unknown || kind == PacketKind::overflow || kind == PacketKind::discard;
+    }
     // P0 is Arm's class of the elements that stand for instructions. OpenCSD holds all others back until one comes.
     bool is_p0() const {
         return kind == PacketKind::atoms || kind == PacketKind::exception || kind == PacketKind::source_address;
     }
 };
 
-// Whether PacketReader can make sense of this source: ETMv4 or ETE, with no speculation and no data trace.
+// Whether each packet stands as it is read: ETMv4 or ETE, with no speculation and no data trace.
 bool has_plain_packets(const tracefile::Source& source);
 
-// As well as that, every branch and every target is in the trace: there is no return stack, and no Q element.
-bool traces_every_branch(const tracefile::Source& source);
+// As well as that, every branch is in the trace: there is no Q element.
+bool has_whole_path(const tracefile::Source& source);
+
+// As well as that, every target of an indirect branch is in the trace: there is no return stack.
+bool traces_every_target(const tracefile::Source& source);
 
 // The offset of the first alignment sync at or after `from`, or the size if there is none.
 size_t find_sync(Bytes trace, size_t from, tracefile::Protocol protocol);
@@ -131,6 +147,18 @@ public:
     void move_to(size_t offset) { offset_ = offset; }
     const PeContext& pe() const { return pe_; }
     AddressHistory& history() { return history_; }
+    // Goes on at the start of more bytes of the same stream.
+    void continue_in(Bytes trace) {
+        trace_ = trace;
+        offset_ = 0;
+    }
+
+    uint8_t version() const { return version_; }
+    uint8_t vmid_size() const { return vmid_size_; }
+    uint8_t context_info() const { return context_info_; }  // of the last context; see etm::context_info
+    bool counts_cycles() const { return counts_cycles_; }
+    uint32_t cycle_threshold() const { return cycle_threshold_; }
+    bool cycles_carry_commits() const { return cycles_carry_commits_; }
 
 private:
     uint8_t byte() { return trace_.data()[offset_++]; }
@@ -141,6 +169,7 @@ private:
     ParsedPacket trace_info();
     ParsedPacket timestamp(uint8_t header);
     ParsedPacket cycle_count(uint8_t header);
+    ParsedPacket resolution(uint8_t header);
     ParsedPacket exception();
     ParsedPacket address_context(uint8_t header);
     ParsedPacket source_address(uint8_t header);
@@ -155,6 +184,9 @@ private:
     PeContext pe_;
     uint64_t time_ = 0;
     uint32_t cycle_threshold_ = 0;
+    uint32_t max_speculation_;
+    uint8_t context_info_ = 0;
+    bool counts_cycles_ = false;
     uint8_t version_;  // see etm::version
     uint8_t context_id_size_;
     uint8_t vmid_size_;

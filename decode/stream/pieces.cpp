@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "etm/software_trace.h"
+
 namespace cstrace::decode {
 namespace {
 
@@ -49,16 +51,17 @@ uint64_t total_bytes(const tracefile::Trace& trace) {
     return total;
 }
 
-PieceCutter::PieceCutter(const tracefile::Trace& trace, size_t window, bool keep_marks, ProgressCallback on_progress)
+PieceCutter::PieceCutter(const tracefile::Trace& trace, Options options)
     : trace_(trace),
-      window_(window),
-      on_progress_(std::move(on_progress)),
-      total_bytes_(total_bytes(trace)),
-      deformatter_(keep_marks) {}
+      options_(std::move(options)),
+      total_bytes_(options_.on_progress ? total_bytes(trace) : 0),
+      deformatter_(options_.keeps_marks) {}
 
 bool PieceCutter::next(Batch& batch) {
     using tracefile::GapCause;
-    if (on_progress_) on_progress_(account_.bytes, total_bytes_);
+    if (options_.on_progress) options_.on_progress(account_.bytes, total_bytes_);
+    const auto is_left_out = [this](size_t route) { return route != options_.only_route.value_or(route); };
+    while (fragment_ < trace_.fragments.size() && is_left_out(trace_.fragments[fragment_].route)) ++fragment_;
     if (fragment_ == trace_.fragments.size()) return false;
     const tracefile::Fragment& fragment = trace_.fragments[fragment_];
     const tracefile::Route& route = trace_.routes[fragment.route];
@@ -67,7 +70,7 @@ bool PieceCutter::next(Batch& batch) {
     batch.size = 0;
     if (offset_ == 0 && fragment.lost_before) batch.gaps_before.push_back(*fragment.lost_before);
 
-    Bytes window = fragment.data.subspan(offset_, std::min(window_, fragment.data.size() - offset_));
+    Bytes window = fragment.data.subspan(offset_, std::min(options_.window, fragment.data.size() - offset_));
     const bool barrier = deformat(route.framing, window);
     const bool already_reported = offset_ == 0 && window.size() == frame_size && fragment.lost_before;
     offset_ += window.size();
@@ -103,7 +106,7 @@ bool PieceCutter::deformat(Framing framing, Bytes& window) {
         return true;
     }
     constexpr size_t block = 512;
-    constexpr size_t useful = block - 8;
+    const size_t useful = framing == Framing::dstream ? block - 8 : block;
     aligned_.clear();
     for (size_t at = 0; at < window.size(); at += block) {
         aligner_.feed(window.subspan(at, std::min(useful, window.size() - at)), aligned_);
@@ -114,32 +117,58 @@ bool PieceCutter::deformat(Framing framing, Bytes& window) {
 
 void PieceCutter::cut_streams(const tracefile::Route& route, bool last, Batch& batch) {
     for (uint8_t id = 0; id <= Deformatter::no_id; ++id) {
-        if (deformatter_.stream(id).size == 0) continue;
+        if (deformatter_.stream(id).size == 0 && (resolved_.empty() || !resolved_.contains(id))) continue;
         const auto source = std::ranges::find_if(route.sources, [&](size_t index) {
             return route.framing == Framing::none || (id != 0 && trace_.sources[index].trace_id == id);
         });
-        if (source != route.sources.end()) {
-            cut_stream(id, *source, last, batch);
-        } else {
+        if (source == route.sources.end()) {
             discard_stream(id, route, batch);
+        } else if (options_.resolves_speculation && SpeculationResolver::applies_to(trace_.sources[*source])) {
+            resolve_stream(id, *source, last, batch);
+        } else if (Piece* piece =
+                       cut_stream(deformatter_.stream(id), states_[id], trace_.sources[*source], last, batch)) {
+            piece->source = *source;
+            piece->resolved = false;
+            payload_ += piece->bytes().size() - piece->start.offset;
         }
     }
     if (last) deformatter_.forget_id();
 }
 
-void PieceCutter::cut_stream(uint8_t id, size_t source_index, bool last, Batch& batch) {
-    const tracefile::Source& source = trace_.sources[source_index];
-    Stream& stream = deformatter_.stream(id);
-    StreamState& state = states_[id];
+void PieceCutter::resolve_stream(uint8_t id, size_t source, bool last, Batch& batch) {
+    tracefile::Source& unit = resolved_units_.try_emplace(source, trace_.sources[source]).first->second;
+    unit.registers.idr8 = 0;
+    auto found = resolved_.find(id);
+    if (found == resolved_.end())
+        found = resolved_.emplace(id, ResolvedStream{SpeculationResolver(trace_.sources[source])}).first;
+    auto& [resolver, plain] = found->second;
+
+    Stream& raw = deformatter_.stream(id);
+    const size_t before = raw.size;
+    resolver.resolve(raw, plain, last);
+    uint64_t taken = before - raw.size;
+    if (Piece* piece = cut_stream(plain, states_[id], unit, last, batch)) {
+        piece->source = source;
+        piece->resolved = true;
+        if (piece->first) taken -= piece->start.offset;  // cut_stream() has accounted for what precedes the first sync
+    }
+    payload_ += taken;
+    account_.block_engine += taken;
+    if (last) resolved_.erase(found);
+}
+
+// Returns the piece, if the stream has one to give yet.
+Piece* PieceCutter::cut_stream(Stream& stream, StreamState& state, const tracefile::Source& source, bool last,
+                               Batch& batch) {
     stream.reserve(read_ahead);
     last |= stream.size >= longest_piece;
     std::optional<SplitPoint> end = SplitPoint{stream.size, stream.size};
     if (!last) end = find_late_split_point(source, stream.bytes(), std::exchange(state.size_at_last_cut, stream.size));
-    if (!end) return;
+    if (!end) return nullptr;
 
     if (batch.size == batch.storage.size()) batch.storage.emplace_back();
     Piece& piece = batch.storage[batch.size++];
-    piece.source = source_index;
+    piece.unit = &source;
     piece.fragment = fragment_;
     piece.storage.assign(stream.storage.data(), stream.storage.data() + end->offset);
     piece.storage.resize(end->offset + read_ahead);
@@ -148,12 +177,11 @@ void PieceCutter::cut_stream(uint8_t id, size_t source_index, bool last, Batch& 
     piece.first = state.handed_on == 0;
     piece.last = last;
     piece.start = {0, state.handed_on};
-    payload_ += end->offset - state.handed_on;
     if (piece.first) {
         const size_t sync = find_sync(piece.bytes(), 0, source.protocol);
         piece.start = {sync, sync};
         const bool padded = is_padding(piece.bytes().first(sync));
-        payload_ -= padded ? sync : 0;
+        payload_ += padded ? 0 : sync;
         account_.unsynchronised += padded ? 0 : sync;
         if (!padded || has_atoms_before_address(source, piece.bytes(), sync)) {
             batch.gaps_before.push_back({tracefile::GapCause::unsynchronised, source.sink});
@@ -162,6 +190,7 @@ void PieceCutter::cut_stream(uint8_t id, size_t source_index, bool last, Batch& 
 
     stream.drop_front(end->sync);
     state = last ? StreamState{} : StreamState{state.origin + end->sync, end->offset - end->sync, stream.size};
+    return &piece;
 }
 
 void PieceCutter::discard_stream(uint8_t id, const tracefile::Route& route, Batch& batch) {
@@ -173,8 +202,10 @@ void PieceCutter::discard_stream(uint8_t id, const tracefile::Route& route, Batc
         (id == Deformatter::no_id ? account_.unsynchronised : account_.other_sources) += stream.size;
         if (id == Deformatter::no_id) {
             batch.gaps_before.push_back({GapCause::unsynchronised, sink_of(trace_, route)});
-        } else if (std::ranges::count(route.other_ids, id) == 0) {
-            batch.gaps_before.push_back({GapCause::unknown_source, fmt::format("trace ID {:#04x}", id)});
+        } else if (std::ranges::count(route.other_ids, id) == 0 && !is_software_[id]) {
+            is_software_[id] = etm::software_trace_name(stream.bytes()).has_value();
+            if (!is_software_[id])
+                batch.gaps_before.push_back({GapCause::unknown_source, fmt::format("trace ID {:#04x}", id)});
         }
     }
     stream.drop_front(stream.size);

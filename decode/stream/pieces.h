@@ -2,11 +2,14 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
+#include <memory>
 #include <vector>
 
 #include "decode/byte_account.h"
 #include "decode/stream/deformatter.h"
 #include "decode/stream/packets.h"
+#include "decode/stream/speculation.h"
 #include "tracefile/trace.h"
 
 namespace cstrace::decode {
@@ -15,6 +18,9 @@ namespace cstrace::decode {
 struct Piece {
     size_t source = 0;
     size_t fragment = 0;
+    // How to read the bytes: as the source itself or, if they are `resolved`, as one that does not speculate.
+    const tracefile::Source* unit = nullptr;
+    bool resolved = false;         // by a SpeculationResolver, so offsets are not those of the trace
     std::vector<uint8_t> storage;  // the bytes, and `read_ahead` more
     uint64_t origin = 0;           // the offset of the first byte among all those of the source in the fragment
     SplitPoint start;              // what lies before it is the previous piece's, or cannot be decoded
@@ -43,12 +49,20 @@ public:
     // Fits in a core's own cache, and is long enough that the overlap between pieces costs nothing.
     static constexpr size_t usual_window = 256 << 10;
 
-    // `window` is a multiple of 512. Marks are needed only to put different sources' events in order.
-    PieceCutter(const tracefile::Trace& trace, size_t window, bool keep_marks, ProgressCallback on_progress = {});
+    struct Options {
+        size_t window = usual_window;  // a multiple of 512
+        bool keeps_marks = false;      // which are needed only to put different sources' events in order
+        bool resolves_speculation = true;
+        std::optional<size_t> only_route;
+        ProgressCallback on_progress;
+    };
+
+    // Pieces refer to this, and must not outlive it.
+    PieceCutter(const tracefile::Trace& trace, Options options);
 
     // False when the trace is used up.
     bool next(Batch& batch);
-    // All but the engines' shares.
+    // All but the engines' shares of the pieces. Resolving speculation counts as the block engine's work.
     const ByteAccount& account() const { return account_; }
 
 private:
@@ -58,16 +72,20 @@ private:
         size_t handed_on = 0;
         size_t size_at_last_cut = 0;
     };
+    struct ResolvedStream {
+        SpeculationResolver resolver;
+        Stream plain;
+    };
 
     bool deformat(tracefile::Framing framing, Bytes& window);
     void cut_streams(const tracefile::Route& route, bool last, Batch& batch);
-    void cut_stream(uint8_t id, size_t source, bool last, Batch& batch);
+    void resolve_stream(uint8_t id, size_t source, bool last, Batch& batch);
+    Piece* cut_stream(Stream& stream, StreamState& state, const tracefile::Source& source, bool last, Batch& batch);
     void discard_stream(uint8_t id, const tracefile::Route& route, Batch& batch);
     void release(Bytes used);
 
     const tracefile::Trace& trace_;
-    size_t window_;
-    ProgressCallback on_progress_;
+    Options options_;
     uint64_t total_bytes_;
     size_t fragment_ = 0;
     size_t offset_ = 0;
@@ -75,6 +93,9 @@ private:
     PortAligner aligner_;
     std::vector<uint8_t> aligned_;
     std::array<StreamState, Deformatter::no_id + 1> states_;
+    std::map<uint8_t, ResolvedStream> resolved_;          // by trace ID
+    std::map<size_t, tracefile::Source> resolved_units_;  // by source
+    std::array<bool, Deformatter::no_id> is_software_{};  // by trace ID: an ITM or an STM
     ByteAccount account_;
     uint64_t payload_ = 0;  // bytes that came out of frames
     Bytes resident_;

@@ -5,7 +5,9 @@
 #include <random>
 
 #include "bare_trace.h"
+#include "decode/stream/deformatter.h"
 #include "etm/formatter.h"
+#include "speculating_unit.h"
 
 namespace cstrace::decode {
 namespace {
@@ -187,6 +189,59 @@ TEST(RandomPrograms, GiveOneProfileHoweverTheyAreSplitAmongJobs) {
 TEST(RandomPrograms, AreDecodedAlikeByBothEnginesWhenDamaged) {
     for (unsigned seed = 1; seed <= 60; ++seed) {
         RandomRun run(seed, 20'000);
+        for (size_t flips = 1 + run.below(6); flips > 0; --flips)
+            run.frames[run.below(run.frames.size())] ^= 1 << run.below(8);
+        run.bare.set_bytes(run.frames);
+        Decoder decoder = run.bare.decoder(Engine::block);
+        EXPECT_NO_THROW(decoder.verify()) << "seed " << seed;
+        Outcome outcome;
+        decoder.count(&outcome);
+        expect_every_byte_accounted_for(outcome.account, run.frames.size());
+    }
+}
+
+// Makes each source of `run` speculate, and interleaves them again.
+void speculate(RandomRun& run, unsigned seed) {
+    Deformatter deformatter(false);
+    deformatter.feed(run.frames);
+    std::vector<std::vector<uint8_t>> streams;
+    for (tracefile::Source& source : run.bare.trace.sources) {
+        Stream& plain = deformatter.stream(source.trace_id);
+        plain.reserve(read_ahead);
+        streams.push_back(SpeculatingUnit(seed).rewrite(source, plain.bytes()));
+        source.registers.idr8 = SpeculatingUnit::max_depth;
+    }
+    run.frames.clear();
+    etm::Formatter formatter;
+    constexpr size_t part = 700;
+    for (size_t at = 0; std::ranges::any_of(streams, [at](const auto& each) { return at < each.size(); }); at += part) {
+        for (size_t i = 0; i < streams.size(); ++i) {
+            const Bytes rest = Bytes(streams[i]).subspan(std::min(at, streams[i].size()));
+            formatter.write(0x10 + i, rest.first(std::min(part, rest.size())), run.frames);
+        }
+    }
+    formatter.flush(run.frames);
+    run.bare.set_bytes(run.frames);
+}
+
+TEST(RandomPrograms, GiveOneProfileWithAndWithoutSpeculation) {
+    for (unsigned seed = 1; seed <= 8; ++seed) {
+        RandomRun run(seed, seed == 1 ? 300'000 : 20'000);  // the first spans several pieces
+        const Profile plain = run.bare.decoder(Engine::block).count();
+        speculate(run, seed);
+        Outcome outcome;
+        Profile profile = run.bare.decoder(Engine::block, 2).count(&outcome);
+        profile.binaries.at(0).image = plain.binaries.at(0).image;
+        EXPECT_TRUE(as_truth(profile) == run.truth) << "seed " << seed;
+        EXPECT_TRUE(profile == plain) << "seed " << seed;
+        expect_every_byte_accounted_for(outcome.account, run.frames.size());
+    }
+}
+
+TEST(RandomPrograms, AccountForEveryByteOfDamagedSpeculation) {
+    for (unsigned seed = 1; seed <= 30; ++seed) {
+        RandomRun run(seed, 8'000);
+        speculate(run, seed);
         for (size_t flips = 1 + run.below(6); flips > 0; --flips)
             run.frames[run.below(run.frames.size())] ^= 1 << run.below(8);
         run.bare.set_bytes(run.frames);

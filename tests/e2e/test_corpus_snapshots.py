@@ -17,6 +17,7 @@ WITH_CODE = [name for name, rows in ROWS.items() if any(int(row['instructions'])
 SPLIT_RANGES = {'src_addr', '002-ack_test_scr', 'ete_ip'}
 # OpenCSD 1.3.3 misreads these, and cstrace makes up for it.
 MENDED = {'pauth_lr', 'feat_cmpbr'}
+SPECULATIVE = {'ete_spec_1', 'ete_spec_2', 'maxspec78_commopt0'}
 NO_BRANCH = {b'none', b'barrier', b'wait'}
 RUN = re.compile(rb'{"type":"run","buffer":"([^"]*)","trace_id":(\d+).*?"start":"0x(\w+)","end":"0x(\w+)",'
                  rb'"instructions":(\d+),"isa":"\w+","binary":"([^"]*)".*?"last":"([\w-]+)"(.*)')
@@ -26,7 +27,9 @@ def key_of(row):
     return row['buffer'], int(row['trace_id'], 16) if row['trace_id'] != '-' else None
 
 
-def must_be_exact(row):
+def must_be_exact(row, engine='block'):
+    if row['snapshot'] in SPECULATIVE and engine == 'block':
+        return True
     return row['path_same_in_1_3_3'] == 'yes' or row['snapshot'] in MENDED
 
 
@@ -65,7 +68,7 @@ def test_counts_are_right_or_flagged(name, engine):
     found = {(source['buffer'], source['trace_id']): source['instructions'] for source in report['sources']}
     for row in ROWS[name]:
         if found.get(key_of(row), 0) != int(row['instructions']):
-            assert not must_be_exact(row), f'{key_of(row)}: {found}'
+            assert not must_be_exact(row, engine), f'{key_of(row)}: {found}'
             assert 'unsupported' in gap_causes(report) and 'needs OpenCSD 1.' in done.stderr
 
 
@@ -76,6 +79,12 @@ def test_paths_have_the_expected_digest(name):
         digests[key].update(b'%s %s %d %s\n' % (start, end, count, outcome))
     for row in filter(must_be_exact, ROWS[name]):
         assert (digests[key_of(row)].hexdigest()[:12] if key_of(row) in digests else '-') == row['path_digest'], row
+
+
+@pytest.mark.parametrize('name', sorted(SPECULATIVE))
+def test_speculation_is_supported_and_verify_says_what_it_left_out(name):
+    done = cstrace('decode', '--verify', corpus('snapshots') / name)
+    assert 'unsupported' not in done.stderr and 'not how its speculation was resolved' in done.stderr
 
 
 @pytest.mark.parametrize('name', [name for name in WITH_CODE if name != 'armv8_1m_branches'])

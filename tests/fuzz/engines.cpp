@@ -1,4 +1,5 @@
-// The first byte chooses the protocol, and the rest is trace that starts in `program`. Both engines must agree on it.
+// The first byte chooses the protocol, speculation and the return stack, and the rest is trace that starts in
+// `program`. Both engines must agree on it.
 #include <array>
 
 #include "base/byte_writer.h"
@@ -48,6 +49,9 @@ int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     constexpr uint32_t id_sizes = 0x7fe0;
     Registers registers = usual_registers(protocol);
     registers.idr2 &= ~id_sizes;
+    if ((data[0] & 2) != 0) registers.idr8 = data[0] >> 4;
+    if ((data[0] & 4) != 0) registers.config |= etm::config::return_stack;
+    if ((data[0] & 8) != 0) registers.idr0 &= ~(1U << etm::idr0::commopt.low);
     ByteWriter stream;
     stream.put(opening).append({data + 1, size - 1});
     const Trace trace{.sources = {{.protocol = protocol, .registers = registers, .memory = 0}},
