@@ -172,6 +172,11 @@ def test_a_debugger_is_told_to_use_the_runner(programs):
     assert 'host_starter could not use ptrace' in done.stderr and 'runner' in done.stderr
 
 
+def test_following_can_be_turned_off_for_a_test_that_starts_a_debugger(programs):
+    record(programs.guest, 'system', f'{programs.host} debugger -', env=os.environ | {'CSTRACE_FOLLOW_EXEC': '0'})
+    assert [gap['detail'] for gap in profile()['gaps']] == ['exec of /bin/sh']
+
+
 def test_a_program_that_cannot_be_emulated_is_a_gap(programs):
     Path('musl').write_bytes(programs.started.read_bytes().replace(b'/lib/ld-linux-', b'/lib/ld-other-'))
     os.chmod('musl', 0o755)

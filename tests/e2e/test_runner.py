@@ -47,7 +47,8 @@ def test_binaries_that_are_rebuilt_afterwards_are_decoded_as_they_were():
         run(*RUNNER, cross_compile(Path('test').absolute(), f'-DWORK={work}', PROGRAMS / 'started.c'))
     os.remove('test')
     os.rename('out/runs', 'moved')
-    assert 'FNDA:210,work' in cstrace('coverage', '--require-complete', '--root', ROOT, '--format', 'lcov', 'moved').stdout
+    report = cstrace('coverage', '--require-complete', '--root', ROOT, '--format', 'lcov', 'moved')
+    assert 'FNDA:210,work' in report.stdout
 
 
 def test_a_run_whose_process_group_is_killed_keeps_what_it_recorded(programs):
@@ -97,7 +98,8 @@ def test_the_cmake_module_keeps_a_test_that_times_out(tmp_path):
         add_test(NAME hangs COMMAND started hang)
         set_tests_properties(hangs PROPERTIES TIMEOUT 5)''')
     run('cmake', '-B', 'b', '-DCMAKE_SYSTEM_NAME=Linux', '-DCMAKE_C_COMPILER=aarch64-linux-gnu-gcc',
-        '-DCMAKE_BUILD_TYPE=Debug', f'-DCMAKE_PREFIX_PATH={tmp_path}/prefix', '-DCSTRACE_COVERAGE_OPTIONS=--format;lcov')
+        '-DCMAKE_BUILD_TYPE=Debug', f'-DCMAKE_PREFIX_PATH={tmp_path}/prefix',
+        '-DCSTRACE_COVERAGE_OPTIONS=--format;lcov')
     run('cmake', '--build', 'b')
     results = run('ctest', '--test-dir', 'b', '-j2', '--output-on-failure', status=8).stdout
     assert 'Timeout' in results
@@ -155,7 +157,8 @@ def test_a_qemu_that_will_not_do_is_refused_with_a_way_to_get_one(programs, says
 
 def test_a_qemu_without_plugins_on_the_path_is_passed_over(programs, tmp_path):
     script('qemu-aarch64', '#!/bin/sh\nexit 1\n')
-    cstrace('record', '--emulate', '--', programs.started, env=os.environ | {'PATH': f'{tmp_path}:{os.environ["PATH"]}'})
+    search = {'PATH': f'{tmp_path}:{os.environ["PATH"]}'}
+    cstrace('record', '--emulate', '--', programs.started, env=os.environ | search)
     assert total_calls(profile())['work'] == 3
 
 

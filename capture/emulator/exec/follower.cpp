@@ -8,6 +8,7 @@
 #include <sys/syscall.h>
 
 #include <array>
+#include <cstdlib>
 #include <filesystem>
 
 #include "base/error.h"
@@ -81,6 +82,8 @@ ExecFollower::ExecFollower(const Launcher& launcher, HelperSocket reports, Helpe
 }
 
 std::string ExecFollower::why_not_followed() {
+    const char* wanted = std::getenv("CSTRACE_FOLLOW_EXEC");
+    if (wanted != nullptr && std::string_view(wanted) == "0") return "CSTRACE_FOLLOW_EXEC is 0";
     if (host_audit_arch() == 0) return "this host is neither x86-64 nor AArch64";
     if (std::error_code ignored; std::filesystem::read_symlink("/proc/self", ignored) != std::to_string(::getpid())) {
         return "/proc belongs to another PID namespace";

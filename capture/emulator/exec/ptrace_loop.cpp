@@ -25,53 +25,61 @@ public:
     void run() {
         // WNOWAIT leaves a dead process hidden from its parent until its end has been reported.
         for (siginfo_t change{}; TEMP_FAILURE_RETRY(::waitid(P_ALL, 0, &change, WEXITED | WNOWAIT | __WALL)) == 0;) {
-            const pid_t tid = change.si_pid;
-            const bool killed = change.si_code == CLD_KILLED || change.si_code == CLD_DUMPED;
-            if (killed || change.si_code == CLD_EXITED) {
-                on_end(tid, killed ? change.si_status : 0);
-                ::waitpid(tid, nullptr, __WALL);
-            } else if (change = {};
-                       ::waitid(P_PID, tid, &change, WSTOPPED | WNOHANG | __WALL) == 0 && change.si_pid != 0) {
-                on_stop(tid, change.si_status >> 8, change.si_status & 0xff);
+            if (change.si_code == CLD_TRAPPED) {
+                take_stop(change.si_pid);
+            } else {
+                take_end(change.si_pid, change.si_code == CLD_EXITED ? 0 : change.si_status);
             }
         }
     }
 
 private:
-    void on_end(pid_t tid, int signal) {
+    void take_end(pid_t tid, int signal) {
         reports_.send({.kind = HelperMessage::Kind::ended, .pid = tid, .signal = signal});
+        ::waitpid(tid, nullptr, __WALL);
         rewriter_.on_thread_end(tid);
         note_gone(tid);
     }
 
-    void on_stop(pid_t tid, int event, int signal) {
-        const long delivered = event == 0 && signal != system_call_stop ? signal : 0;
-        __ptrace_request resume = PTRACE_CONT;
+    // If the thread is killed meanwhile, its end comes next.
+    void take_stop(pid_t tid) {
+        siginfo_t stop{};
+        if (::waitid(P_PID, tid, &stop, WSTOPPED | WNOHANG | __WALL) != 0 || stop.si_pid == 0) return;
+        const int event = stop.si_status >> 8, signal = stop.si_status & 0xff;
+        std::optional<__ptrace_request> resume;
         try {
-            if (signal == system_call_stop) rewriter_.on_call_exit(Tracee(tid));
-            if (leaving_.contains(tid)) {
-                ::ptrace(PTRACE_DETACH, tid, nullptr, delivered);
-                return note_gone(tid);
-            }
-            if (event == PTRACE_EVENT_SECCOMP) {
-                const SystemCall call = Tracee(tid).system_call();
-                if (call.number == SYS_clone) return leave_process_of(tid);
-                if (call.number == SYS_ptrace) {
-                    report_debugger(tid);
-                } else if (rewriter_.on_exec_call(Tracee(tid), call)) {
-                    resume = PTRACE_SYSCALL;
-                }
-            }
+            resume = on_stop(Tracee(tid), event, signal);
         } catch (const Error&) {
-            // The thread was killed while it was stopped, and its end comes next.
+            resume = PTRACE_CONT;
         }
-        if (unsigned long former = 0;
-            event == PTRACE_EVENT_EXEC && ::ptrace(PTRACE_GETEVENTMSG, tid, nullptr, &former) == 0) {
-            rewriter_.on_exec_done(static_cast<pid_t>(former), tid);
+        const long delivered = event == 0 && signal != system_call_stop ? signal : 0;
+        if (resume) ::ptrace(*resume, tid, nullptr, delivered);
+        if (resume == PTRACE_DETACH) note_gone(tid);
+    }
+
+    // How to resume the thread; nothing if that is done elsewhere.
+    std::optional<__ptrace_request> on_stop(const Tracee& tracee, int event, int signal) {
+        if (signal == system_call_stop) rewriter_.on_call_exit(tracee);
+        if (leaving_.contains(tracee.tid())) return PTRACE_DETACH;
+        if (event == PTRACE_EVENT_SECCOMP) return on_filtered_call(tracee);
+        if (event == PTRACE_EVENT_EXEC) {
+            unsigned long former_tid = tracee.tid();
+            ::ptrace(PTRACE_GETEVENTMSG, tracee.tid(), nullptr, &former_tid);
+            rewriter_.on_exec_done(static_cast<pid_t>(former_tid), tracee.tid());
         }
         // A group-stop, as by Ctrl-Z, must last until SIGCONT.
-        if (event == PTRACE_EVENT_STOP && signal != SIGTRAP) resume = PTRACE_LISTEN;
-        ::ptrace(resume, tid, nullptr, delivered);
+        return event == PTRACE_EVENT_STOP && signal != SIGTRAP ? PTRACE_LISTEN : PTRACE_CONT;
+    }
+
+    std::optional<__ptrace_request> on_filtered_call(const Tracee& tracee) {
+        const SystemCall call = tracee.system_call();
+        switch (call.number) {
+        case SYS_execve:
+        case SYS_execveat: return rewriter_.on_exec_call(tracee, call) ? PTRACE_SYSCALL : PTRACE_CONT;
+        case SYS_clone: leave_process_of(tracee.tid()); return std::nullopt;
+        case SYS_ptrace: report_debugger(tracee.tid()); return PTRACE_CONT;
+        default: return PTRACE_CONT;  // stopped by a filter of the program's own
+        }
     }
 
     // LeakSanitizer clones with CLONE_UNTRACED as a program exits, and then stops all its threads by ptrace. A thread
@@ -95,17 +103,15 @@ private:
     }
 
     void report_debugger(pid_t tid) const {
-        reports_.send(
-            {.kind = HelperMessage::Kind::note,
-             .text = fmt::format("{} could not use ptrace, since cstrace follows exec with it; if that failed "
-                                 "a test, use cstrace as the suite's runner",
-                                 printable(thread_name(tid)))});
+        const std::string text = fmt::format("{} could not use ptrace, since cstrace follows exec with it; {}",
+                                             printable(thread_name(tid)), how_to_do_without_ptrace);
+        reports_.send({.kind = HelperMessage::Kind::note, .text = text});
     }
 
     const HelperSocket& reports_;
     ExecRewriter rewriter_;
-    std::map<pid_t, pid_t>
-        leaving_;  // threads to detach from at their next stop, each with the one that waits for that
+    // Threads to detach from at their next stop, each with the cloner that waits for that.
+    std::map<pid_t, pid_t> leaving_;
 };
 
 }  // namespace

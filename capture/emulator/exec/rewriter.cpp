@@ -89,11 +89,9 @@ bool ExecRewriter::replace(const Tracee& tracee, const SystemCall& call, const s
     std::optional<Executable> program = find_executable(tracee.tid(), path);
     if (!program) return false;
     if (would_gain_privileges(*program)) {
-        reports_.send(
-            {.kind = HelperMessage::Kind::note,
-             .text = fmt::format("{} is set-user-ID, which has no effect while exec is followed; if it fails, "
-                                 "use cstrace as the suite's runner",
-                                 printable(program->path))});
+        const std::string text = fmt::format("{} is set-user-ID, which has no effect while exec is followed; {}",
+                                             printable(program->path), how_to_do_without_ptrace);
+        reports_.send({.kind = HelperMessage::Kind::note, .text = text});
     }
     const Launcher::Treatment treatment = launcher_.treatment_of(*program);
     if (treatment == Launcher::Treatment::native) return false;

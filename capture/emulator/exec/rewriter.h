@@ -17,6 +17,9 @@
 
 namespace cstrace::capture {
 
+constexpr std::string_view how_to_do_without_ptrace =
+    "if that failed a test, make cstrace the suite's runner, with CSTRACE_FOLLOW_EXEC=0";
+
 class ExecRewriter {
 public:
     // Programs that cannot be traced are reported to `reports`, and run as they would without us.
