@@ -35,6 +35,14 @@ void CallStack::on_exception(const decode::Exception& exception) {
     const bool has_code = exception.has_return && resume.binary != nullptr && resume.binary->image;
     if (pending_ != Pending::nothing && has_code) arrive(functions_.place_of(resume));
     if (frames_.empty() || pending_ == Pending::lost_signal_return) return;
+    // In a Cortex-M's tail chain, one handler has returned and the next takes over its return address.
+    if (!exception.has_return && pending_ == Pending::branch && last_->last.flow != disasm::Flow::call &&
+        frames_[chain_base()].entry == Entry::exception) {
+        resume_ = frames_[chain_base()].return_address;
+        pop_to(chain_base());
+        pending_ = Pending::exception;
+        return;
+    }
     resume_ = exception.has_return ? std::optional(resume.runtime_address()) : std::nullopt;
     pending_ = Pending::exception;
 }
@@ -177,6 +185,13 @@ void CallStack::follow_restart(const CodePlace& place) {
 
 // Unwinds to the innermost frame of the function at `place`, among the lowest `below`.
 void CallStack::land(const CodePlace& place, size_t below) {
+    // A recursive function has many frames, and a thrown exception stops in one whose call has this landing pad.
+    for (size_t index = std::min(below, frames_.size() - 1); index > 0; --index) {
+        const Frame& callee = frames_[index];
+        if (callee.entry == Entry::call && callee.call != nullptr &&
+            functions_.landing_pad_of(*callee.call) == place.runtime_address)
+            return pop_to(index);
+    }
     std::optional<size_t> innermost;
     bool passed_over = false;  // a function that resumes unwinding has finished its own clean-up
     for (size_t index = frames_.size(); index-- > 0;) {

@@ -17,6 +17,10 @@ Role role_of(std::string_view symbol) {
     return symbol == "_Unwind_Resume" ? Role::resume : Role::plain;
 }
 
+std::string identity_of(const decode::Binary& binary) {
+    return binary.build_id.empty() ? binary.path + binary.code_hash : binary.build_id;
+}
+
 }  // namespace
 
 FunctionTable::FunctionTable() : functions_{{fmt::format("[deeper than {} calls]", max_call_depth)}} {}
@@ -24,7 +28,7 @@ FunctionTable::FunctionTable() : functions_{{fmt::format("[deeper than {} calls]
 CodePlace FunctionTable::place_of(const decode::Location& location) {
     const decode::Binary& binary = *location.binary;
     constexpr uint64_t used = 1;  // no instruction's address is odd
-    auto& ids = ids_[binary.build_id.empty() ? binary.path + binary.code_hash : binary.build_id];
+    auto& ids = ids_[identity_of(binary)];
     const auto id_at = [&](uint64_t address, auto make_name, const disasm::Symbol* symbol) {
         uint32_t& id = ids[{address | used}];
         if (id != too_deep) return id;
@@ -45,6 +49,13 @@ CodePlace FunctionTable::place_of(const decode::Location& location) {
     const auto by_address = [&] { return fmt::format("{}+{:#x}", file, location.address); };
     return {location.runtime_address(), id_at(anywhere, by_file, nullptr), id_at(location.address, by_address, nullptr),
             Role::unnamed};
+}
+
+std::optional<uint64_t> FunctionTable::landing_pad_of(const decode::Block& call) {
+    const decode::Binary& binary = *call.start.binary;
+    const disasm::LandingPads& pads = landing_pads_.try_emplace(identity_of(binary), *binary.image).first->second;
+    const std::optional<uint64_t> pad = pads.of_call(call.last_address());
+    return pad ? std::optional(*pad + call.start.bias) : std::nullopt;
 }
 
 std::vector<bool> FunctionTable::find(const std::vector<std::string>& typed) const {

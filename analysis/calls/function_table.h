@@ -7,6 +7,7 @@
 
 #include "base/flat_map.h"
 #include "decode/events.h"
+#include "disasm/elf/landing_pads.h"
 
 namespace cstrace::analysis {
 
@@ -53,6 +54,8 @@ public:
 
     // The location's binary must have an image.
     CodePlace place_of(const decode::Location& location);
+    // Where an exception that passes through `call` resumes, at run time.
+    std::optional<uint64_t> landing_pad_of(const decode::Block& call);
     const Function& operator[](uint32_t id) const { return functions_[id]; }
     size_t size() const { return functions_.size(); }
 
@@ -63,6 +66,7 @@ private:
     std::vector<Function> functions_;
     // By build ID or else path, then by address.
     std::map<std::string, FlatMap<WordKey, uint32_t>> ids_;
+    std::map<std::string, disasm::LandingPads> landing_pads_;  // by the same key
 };
 
 }  // namespace cstrace::analysis
