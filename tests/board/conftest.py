@@ -5,12 +5,20 @@ from arm64 import Unavailable
 from support import unavailable
 
 
-@pytest.fixture(scope='session')
+@pytest.fixture(scope='module')
 def boot(tmp_path_factory):
-    """boot(machine, steps, files={}) gives a rig.Run. Call it from a module's fixture, so that tests share the boot."""
+    """boot(machine, steps, files={}) gives a rig.Run. Call it from a module's fixture, so that tests share the boot.
+
+    A kernel warning in any step fails the module.
+    """
+    runs = []
+
     def boot_or_skip(machine, steps, **options):
         try:
-            return rig.boot(machine, steps, tmp_path_factory.mktemp(machine.board), **options)
+            runs.append(rig.boot(machine, steps, tmp_path_factory.mktemp(machine.board), **options))
         except Unavailable as why:
             unavailable(str(why))
-    return boot_or_skip
+        return runs[-1]
+
+    yield boot_or_skip
+    assert [warning for run in runs for warning in run.kernel_warnings()] == []

@@ -39,6 +39,17 @@ std::unique_ptr<Component> Board::make(const std::string& kind, const Component:
         cores.emplace_back(*etm, system);
         return etm;
     }
+    if (kind == "ete") {
+        auto ete = std::make_unique<Ete>(place);
+        cores.emplace_back(*ete, system);
+        etes.push_back(ete.get());
+        return ete;
+    }
+    if (kind == "trbe") {
+        auto trbe = std::make_unique<Trbe>(place, ram, static_cast<int>(trbes.size()));
+        trbes.push_back(trbe.get());
+        return trbe;
+    }
     if (kind == "etf") return std::make_unique<Tmc>(place, nullptr);
     if (kind == "etr") return std::make_unique<Tmc>(place, &ram);
     if (kind == "funnel") return std::make_unique<Funnel>(place);

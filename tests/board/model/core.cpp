@@ -45,7 +45,7 @@ void Core::finish_while_enabled(const Block& block) {
     now_.block = nullptr;
     if (!now_.tracing) return;
     etm_->encoder().atom(true);
-    etm_->encoder().exception_return();
+    if (etm_->has_exception_return_packet()) etm_->encoder().exception_return();
     emit_context(now_.return_address);
     now_.tracing = wanted(now_.return_address);
 }

@@ -34,13 +34,17 @@ size_t Etm::drain() {
     return size;
 }
 
+void Etm::flush() {
+    encoder_.flush_atoms();
+    drain();
+}
+
 void Etm::written(unsigned offset) {
     if (offset != trcprgctlr) return;
     const bool enabled = (get(trcprgctlr) & 1) != 0;
     if (enabled && !enabled_) enable();
     if (!enabled && enabled_) {
-        encoder_.flush_atoms();
-        drain();
+        flush();
         log() << "off" << std::endl;
     }
     enabled_ = enabled;

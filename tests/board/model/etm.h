@@ -17,7 +17,8 @@ public:
     unsigned session() const { return enabled_ ? sessions_ : 0; }
 
     // By exception level and include ranges. Start/stop filters are not modelled.
-    bool wants(unsigned exception_level, uint64_t address) const;
+    virtual bool wants(unsigned exception_level, uint64_t address) const;
+    virtual bool has_exception_return_packet() const { return true; }
     bool wants_timestamps() const { return (config_ & etm::config::timestamps) != 0; }
     // With only the IDs that are traced.
     etm::Context context(uint8_t exception_level, uint32_t contextidr_el1, uint32_t contextidr_el2) const;
@@ -25,6 +26,8 @@ public:
     etm::Encoder<>& encoder() { return encoder_; }
     // Sends on the packets that the encoder has finished, and returns their size.
     size_t drain();
+    // Sends on the atoms that wait for their neighbours, too.
+    void flush();
 
 private:
     struct Range {

@@ -6,18 +6,18 @@
 #include <exception>
 #include <map>
 #include <optional>
+#include <utility>
 
 #include "board.h"
 #include "capture/emulator/plugin/plugin_api.h"
 #include "disasm/branch.h"
+#include "qemu_internals.h"
+#include "system_registers.h"
 
 #pragma GCC visibility push(default)
 extern "C" {
 // Drops every callback and translation, soon, and then calls back.
 void qemu_plugin_reset(qemu_plugin_id_t id, void (*callback)(qemu_plugin_id_t));
-// Not in the plugin ABI, but exported by Debian's build for its loadable modules.
-void* qemu_get_cpu(int index);
-void cpu_exit(void* cpu);
 }
 #pragma GCC visibility pop
 
@@ -50,6 +50,7 @@ struct Plugin {
     std::optional<Board> board;
     std::optional<Turns> turns;
     std::deque<Block> blocks;  // QEMU does not say when it has dropped one
+    bool started = false;
     bool booted = false;
 
     // Translated code counts here when it reaches a branch, which is much cheaper than a call.
@@ -66,6 +67,7 @@ void on_block(unsigned cpu, void* data) {
     plugin.last_block = &block;
     plugin.last_core->begin(block);
     plugin.board->system.instructions += block.code.size();
+    if (!plugin.board->trbes.empty()) plugin.board->trbes[cpu]->spend(block.code.size());
     if (plugin.turns) plugin.turns->spend(cpu, block.code.size());
 }
 
@@ -167,6 +169,7 @@ void instrument(qemu_plugin_id_t /*id*/, qemu_plugin_tb* translation) {
 
 // The drivers are modules, so the kernel can boot at full speed. Its first program is the first code below memory.
 void wait_for_user_space(qemu_plugin_id_t id, qemu_plugin_tb* translation) {
+    if (!std::exchange(plugin.started, true)) add_system_registers(*plugin.board);
     if (plugin.booted || qemu_plugin_tb_vaddr(translation) >= Ram::base) return;
     plugin.booted = true;
     qemu_plugin_reset(id, [](qemu_plugin_id_t again) { qemu_plugin_register_vcpu_tb_trans_cb(again, instrument); });

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from arm64 import Unavailable
 
-from . import BootFailed, Machine, boot, software
+from . import NEOVERSE_N2, BootFailed, Machine, boot, software
 from .boards import ETMS
 from .machine import BOARDS
 
@@ -17,6 +17,8 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument('--board', choices=BOARDS, default='juno')
     parser.add_argument('--el1', action='store_true', help='boot at EL1 rather than EL2')
     parser.add_argument('--cpu', help="a QEMU CPU model other than the board's")
+    parser.add_argument('--n2', dest='cpu', action='store_const', const=NEOVERSE_N2,
+                        help="with v9: a CPU that gets Linux's workarounds for the Neoverse N2")
     parser.add_argument('--etm', choices=ETMS, help="an ETM other than the board's")
     parser.add_argument('--host-clock', action='store_true', help="follow the host's time, not 1 ns an instruction")
     parser.add_argument('--no-pmu', action='store_true')

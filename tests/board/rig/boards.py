@@ -12,26 +12,41 @@ CLAIMSET, AUTHSTATUS, DEVARCH, DEVID, DEVTYPE, PIDR0, CIDR0 = 0xfa0, 0xfb8, 0xfb
 TRCSTATR, TRCIDR0, TRCOSLSR, TRCPDSR = 0x00c, 0x1e0, 0x304, 0x314
 TMC_RSZ, TMC_STS = 0x004, 0x00c
 FUNNEL_CONTROL, TPIU_FFSR = 0x000, 0x300
+TRBIDR = 0x038  # at 8 times the op2 of its encoding
 
 
 @dataclass(frozen=True)
 class Part:
     kind: str  # as the model knows it
     compatible: tuple[str, ...]
-    peripheral_id: int = 0  # none for a part without registers
+    peripheral_id: int = 0  # none for a part without a page that the kernel sees
     registers: Mapping[int, int] = field(default_factory=dict)
+
+    @property
+    def in_cpu(self) -> bool:
+        """Whether its registers are system registers. Their page is then the model's alone."""
+        return self.kind in ('ete', 'trbe')
+
+
+def trcidr_values(trcidr0: int, trcidr1: int, trcidr2: int, trcidr5: int) -> dict[int, int]:
+    values = [trcidr0, trcidr1, trcidr2, 0x0d7b0004, 0x11170004, trcidr5]
+    return {TRCIDR0 + 4 * number: value for number, value in enumerate(values)}
 
 
 def etm_part(peripheral_id: int, architecture: int, trcidr1: int, trcidr2: int) -> Part:
-    id_registers = [0x28000ea1, trcidr1, trcidr2, 0x0d7b0004, 0x11170004, 0x28c7081e]
     return Part('etm', ('etm4x',), peripheral_id, {
         TRCSTATR: 3, TRCOSLSR: 0xa, TRCPDSR: 1, AUTHSTATUS: 0xcc, DEVARCH: architecture, DEVTYPE: 0x13,
-        **{TRCIDR0 + 4 * number: value for number, value in enumerate(id_registers)}})
+        **trcidr_values(0x28000ea1, trcidr1, trcidr2, 0x28c7081e)})
 
 
-# TRCIDR0-2 of v4.0 are a Juno's. The other values are plausible, not measured. Only v4.2 can trace CONTEXTIDR_EL2.
+# TRCIDR0-2 of v4.0 are a Juno's, and those of the ETE follow Arm's model. The other values are plausible, not measured.
+# All but v4.0 can trace CONTEXTIDR_EL2.
 ETMS = {'v4.0': etm_part(0xbb95d, 0x47704a13, 0x4100f403, 0x00000488),
         'v4.2': etm_part(0xbbd0c, 0x47724a13, 0x4100f421, 0x20001088)}
+ETE = Part('ete', ('embedded-trace-extension',), registers={
+    TRCSTATR: 3, TRCOSLSR: 0x10, AUTHSTATUS: 0xcc, DEVARCH: 0x47705a13,
+    **trcidr_values(0x2801cea1, 0x4100fff0, 0x40001088, 0x280709ff)})
+TRBE = Part('trbe', ('trace-buffer-extension',), registers={TRBIDR: 0x26})  # aligned to 64 bytes
 FUNNEL = Part('funnel', ('dynamic-funnel',), 0xbb908, {FUNNEL_CONTROL: 0x300, DEVID: 0x38, DEVTYPE: 0x12})
 STATIC_FUNNEL = Part('static-funnel', ('static-funnel',))
 REPLICATOR = Part('replicator', ('dynamic-replicator',), 0xbb909, {DEVID: 2, DEVTYPE: 0x22})
@@ -62,7 +77,7 @@ class Component:
 
 def placed(components: list[Component]) -> list[Component]:
     for number, component in enumerate(components, start=1):
-        if component.part.peripheral_id:
+        if component.part.registers:
             component.address = RAM_BASE + KERNEL_RAM_SIZE + 0x10000 * number
     return components
 
@@ -89,3 +104,9 @@ def tx2(etm: Part) -> list[Component]:
                        Component(f'aggregator{socket}', STATIC_FUNNEL, [(f'funnel{socket}', 0)])]
     components += [Component(f'etm{cpu}', etm, [(f'aggregator{cpu // 2}', cpu % 2)], cpu) for cpu in range(4)]
     return placed(components)
+
+
+def v9(ete: Part) -> list[Component]:
+    """An ETE and a TRBE in each CPU, and nothing else."""
+    return placed([*(Component(f'trbe{cpu}', TRBE, cpu=cpu) for cpu in range(4)),
+                   *(Component(f'ete{cpu}', ete, [(f'trbe{cpu}', 0)], cpu) for cpu in range(4))])

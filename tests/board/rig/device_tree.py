@@ -1,7 +1,7 @@
 """Describes the components to Linux."""
 from collections.abc import Sequence
 
-from .boards import CTI, Component
+from .boards import CTI, TRBE, Component
 
 CLOCK = 'trace_clock: trace-clock { compatible = "fixed-clock"; #clock-cells = <0>; clock-frequency = <50000000>; };'
 
@@ -18,7 +18,17 @@ def ports(group: str, links: Sequence[tuple[int, str, str]]) -> list[str]:
     return [*lines, '};']
 
 
+def node_in_cpu(component: Component) -> list[str]:
+    """An ETE and its TRBE need no link, and one node stands for all the TRBEs."""
+    compatible = f'compatible = "arm,{component.part.compatible[0]}";'
+    if component.part is TRBE:
+        return [] if component.cpu else [f'trbe: trbe {{ {compatible} interrupts = <1 15 4>; }};']
+    return [f'{component.name}: ete-{component.cpu} {{ {compatible} cpu = <&{{/cpus/cpu@{component.cpu}}}>; }};']
+
+
 def node(component: Component, board: Sequence[Component]) -> list[str]:
+    if component.part.in_cpu:
+        return node_in_cpu(component)
     name = component.name
     compatible = ', '.join(f'"arm,coresight-{part}"' for part in component.part.compatible)
     if component.address:

@@ -5,7 +5,9 @@ from dataclasses import dataclass, field
 from . import boards
 
 CORESIGHT_DRIVERS = ('coresight', 'coresight-tmc', 'coresight-funnel', 'coresight-replicator', 'coresight-tpiu',
-                     'coresight-etm4x', 'coresight-cti')
+                     'coresight-etm4x', 'coresight-cti', 'coresight-trbe')
+# With this MIDR, Linux applies its workarounds for the errata of the Neoverse N2's TRBE.
+NEOVERSE_N2 = 'neoverse-n1,midr=0x410fd490'
 
 
 @dataclass(frozen=True)
@@ -13,17 +15,19 @@ class Board:
     components: Callable[[boards.Part], list[boards.Component]]
     smp: str
     cpu: str
-    etm: str
+    etm: boards.Part
+    kernel_arguments: str = ''
 
 
-BOARDS = {'juno': Board(boards.juno, '4,sockets=1,clusters=2,cores=2', 'cortex-a53', 'v4.0'),
-          'tx2': Board(boards.tx2, '4,sockets=2,cores=2', 'neoverse-n1', 'v4.2')}
+BOARDS = {'juno': Board(boards.juno, '4,sockets=1,clusters=2,cores=2', 'cortex-a53', boards.ETMS['v4.0']),
+          'tx2': Board(boards.tx2, '4,sockets=2,cores=2', 'neoverse-n1', boards.ETMS['v4.2']),
+          'v9': Board(boards.v9, '4', 'neoverse-n1', boards.ETE, 'kpti=off')}
 
 
 @dataclass(frozen=True)
 class Machine:
     board: str = 'juno'
-    # Boot at EL2. The kernel stays there (VHE) on a CPU that allows it: tx2's does, juno's does not.
+    # Boot at EL2. The kernel stays there (VHE) on a CPU that allows it: all but juno's do.
     el2: bool = True
     cpu: str | None = None  # a QEMU CPU model other than the board's
     etm: str | None = None  # one of boards.ETMS other than the board's
@@ -39,10 +43,13 @@ class Machine:
 
     def components(self) -> list[boards.Component]:
         board = BOARDS[self.board]
-        components = board.components(boards.ETMS[self.etm or board.etm])
+        components = board.components(boards.ETMS[self.etm] if self.etm else board.etm)
         if unknown := set(self.pokes) - {component.name for component in components}:
             raise ValueError(f'{self.board} has no {", ".join(unknown)} to poke')
         return components
+
+    def all_kernel_arguments(self) -> str:
+        return f'{BOARDS[self.board].kernel_arguments} {self.kernel_arguments}'
 
     def qemu_options(self) -> list[str]:
         board = BOARDS[self.board]

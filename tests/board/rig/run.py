@@ -1,6 +1,7 @@
 """Boots a machine, runs named steps on it and collects what each one left."""
 import json
 import os
+import re
 import shutil
 import subprocess
 import tempfile
@@ -52,6 +53,12 @@ class Run:
     def root(self) -> Path:
         """The guest's programs and libraries, for --symfs."""
         return self.folder / 'root'
+
+    def kernel_warnings(self) -> list[str]:
+        """Those of the boot, and of every step that finished."""
+        logs = sorted((self.folder / 'results').glob('*.kernel'))
+        return [f'{log.stem}: {line}' for log in logs for line in log.read_text(errors='replace').splitlines()
+                if re.search(r'WARNING:|BUG:|Oops|Call trace:', line)]
 
     def __getitem__(self, name: str) -> Step:
         def text(part: str) -> str:
@@ -123,7 +130,7 @@ def boot(machine: Machine, steps: Mapping[str, str], folder: Path, files: Mappin
         write_registers(ram, components, machine)
         (scratch / 'wiring').write_text(wiring(components))
         qemu += ['-dtb', 'board.dtb', '-initrd', 'initramfs',
-                 '-append', f'{KERNEL_ARGUMENTS} {machine.kernel_arguments}',
+                 '-append', f'{KERNEL_ARGUMENTS} {machine.all_kernel_arguments()}',
                  '-machine', 'memory-backend=ram',
                  '-object', f'memory-backend-file,id=ram,size={RAM_SIZE},mem-path={ram_path},share=on',
                  '-serial', f'file:{run.folder}/console.log',

@@ -55,7 +55,7 @@ def userland() -> Path:
 def modules() -> Path:
     """A folder of the drivers that the guest may load, and those that they depend on."""
     tree = unpacked([KERNEL], SUITE)
-    wanted = [*SHARED_FOLDER_DRIVERS, *CORESIGHT_DRIVERS]
+    wanted = [*SHARED_FOLDER_DRIVERS, *CORESIGHT_DRIVERS, 'overlay']
 
     def fill(folder: Path) -> None:
         packaged = {path.name.removesuffix('.ko.xz'): path for path in tree.rglob('*.ko.xz')}
