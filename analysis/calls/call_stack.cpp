@@ -86,6 +86,11 @@ void CallStack::arrive(const CodePlace& place) {
 }
 
 void CallStack::follow_branch(const CodePlace& place) {
+    // The outer vectors' BL and RET are jumps, in that form only to keep the branch predictor's return stack balanced.
+    if (frames_.back().role == Role::vectors && last_->last.flow != disasm::Flow::exception_return) {
+        if (place.region != region_) replace(frames_.size() - 1, place);
+        return;
+    }
     switch (last_->last.flow) {
     case disasm::Flow::call:
         // A call to the next instruction only reads the program counter.

@@ -24,6 +24,7 @@ enum class Role : uint8_t {
     cold,      // the rarely run part of another function
     set_jump,  // setjmp, whose caller a longjmp can come back to
     resume,    // _Unwind_Resume, which carries on unwinding past its caller
+    vectors,   // Linux's outer exception vectors, for KPTI or Spectre-BHB, which go on to the real ones with a RET
 };
 
 struct Function {
