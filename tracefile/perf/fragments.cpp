@@ -93,7 +93,9 @@ private:
         const AuxRings::Claim& claim = rings_.claim_of(record);
 
         Fragment fragment{.data = claim.data, .route = sink.route, .end = records_.side_band.size()};
-        if (!sink.raw && (claim.lacks_start || claim.lacks_end)) keep_whole_frames(fragment.data, claim);
+        // Where an UltraSoc SMB holds more than the AUX ring takes, its driver cuts the start off in mid-frame.
+        if (!sink.raw && (claim.lacks_start || claim.lacks_end || aux.has(PERF_AUX_FLAG_TRUNCATED)))
+            keep_whole_frames(fragment.data, claim);
         if (ordered_) {
             size_t& bound = start_bound(sink_index, ring);
             fragment.begin = trace_.origin.emulated ? latest_start_ : bound;
@@ -137,7 +139,9 @@ private:
         if (claim.lacks_end) fragment.lost_after = absent;
 
         const bool truncated = aux.has(PERF_AUX_FLAG_TRUNCATED);
-        if (truncated && aux.size == 0) {
+        // A TRBE that has been tracing finds no room at its next start, and reports that in the same way.
+        const bool ring_was_full = sink.raw && aux.offset > 0;
+        if (truncated && aux.size == 0 && !ring_was_full) {
             fragment.lost_before = {GapCause::not_recorded, sink.name, "The kernel could not start tracing."};
         } else if (truncated && sink.raw) {
             fragment.lost_after = wrapped("The AUX buffer was full, so tracing stopped.");

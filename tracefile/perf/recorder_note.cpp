@@ -52,7 +52,8 @@ void apply_note_entry(std::string_view name, const std::vector<std::string_view>
     if (name == "cpu-wide") note.binding = EventBinding::cpus;
     if (name == "kernel-el") origin.kernel_el = number(0);
     if (name == "workload") origin.workload_pids.push_back(number(0));
-    if (name == "fact") origin.facts.emplace_back(text(0), text(1));
+    if (name == "fact" && text(0) == "note") trace.notes.push_back(text(1));
+    if (name == "fact" && text(0) != "note") origin.facts.emplace_back(text(0), text(1));
     if (name == "sink") note.sinks[number(0)] = text(1);
     if (name == "code" && values.size() >= 2) trace.embedded_code[text(0)] = as_bytes(values[1]);
     if (name == "code-hash") note.code_hashes[text(0)] = text(1);
