@@ -8,8 +8,6 @@
 namespace cstrace::topology {
 namespace {
 
-constexpr size_t trace_id_count = 0x6f;
-
 std::string sink_names(const Topology& topology, const std::vector<size_t>& sinks, std::string_view separator) {
     std::vector<std::string> names;
     for (const size_t sink : sinks) {
@@ -18,6 +16,8 @@ std::string sink_names(const Topology& topology, const std::vector<size_t>& sink
     }
     return join(names, separator);
 }
+
+}  // namespace
 
 // No board calls a sink plain "etr0", so that means the first ETR, whatever this kernel calls it.
 std::vector<size_t> sinks_named(const Topology& topology, const std::string& typed) {
@@ -49,6 +49,8 @@ std::vector<size_t> sinks_named(const Topology& topology, const std::string& typ
     }
     return matches;
 }
+
+namespace {
 
 class Planner {
 public:
@@ -120,8 +122,10 @@ private:
         std::set<uint8_t>& taken = request_.ids == IdScheme::global ? all_ids_ : on_sink;
         const auto is_free = [&](int id) { return id >= 1 && id <= int{trace_id_count} && !taken.contains(id); };
         int id = 0x10 + 2 * cpu;
-        if (request_.ids == IdScheme::fixed) {
-            id &= 0x7f;
+        if (request_.ids == IdScheme::fixed && device.kind == Kind::trbe) {
+            id = 1 + (id - 1) % int{trace_id_count};  // its trace is not framed, so the ID is only a name in the file
+        } else if (request_.ids == IdScheme::fixed) {
+            id = fixed_trace_id(cpu);
             if (!is_free(id)) return leave_out(cpu, "this kernel gives them no valid trace ID of their own; 6.12 does");
         } else if (taken.size() == trace_id_count) {
             return leave_out(cpu, request_.ids == IdScheme::global

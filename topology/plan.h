@@ -9,11 +9,16 @@
 
 namespace cstrace::topology {
 
-// How the kernel gives out the 111 trace IDs.
+constexpr size_t trace_id_count = 111;  // 1 to 0x6f
+
+// What old kernels always give a CPU, and newer ones if it is valid and free.
+constexpr uint8_t fixed_trace_id(int cpu) { return (0x10 + 2 * cpu) & 0x7f; }
+
+// How the kernel gives out trace IDs.
 enum class IdScheme : uint8_t {
     per_sink,  // from Linux 6.12
     global,    // from about 6.3
-    fixed,     // 0x10 + 2 x CPU, in seven bits
+    fixed,     // see fixed_trace_id()
 };
 
 struct PlanRequest {
@@ -38,6 +43,9 @@ struct Plan {
     std::map<size_t, CpuSet> cpus_by_sink() const;
     bool shares_a_sink() const { return cpus_by_sink().size() < traced.size(); }
 };
+
+// The usable sinks that a name stands for; see PlanRequest::sink. Throws if there are none.
+std::vector<size_t> sinks_named(const Topology& topology, const std::string& typed);
 
 // Throws if no CPU can be traced, or one of `request.cpus` cannot.
 Plan make_plan(const Topology& topology, const PlanRequest& request);

@@ -70,7 +70,8 @@ Device read_device(const Path& directory, const Path& pmu) {
     if (device.role != Role::sink && device.role != Role::link_sink) return device;
 
     device.in_sysfs_session = number_in(directory / "enable_sink") == 1U;
-    device.size = number_in(directory / "buffer_size");
+    // Of the files in mgmt/, this one alone reads no register.
+    device.size = number_in(directory / (device.kind == Kind::smb ? "mgmt/buf_size" : "buffer_size"));
     device.sink_id = number_in(pmu / "sinks" / device.name);
     if (device.kind == Kind::trbe) device.cpu = number_after("trbe", device.name);
     // Before 6.12, sinks/ lists those that perf cannot use, too.
@@ -140,7 +141,7 @@ void read_cpus(Topology& topology, const std::string& sysfs, const Path& pmu, co
 
 // The module for a device on the path of trace, by its device-tree `compatible` or its ACPI ID.
 std::optional<std::string> module_for(const Path& device) {
-    constexpr std::array<std::array<std::string_view, 2>, 16> modules{{{"coresight-etm4x", "coresight-etm4x"},
+    constexpr std::array<std::array<std::string_view, 2>, 17> modules{{{"coresight-etm4x", "coresight-etm4x"},
                                                                        {"embedded-trace", "coresight-etm4x"},
                                                                        {"ARMHC500", "coresight-etm4x"},
                                                                        {"coresight-etm3x", "coresight-etm3x"},
@@ -149,6 +150,7 @@ std::optional<std::string> module_for(const Path& device) {
                                                                        {"ARMHC501", "coresight-tmc"},
                                                                        {"coresight-etb10", "coresight-etb10"},
                                                                        {"trace-buffer-ext", "coresight-trbe"},
+                                                                       {"arm,trbe", "coresight-trbe"},
                                                                        {"-funnel", "coresight-funnel"},
                                                                        {"ARMHC9FF", "coresight-funnel"},
                                                                        {"ARMHC9FE", "coresight-funnel"},
@@ -176,6 +178,19 @@ std::vector<UnboundDevice> read_unbound(const Path& sysfs) {
     return unbound;
 }
 
+std::set<std::string> read_modules(const Path& sysfs) {
+    std::set<std::string> modules;
+    for (const Path& entry : entries_of(sysfs / "module")) {
+        std::string name = entry.filename();
+        std::ranges::replace(name, '_', '-');
+        if (name.starts_with("coresight") || name.starts_with("ultrasoc")) modules.insert(name);
+    }
+    // A driver that is built in has an entry there only if it has parameters.
+    if (is_present(sysfs / "bus/platform/drivers/arm_trbe")) modules.insert("coresight-trbe");
+    for (const Path& driver : entries_of(sysfs / "bus/amba/drivers")) modules.insert(driver.filename());
+    return modules;
+}
+
 }  // namespace
 
 Topology read_topology(const std::string& sysfs) {
@@ -192,6 +207,7 @@ Topology read_topology(const std::string& sysfs) {
     read_links(topology, directories);
     read_cpus(topology, sysfs, pmu, directories);
     topology.unbound = read_unbound(root);
+    topology.modules = read_modules(root);
     find_sinks(topology);
     return topology;
 }

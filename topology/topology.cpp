@@ -35,12 +35,23 @@ std::string missing_drivers(const Topology& topology) {
 }  // namespace
 
 std::string Topology::how_to_bind() const {
-    std::set<std::string> modules;
-    for (const UnboundDevice& device : unbound) modules.insert(device.module);
-    const bool vendor = modules.erase("") != 0;
-    if (modules.empty()) return "load the vendor's driver";
-    return fmt::format("run `modprobe -a {}`{}", join({modules.begin(), modules.end()}, " "),
-                       vendor ? ", and load the vendor's driver" : "");
+    std::set<std::string> wanted;
+    for (const UnboundDevice& device : unbound) wanted.insert(device.module);
+    std::vector<std::string> to_load;
+    std::vector<std::string> steps;
+    for (const std::string& module : wanted) {
+        if (module.empty()) {
+            steps.emplace_back("load the vendor's driver");
+        } else if (!modules.contains(module)) {
+            to_load.push_back(module);
+        } else if (module == "coresight-trbe") {
+            steps.emplace_back("boot with kpti=off, since the TRBE driver is loaded and refuses to work with KPTI");
+        } else {
+            steps.push_back(fmt::format("find in `dmesg` why {}, which is loaded, refused", module));
+        }
+    }
+    if (!to_load.empty()) steps.insert(steps.begin(), fmt::format("run `modprobe -a {}`", join(to_load, " ")));
+    return join(steps, ", and ");
 }
 
 std::optional<int> Pmu::kernel_el() const {
@@ -83,6 +94,10 @@ std::string Topology::obstacle(int number) const {
                            drivers.empty() ? "" : "; " + drivers);
     }
     if (last == cpu.source && devices[last].kind == Kind::ete && drivers.empty()) {
+        if (modules.contains("coresight-trbe")) {
+            return "the ETE has no TRBE that Linux may use: the firmware keeps it or describes none, or an erratum "
+                   "rules it out; `dmesg | grep arm_trbe` says which";
+        }
         return "the ETE has no TRBE; run `modprobe coresight-trbe`, and boot with kpti=off, which it needs";
     }
     return fmt::format("the path to a sink ends at {}; {}", last == cpu.source ? "the trace unit" : devices[last].name,

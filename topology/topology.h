@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -90,6 +91,7 @@ struct Topology {
     std::vector<Device> devices;  // by name
     std::map<int, Cpu> cpus;
     std::vector<UnboundDevice> unbound;
+    std::set<std::string> modules;  // the trace drivers that are loaded, as in "coresight-tmc"
     LinkEvidence links = LinkEvidence::none;
 
     CpuSet online() const;

@@ -79,6 +79,9 @@ class Sysfs:
             write(folder / file, value)
         link(self.pmu / f'cpu{cpu}', folder)
 
+    def loaded(self, module):
+        write(self.root / 'module' / module.replace('-', '_') / 'refcnt', 0)
+
     def without_driver(self, name, compatible):
         write(self.root / 'bus/amba/devices' / name / 'of_node/compatible', compatible.encode() + b'\0')
 
@@ -99,9 +102,9 @@ def thunderx2(root, terms=FORMAT_6_12):
     return tree
 
 
-def with_trbe(root, buffers=range(8)):
-    tree = Sysfs(root, '0-7', {**FORMAT_6_12, **AT_EL2})
-    for cpu in range(8):
+def with_trbe(root, buffers=range(8), cpus=8, terms=FORMAT_6_12):
+    tree = Sysfs(root, f'0-{cpus - 1}', {**terms, **AT_EL2})
+    for cpu in range(cpus):
         tree.unit(f'ete{cpu}', cpu, registers=ETE)
     for cpu in buffers:
         tree.sink(f'trbe{cpu}')
