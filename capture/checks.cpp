@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "capture/process/privilege.h"
 
 namespace cstrace::capture {
 namespace {
@@ -31,11 +32,11 @@ Check check_drivers(const Host& host) {
         return {"driver", Verdict::ok,
                 fmt::format("{} bound", counted(host.topology.devices.size(), "CoreSight device"))};
     }
-    return {
-        "driver", with_trace_units(host).empty() ? Verdict::failure : Verdict::warning,
-        fmt::format("the firmware describes {} that no driver has taken, such as {}",
-                    counted(unbound.size(), "CoreSight device"), unbound.front().name),
-        fmt::format("First {}. If that does not help, see `dmesg | grep -i coresight`.", host.topology.how_to_bind())};
+    return {"driver", with_trace_units(host).empty() ? Verdict::failure : Verdict::warning,
+            fmt::format("the firmware describes {} that no driver has taken, such as {}",
+                        counted(unbound.size(), "CoreSight device"), unbound.front().name),
+            fmt::format("First {}. If that does not help, see `dmesg | grep -iE 'coresight|trbe'`.",
+                        host.topology.how_to_bind())};
 }
 
 Check check_described(const Host& host) {
@@ -68,6 +69,10 @@ Check check_paths(const Host& host) {
 
 Check check_exception_level(const Host& host) {
     const std::optional<int> level = host.topology.pmu ? host.topology.pmu->kernel_el() : std::nullopt;
+    if (host.trace_lacks_thread_ids) {
+        return {"vhe", Verdict::warning, "the kernel runs at EL2 (VHE), and is too old to trace thread IDs there",
+                "Use Linux 5.12 or later, or a kernel built without CONFIG_ARM64_VHE, or trace one thread at a time."};
+    }
     if (!level) {
         return {"vhe", Verdict::warning, "this kernel does not tell whether it runs at EL2 (VHE)",
                 "If it does, trace has no thread IDs before Linux 5.12, and no kernel code before 4.20."};
@@ -88,7 +93,8 @@ Check check_paranoid_level(const Host& host) {
     if (check.verdict == Verdict::ok && !host.allows(0)) {
         check.verdict = Verdict::warning;
         check.finding += host.allows(1) ? ", which rules out -a" : ", which rules out -a and --kernel";
-        check.fix = "For those, and for --lossless on several CPUs of one sink, run as root.";
+        check.fix =
+            fmt::format("For those, and for --lossless on several CPUs of one sink, {}.", how_to_gain("PERFMON"));
     }
     return check;
 }
@@ -99,7 +105,7 @@ Check check_locked_memory(const Host& host) {
     const std::string finding = fmt::format("buffers may take {} for each CPU", size_text(each));
     if (each > (1U << 20) + (256U << 10)) return {"locked-memory", Verdict::ok, finding};
     return {"locked-memory", Verdict::warning, finding + ", so trace is lost sooner",
-            "Raise `ulimit -l` or kernel.perf_event_mlock_kb, or run as root."};
+            fmt::format("Raise `ulimit -l` or kernel.perf_event_mlock_kb, or {}.", how_to_gain("IPC_LOCK"))};
 }
 
 Check check_container(const Host& host) {
@@ -142,10 +148,11 @@ std::optional<Check> check_for_trace_units(const Host& host) {
                      "Run `modprobe -a coresight-etm4x coresight-tmc coresight-funnel coresight-replicator`, or build "
                      "a kernel with CONFIG_CORESIGHT. Or use `cstrace record --emulate`."};
     }
-    return Check{"firmware", Verdict::failure,
-                 "the CoreSight driver is loaded, but the firmware describes no trace unit",
-                 "Enable CoreSight in the firmware's settings or add it to the device tree, then run `modprobe "
-                 "coresight-etm4x`. Or use `cstrace record --emulate`."};
+    return Check{
+        "firmware", Verdict::failure, "the CoreSight driver is loaded, but the firmware describes no trace unit",
+        fmt::format("Enable CoreSight in the firmware's settings or add it to the device tree{}. Or use `cstrace "
+                    "record --emulate`.",
+                    topology.modules.contains("coresight-etm4x") ? "" : ", then run `modprobe coresight-etm4x`")};
 }
 
 Check check_sinks_free(const Host& host, const std::vector<std::string>& tracers) {
@@ -168,6 +175,8 @@ Check check_sinks_free(const Host& host, const std::vector<std::string>& tracers
     return {"sink-busy", Verdict::ok, "no other tracer in sight"};
 }
 
+Needs needs_of(const Scope& scope) { return {scope.kernel, scope.is_machine(), scope.pid()}; }
+
 Check check_permission(const Host& host, const Needs& needs) {
     if (!host.paranoid) {
         return {"permission", Verdict::failure, "this kernel has no perf events", "Build it with CONFIG_PERF_EVENTS."};
@@ -177,7 +186,9 @@ Check check_permission(const Host& host, const Needs& needs) {
     if (host.allows(needed)) return {"permission", Verdict::ok, host.may_monitor ? "privileged" : level};
     const char* what = needs.cpu_wide ? "recording every process" : needs.kernel ? "--kernel" : "recording";
     return {"permission", Verdict::failure, fmt::format("{}, and {} needs {} or less", level, what, needed),
-            fmt::format("Run `sudo sysctl kernel.perf_event_paranoid={}`, or run as root.", needed)};
+            fmt::format("Run `{}sysctl kernel.perf_event_paranoid={}`, or {}.{}", is_root() ? "" : "sudo ", needed,
+                        how_to_gain(host.paranoid > 2 ? "SYS_ADMIN" : "PERFMON"),
+                        host.paranoid > 2 ? " At this level, CAP_PERFMON is not enough." : "")};
 }
 
 std::vector<Check> run_checks(const Host& host, const std::vector<std::string>& tracers) {
@@ -205,7 +216,8 @@ std::string explain_refusal(const Refusal& refusal, const Host& host, const Need
     case EPERM:
         if (const Check check = check_permission(host, needs); check.verdict != Verdict::ok) return check.message();
         if (needs.pid && !host.may_monitor && refusal.code == EACCES) {
-            return fmt::format("process {} is another user's, or does not allow tracing\nRun as root.", *needs.pid);
+            return fmt::format("process {} is another user's, or does not allow tracing\nTo trace it, {}.", *needs.pid,
+                               how_to_gain("PERFMON"));
         }
         if (host.seccomp) {
             return "a seccomp filter forbids perf_event_open\nStart the container with --cap-add PERFMON, or record "

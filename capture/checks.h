@@ -7,6 +7,7 @@
 
 #include "capture/host.h"
 #include "capture/perf/kernel_event.h"
+#include "capture/request.h"
 
 namespace cstrace::capture {
 
@@ -37,6 +38,8 @@ struct Needs {
     bool cpu_wide = false;
     std::optional<pid_t> pid;  // of a process that we did not start
 };
+
+Needs needs_of(const Scope& scope);
 
 Check check_permission(const Host& host, const Needs& needs);
 

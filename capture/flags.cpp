@@ -89,9 +89,6 @@ Tracing make_tracing(const RecordFlags& flags) {
                     .timestamps = flags.timestamps,
                     .cycles = flags.cycles,
                     .sysfs = flags.sysfs};
-    if (flags.lossless && tracing.scope.is_machine()) {
-        fail("--lossless pauses what it traces, which cannot be the whole machine; give a command or -p, and no -a");
-    }
     if (flags.lossless) tracing.policy = Tracing::Lossless{};
     if (flags.snapshot) tracing.policy = Tracing::Snapshot{};
     return tracing;

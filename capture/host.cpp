@@ -1,13 +1,16 @@
 #include "capture/host.h"
 
 #include <linux/capability.h>
+#include <sys/klog.h>
 #include <sys/resource.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdlib>
 
 #include "base/text.h"
+#include "capture/perf/kernel_event.h"
 #include "capture/process/procfs.h"
 #include "topology/sysfs.h"
 
@@ -34,6 +37,18 @@ std::string find_hypervisor(const topology::Path& sysfs) {
     return "";
 }
 
+// Above level 2, Debian's and Ubuntu's kernels ask for CAP_SYS_ADMIN, and others are content with CAP_PERFMON.
+bool may_open_events() {
+    perf_event_attr attr{.type = PERF_TYPE_SOFTWARE, .size = sizeof attr, .config = PERF_COUNT_SW_DUMMY};
+    attr.disabled = 1;
+    try {
+        const KernelEvent trial(attr, 0, -1);
+        return true;
+    } catch (const Refusal& refusal) {
+        return refusal.code != EACCES;
+    }
+}
+
 }  // namespace
 
 Host read_host(const std::string& sysfs) {
@@ -51,7 +66,7 @@ Host read_host(const std::string& sysfs) {
     // Being root in a user namespace counts for nothing here.
     const uint64_t capabilities = in_user_namespace(this_process) ? 0 : own_status_field("CapEff");
     const auto capable = [&](int capability) { return (capabilities >> capability & 1) != 0; };
-    host.may_monitor = capable(CAP_SYS_ADMIN) || capable(CAP_PERFMON);
+    host.may_monitor = capable(CAP_SYS_ADMIN) || (capable(CAP_PERFMON) && (host.paranoid <= 2 || may_open_events()));
 
     rlimit lock{};
     ::getrlimit(RLIMIT_MEMLOCK, &lock);
@@ -60,6 +75,13 @@ Host read_host(const std::string& sysfs) {
         host.lockable_bytes = each * host.topology.online().size() + lock.rlim_cur;
     }
     return host;
+}
+
+std::string read_kernel_log() {
+    constexpr int read_all = 3, buffer_size = 10;
+    std::string log(std::max(0, ::klogctl(buffer_size, nullptr, 0)), '\0');
+    log.resize(std::max(0, ::klogctl(read_all, log.data(), static_cast<int>(log.size()))));
+    return log;
 }
 
 std::vector<std::string> other_tracers() {

@@ -20,9 +20,10 @@ struct Host {
     bool container = false;
     bool pid_namespace = false;
     bool seccomp = false;
+    bool trace_lacks_thread_ids = false;  // although sysfs offers them; known only after a trial
 
     std::optional<int> paranoid;  // none if the kernel has no perf events
-    bool may_monitor = false;     // CAP_PERFMON or CAP_SYS_ADMIN
+    bool may_monitor = false;     // CAP_SYS_ADMIN, or CAP_PERFMON where that is enough
     // How much the rings of all CPUs may take together; none if there is no limit.
     std::optional<uint64_t> lockable_bytes;
 
@@ -34,6 +35,9 @@ struct Host {
 };
 
 Host read_host(const std::string& sysfs);
+
+// Empty unless this user may read it.
+std::string read_kernel_log();
 
 // The processes that have an AUX ring mapped, as in "perf (pid 812)", as far as this user can see.
 std::vector<std::string> other_tracers();

@@ -1,9 +1,12 @@
 #include "capture/recording.h"
 
+#include <algorithm>
+
 #include "base/text.h"
 #include "capture/coresight/recorder.h"
 #include "capture/emulator/recorder.h"
 #include "capture/pmu/sampling.h"
+#include "capture/process/privilege.h"
 #include "tracefile/open_trace.h"
 #include "tracefile/recording_folder.h"
 
@@ -30,13 +33,16 @@ std::string remedy(const RecordRequest& request, const tracefile::Gap& gap) {
     const Tracing* tracing = std::get_if<Tracing>(&request.mode);
     if (tracing == nullptr) return "See above.";
     if (gap.cause == GapCause::wrapped && tracing->is_lossless()) {
-        return "The sink filled before the workload paused: run as root, on fewer CPUs (-C), or on a quieter machine.";
+        return fmt::format(
+            "A sink filled before it could be emptied: record {}with a larger sink or --buffer, on fewer CPUs (-C), or "
+            "on a quieter machine.",
+            is_root() ? "" : "as root, ");
     }
     if (gap.cause == GapCause::wrapped && tracing->scope.is_machine()) {
         return "Use a larger --buffer or fewer CPUs, or trace one workload with --lossless.";
     }
-    return gap.cause == GapCause::not_recorded && !gap.explanation.empty() ? gap.explanation
-                                                                           : std::string(remedy_for(gap.cause));
+    const bool is_our_own = gap.cause == GapCause::not_recorded || gap.cause == GapCause::wrong_code;
+    return is_our_own && !gap.explanation.empty() ? gap.explanation : std::string(remedy_for(gap.cause));
 }
 
 }  // namespace
@@ -72,8 +78,14 @@ std::string closing_line(const RecordRequest& request, const RecordResult& resul
         causes.push_back(fmt::format("{}: {}", name_of(cause), with_commas(count)));
     const tracefile::Gap& first = result.gaps.begin()->first;
     if (tracing != nullptr && tracing->is_snapshot() && first.cause == GapCause::wrapped) {
-        return amount + "; older trace was overwritten, and a larger --buffer would keep more";
+        const bool stalled = std::ranges::any_of(result.gaps, [](const auto& gap) {
+            return gap.first.cause == GapCause::not_recorded && gap.first.detail != "snapshot";
+        });
+        if (!stalled) return amount + "; older trace was overwritten, and a larger --buffer would keep more";
+        return amount +
+               "; older trace was overwritten, and some of the latest was not recorded. Use a larger --buffer.";
     }
+    if (first.cause == GapCause::wrong_code && counts.size() == 1) return amount + ". " + remedy(request, first);
     const bool certain = counts.size() > 1 || first.cause != GapCause::driver_race;
     return fmt::format("{}; trace {} lost ({}). {}", amount, certain ? "was" : "may have been", join(causes, ", "),
                        remedy(request, first));

@@ -26,6 +26,7 @@ int main(int argc, char** argv) {
     commands.push_back(make_topology_command());
     commands.push_back(make_doctor_command());
     commands.push_back(make_record_command());
+    commands.push_back(make_dump_command());
     commands.push_back(make_stat_command());
     commands.push_back(make_info_command());
     commands.push_back(make_decode_command());

@@ -1,5 +1,8 @@
 #include "capture/coresight/address_filter.h"
 
+#include <linux/magic.h>
+#include <sys/vfs.h>
+
 #include <algorithm>
 #include <filesystem>
 
@@ -77,6 +80,12 @@ FilterRanges resolve_filter(const std::string& typed, const Target& target, cons
          hint.empty() ? "; give a library by its path, and a function in one as SYMBOL@FILE" : hint);
 }
 
+// The kernel compared the inode of the path with that of the mapping, which there is the underlying file's.
+bool is_on_overlayfs(const Descriptor& file) {
+    struct statfs system {};
+    return ::fstatfs(file.get(), &system) == 0 && system.f_type == OVERLAYFS_SUPER_MAGIC;
+}
+
 }  // namespace
 
 AddressFilter make_address_filter(const Target& target, const Tracing& tracing, const KernelText* kernel,
@@ -113,6 +122,12 @@ AddressFilter make_address_filter(const Target& target, const Tracing& tracing, 
         filter.files.push_back(open_regular_file(range.file));
         filter.for_kernel += fmt::format("@/proc/self/fd/{}", filter.files.back().get());
         filter.for_people += '@' + range.file;
+        if (is_on_overlayfs(filter.files.back())) {
+            filter.doubt = fmt::format(
+                "{} is on overlayfs, where --filter matches nothing unless the kernel has a fix of October 2025; "
+                "if the trace is empty, run the file from a volume or a tmpfs",
+                printable(range.file));
+        }
     }
     return filter;
 }

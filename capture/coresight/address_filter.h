@@ -15,6 +15,7 @@ struct AddressFilter {
     std::string for_kernel;
     std::string for_people;
     std::vector<Descriptor> files;
+    std::string doubt;  // why the kernel may fail to match a file; usually empty
 };
 
 // From the request's --filter options. `kernel` is null without --kernel.

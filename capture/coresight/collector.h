@@ -4,9 +4,9 @@
 #include <set>
 #include <vector>
 
-#include "capture/perf/event_set.h"
+#include "capture/coresight/fragments.h"
+#include "capture/coresight/setup.h"
 #include "capture/perf/side_band.h"
-#include "topology/plan.h"
 
 namespace cstrace::capture {
 
@@ -17,31 +17,41 @@ public:
     struct Sink {
         size_t device = 0;
         std::vector<int> cpus;
-        uint64_t delivered = 0;  // these two are for the caller to reset
+        // These three are for the caller to reset.
+        uint64_t delivered = 0;  // of the AUX rings, with the padding
+        uint64_t padding = 0;    // between a TRBE's fragments
         bool wrapped = false;
     };
 
-    TraceCollector(EventSet& events, const topology::Plan& plan, tracefile::PerfWriter& writer, pid_t workload);
+    // `workload` is -1 if every process is wanted.
+    TraceCollector(EventSet& events, const TraceSetup& setup, tracefile::PerfWriter& writer, pid_t workload);
 
     // Reads the new records. It makes no system call, since the recorder's own code may be filling a sink.
     void look();
     // Looks, and writes everything out.
     void drain();
+    // Empties a CPU's rings into memory, which never waits for the disk. The next drain() writes that out.
+    void set_aside(int cpu);
+    uint64_t bytes_set_aside() const { return bytes_set_aside_; }
+    // As set_aside(), but the new fragments that the recorder itself made are dropped.
+    void discard_own_trace(int cpu);
 
-    void start(const Sink& sink) const;
+    void start(const Sink& sink) const { events_.enable(0, {sink.cpus.begin(), sink.cpus.end()}); }
     // The last CPU to stop copies the sink out.
-    void stop(const Sink& sink) const;
+    void stop(const Sink& sink) const { events_.disable(0, {sink.cpus.begin(), sink.cpus.end()}); }
     // Empties a sink that one CPU has to itself, with no moment at which that CPU runs untraced.
     void flush(int cpu);
+    // The kernel disables an event that loses trace, at once or some time later, so call this after each drain.
+    void restart_after_losses();
 
     std::vector<Sink>& sinks() { return sinks_; }
     // How many of the sink's CPUs ran traced code since the last call.
     size_t busy_cpus(const Sink& sink);
+    // The processes of the workload that were on the CPU at any moment since the last call. -1 stands for lost records.
+    std::set<pid_t> take_recent_processes(int cpu);
     pid_t running_on(int cpu) const { return cpus_[cpu].running; }
-    // Meaningful only if the events follow the workload.
+    // With CPU-wide events, also every other process that has started since.
     const std::set<pid_t>& processes() const { return processes_; }
-    // The kernel disables an event that loses trace, so from then on it must be enabled after each drain.
-    bool saw_truncation() const { return saw_truncation_; }
     // Those that gave an empty, truncated fragment and never any trace.
     topology::CpuSet never_started() const;
 
@@ -49,27 +59,40 @@ public:
 
 private:
     struct CpuState {
-        pid_t running = 0;      // the traced thread that is on it, other than the recorder
+        pid_t running = 0;      // the traced thread that is on it, other than the recorder's
         bool was_busy = false;  // at any moment since busy_cpus() last looked
+        pid_t process = 0;      // that thread's, if it is of the workload
+        std::set<pid_t> recent_processes;
+        bool switched_out = false;
         size_t scanned = 0;
         size_t sink = SIZE_MAX;
+        uint64_t announced_until = 0;  // the end of its last fragment
         std::optional<tracefile::SampleId> copied_in_mid_run;
-        bool switched_out = false;
+    };
+    struct SavedTrace {
+        tracefile::AuxPosition position;
+        std::vector<uint8_t> bytes;
     };
 
+    void look_at(int number, EventSet::Cpu& cpu);
     void scan(int number, const perf_event_header& header, Bytes body);
+    void scan_fragment(int number, const AuxRecord& aux);
+    void save(int cpu, uint64_t from, uint64_t to);
     void write_records_of(int cpu);
-    template <typename Action>
-    void for_events_on(int cpu, Action action) const;
 
     EventSet& events_;
+    const TraceSetup& setup_;
     tracefile::PerfWriter& writer_;
     pid_t recorder_;
+    bool wants_every_process_;
     std::vector<CpuState> cpus_;  // by number
     std::vector<Sink> sinks_;
     std::set<pid_t> processes_;
     BuildIds build_ids_;
-    bool saw_truncation_ = false;
+    std::vector<SavedTrace> set_aside_;
+    uint64_t bytes_set_aside_ = 0;
+    topology::CpuSet stalled_;  // their AUX rings have filled since the last restart
+    topology::CpuSet ever_stalled_;
     topology::CpuSet refused_;
     topology::CpuSet started_;
 };

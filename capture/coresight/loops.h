@@ -25,7 +25,8 @@ struct TraceRun {
 };
 
 void record_plainly(TraceRun& run);
-void record_losslessly(TraceRun& run, Pause& pause, bool dense_options);
+// `pause` is null if there is nothing to pause.
+void record_losslessly(TraceRun& run, Pause* pause, bool dense_options);
 void record_snapshots(TraceRun& run);
 
 }  // namespace cstrace::capture

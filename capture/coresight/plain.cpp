@@ -9,7 +9,7 @@ namespace {
 
 class PlainLoop {
 public:
-    explicit PlainLoop(TraceRun& run) : run_(run), collector_(run.events, run.setup.plan, run.writer, run.workload) {}
+    explicit PlainLoop(TraceRun& run) : run_(run), collector_(run.events, run.setup, run.writer, run.workload) {}
 
     void record() {
         run_.control.watch(run_.events.fds());
@@ -18,7 +18,7 @@ public:
         while (run_.control.wait(interval)) {
             collector_.drain();
             for (size_t i = 0; i < last_delivery_.size(); ++i) empty_if_due(collector_.sinks()[i], last_delivery_[i]);
-            if (collector_.saw_truncation()) run_.events.enable(0);
+            collector_.restart_after_losses();
         }
         run_.events.disable(0);
         collector_.drain();

@@ -6,6 +6,7 @@
 #include <future>
 
 #include "base/text.h"
+#include "capture/coresight/fragments.h"
 #include "capture/process/scheduling.h"
 #include "tracefile/perf/format.h"
 
@@ -15,9 +16,12 @@ namespace {
 using topology::cpus_text;
 using topology::CpuSet;
 
+constexpr uint8_t ignore_packet = 0x70;  // with which the TRBE driver pads
+
 struct TrialResult {
     CpuSet failed;
     uint64_t bytes = 0;
+    bool named_thread = false;  // the trace gave our thread ID as a context ID
     topology::IdScheme ids = topology::IdScheme::fixed;
 };
 
@@ -39,8 +43,12 @@ TrialResult trace_this_thread(EventSpec spec) {
         bool truncated = false;
         for_each_record(entry.second.records, [&](const perf_event_header& header, Bytes body) {
             if (header.type == PERF_RECORD_AUX) {
-                bytes += load<uint64_t>(&body[8]);
-                truncated |= (load<uint64_t>(&body[16]) & PERF_AUX_FLAG_TRUNCATED) != 0;
+                const auto aux = load<AuxRecord>(body.data());
+                const std::vector<uint8_t> trace = entry.second.ring.copy_trace(aux.offset, aux.offset + aux.size);
+                const bool is_raw = aux.has(tracefile::perf::aux_flag_raw);
+                result.named_thread |= names_thread(is_raw ? trace : read_frames(trace).data, ::gettid());
+                bytes += trace.size() - (is_raw ? std::ranges::count(trace, ignore_packet) : 0);
+                truncated |= aux.has(PERF_AUX_FLAG_TRUNCATED);
             } else if (header.type == tracefile::perf::record::hardware_id) {
                 const bool names_sink = load<tracefile::perf::HardwareId>(body.data()).sink_hash() != 0;
                 result.ids = names_sink ? topology::IdScheme::per_sink : topology::IdScheme::global;
@@ -62,8 +70,7 @@ EventSpec on_first_cpu(EventSpec spec) {
     return spec;
 }
 
-}  // namespace
-
+// Where sysfs shows no links, asks the kernel which sinks each CPU reaches.
 void probe_paths(Host& host) {
     for (auto& entry : host.topology.cpus) {
         if (!entry.second.online) continue;
@@ -79,7 +86,15 @@ void probe_paths(Host& host) {
     }
 }
 
-topology::IdScheme probe_id_scheme(const TraceSetup& setup) { return run_trial(on_first_cpu(setup.trace)).ids; }
+// Before Linux 5.12, sysfs does not tell whether the kernel runs at EL2. If it does, the driver traces CONTEXTIDR_EL1,
+// which such a kernel never writes.
+bool trace_lacks_thread_ids(const TraceSetup& setup, const Host& host) {
+    const tracefile::TraceUnit& unit = setup.units.front();
+    if (!is_etmv4_family(unit.protocol) || (unit.registers.config & etm::config::context_id) == 0) return false;
+    if (host.topology.pmu && host.topology.pmu->kernel_el()) return false;
+    const TrialResult trial = run_trial(on_first_cpu(setup.trace));
+    return trial.bytes > 0 && !trial.named_thread;
+}
 
 void check_tracing_starts(const TraceSetup& setup, const Host& host) {
     const CpuSet failed = run_trial(setup.trace).failed;
@@ -102,6 +117,27 @@ void check_tracing_starts(const TraceSetup& setup, const Host& host) {
     const bool could_run = affinity_of(0).contains(*kernel_only.cpus.begin());
     if (could_run && run_trial(kernel_only).bytes <= synchronisation_alone)
         throw Error(explain_empty_kernel_trace(host));
+}
+
+}  // namespace
+
+TraceSetup make_tried_setup(const Target& target, const Tracing& tracing, Host& host, const KernelText* kernel) {
+    TraceSetup setup;
+    setup.needs = needs_of(tracing.scope);
+    try {
+        if (host.topology.links == topology::LinkEvidence::none) probe_paths(host);
+        topology::IdScheme ids = topology::IdScheme::per_sink;
+        setup = make_trace_setup(target, tracing, host, ids, kernel);
+        if (*setup.trace.cpus.rbegin() >= first_cpu_without_fixed_id) ids = run_trial(on_first_cpu(setup.trace)).ids;
+        host.trace_lacks_thread_ids = trace_lacks_thread_ids(setup, host);
+        if (ids != topology::IdScheme::per_sink || host.trace_lacks_thread_ids) {
+            setup = make_trace_setup(target, tracing, host, ids, kernel);
+        }
+        check_tracing_starts(setup, host);
+        return setup;
+    } catch (const Refusal& refusal) {
+        throw Error(explain_trace_refusal(refusal, setup, host));
+    }
 }
 
 std::string explain_failed_start(const CpuSet& cpus, const Host& host, const std::vector<std::string>& tracers) {

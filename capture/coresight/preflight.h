@@ -7,13 +7,12 @@
 
 namespace cstrace::capture {
 
-// Where sysfs shows no links, asks the kernel which sinks each CPU reaches.
-void probe_paths(Host& host);
+// As make_trace_setup(), but what sysfs leaves in doubt is tried, and added to `host`. Throws the real cause unless
+// every planned CPU gives trace.
+TraceSetup make_tried_setup(const Target& target, const Tracing& tracing, Host& host, const KernelText* kernel);
 
-topology::IdScheme probe_id_scheme(const TraceSetup& setup);
-
-// Throws the real cause unless every planned CPU gives trace.
-void check_tracing_starts(const TraceSetup& setup, const Host& host);
+// CPUs from this one on can be traced only by a kernel that gives out trace IDs as they are needed.
+constexpr int first_cpu_without_fixed_id = 48;
 
 // Why tracing did not start on these CPUs, given that it was not for its options.
 std::string explain_failed_start(const topology::CpuSet& cpus, const Host& host,

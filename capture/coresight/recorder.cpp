@@ -10,10 +10,9 @@
 namespace cstrace::capture {
 namespace {
 
-constexpr int first_cpu_without_fixed_id = 48;
-
-Host host_with_trace_units(const std::string& sysfs) {
-    Host host = read_host(sysfs);
+Host host_with_trace_units(const Tracing& tracing) {
+    Host host = read_host(tracing.sysfs);
+    check_lossless_scope(tracing, host);
     if (const std::optional<Check> absent = check_for_trace_units(host)) {
         fail("{}\nFor a profile with no trace, `cstrace record -e cycles` samples instead.", absent->message());
     }
@@ -36,7 +35,7 @@ std::optional<tracefile::Clock> clock_in(const perf_event_mmap_page& page) {
 class TraceRecorder {
 public:
     TraceRecorder(const RecordRequest& request, const Tracing& tracing)
-        : request_(request), tracing_(tracing), host_(host_with_trace_units(tracing.sysfs)) {}
+        : request_(request), tracing_(tracing), host_(host_with_trace_units(tracing)) {}
 
     RecordResult record() {
         try {
@@ -50,32 +49,33 @@ public:
 
 private:
     void prepare() {
-        setup_.needs = {
-            .kernel = tracing_.scope.kernel, .cpu_wide = tracing_.scope.is_machine(), .pid = tracing_.scope.pid()};
-        if (const Check check = check_permission(host_, setup_.needs); check.verdict != Verdict::ok) {
+        if (const Check check = check_permission(host_, needs_of(tracing_.scope)); check.verdict != Verdict::ok) {
             throw Error(check.message());
         }
         if (!request_.target.command.empty()) workload_.emplace(request_.target.command);
         if (tracing_.scope.kernel) kernel_.emplace();
-        if (host_.topology.links == topology::LinkEvidence::none) probe_paths(host_);
+        setup_ = make_tried_setup(request_.target, tracing_, host_, kernel_ ? &*kernel_ : nullptr);
+        if (setup_.needs.cpu_wide && !setup_.trbe_cpus.empty()) keep_cpus_powered();
 
-        const KernelText* kernel = kernel_ ? &*kernel_ : nullptr;
-        setup_ = make_trace_setup(request_.target, tracing_, host_, topology::IdScheme::per_sink, kernel);
-        if (*setup_.trace.cpus.rbegin() >= first_cpu_without_fixed_id) {
-            setup_ = make_trace_setup(request_.target, tracing_, host_, probe_id_scheme(setup_), kernel);
+        if (setup_.pause == PauseMethod::signals) pause_ = make_signal_pause();
+        if (setup_.pause == PauseMethod::freezer || setup_.pause == PauseMethod::preemption) {
+            pause_ = make_freezer(tracing_.scope.pid().value_or(workload_ ? workload_->pid() : 0));
         }
-        check_tracing_starts(setup_, host_);
-
         if (tracing_.scope.is_machine()) return;
         target_ = workload_ && !tracing_.scope.pid()
                       ? EventTarget{EventTarget::Kind::command, workload_->pid()}
                       : EventTarget{EventTarget::Kind::process, tracing_.scope.pid().value_or(0)};
         if (!setup_.plan.left_out.empty())
             affinity_.emplace(target_.pid, setup_.trace.cpus, tracing_.scope.pid().has_value());
-        if (setup_.pause == PauseMethod::signals) pause_ = make_signal_pause();
-        if (setup_.pause == PauseMethod::freezer) {
-            pause_ = make_freezer(target_.pid, tracing_.scope.kernel && setup_.needs.cpu_wide);
-        }
+    }
+
+    // A CPU-wide event stays on while its CPU is idle. If the CPU then powers down, Linux 6.12 restores the ETE but not
+    // the TRBE, which has hung machines.
+    void keep_cpus_powered() {
+        if (shallow_idle_.emplace().is_held()) return;
+        setup_.notes.emplace_back(
+            "/dev/cpu_dma_latency cannot be written, so a CPU may power down while it is traced, "
+            "which hangs some machines with a TRBE");
     }
 
     // A workload can set its own affinity, and the kernel says nothing when it runs where we do not trace.
@@ -100,6 +100,12 @@ private:
         start.embedded_code = own_vdso();
         start.command_line = request_.command_line;
         if (start.filtered) start.facts.emplace_back("filter", join(tracing_.filters, ", "));
+        if (tracing_.is_lossless()) start.facts.emplace_back("pause", name_of(setup_.pause));
+        if (tracing_.scope.kernel && pause_) {
+            start.facts.emplace_back("note", fmt::format("the kernel's share includes the interrupts and context "
+                                                         "switches with which the recorder paused the workload ({})",
+                                                         name_of(setup_.pause)));
+        }
         if (tracing_.scope.kernel) start.form = tracefile::FileForm::directory;
         return start;
     }
@@ -107,6 +113,7 @@ private:
     void describe_what_exists(EventSet& events, tracefile::PerfWriter& writer) {
         if (const auto clock = clock_in(events.cpus().begin()->second.ring.page())) writer.write_clock(*clock);
         if (kernel_) {
+            kernel_->hold_scheduler_hooks();
             kernel_->save(writer.kcore_directory());
             for (const tracefile::Mapping& mapping : kernel_->mappings()) writer.write(mapping);
         }
@@ -144,8 +151,8 @@ private:
             writer.start();
         };
         TraceRun run{host_, setup_, events, writer, control, target_.pid, begin, request_.announce};
-        if (pause_) {
-            record_losslessly(run, *pause_, tracing_.timestamps || tracing_.cycles);
+        if (tracing_.is_lossless()) {
+            record_losslessly(run, pause_.get(), tracing_.timestamps || tracing_.cycles);
         } else if (tracing_.is_snapshot()) {
             record_snapshots(run);
         } else {
@@ -169,6 +176,12 @@ private:
         run.end.why_empty = !tracing_.filters.empty()
                                 ? "None of the code that --filter names ran."
                                 : "The workload ran no code while it was traced, or it is set-user-ID.";
+        if (!setup_.filter.doubt.empty())
+            run.end.why_empty =
+                "Either none of the code that --filter names ran, or the kernel did not match its file on overlayfs.";
+        if (const std::optional<tracefile::Gap> patched = kernel_ ? kernel_->change_since_saving() : std::nullopt) {
+            run.end.losses.push_back(*patched);
+        }
         if (!strayed.empty()) {
             notes.push_back(fmt::format("the workload moved itself to {}, which this recording does not trace",
                                         topology::cpus_text(strayed)));
@@ -191,6 +204,7 @@ private:
     std::optional<Workload> workload_;
     std::optional<ScopedAffinity> affinity_;
     std::unique_ptr<Pause> pause_;
+    std::optional<ScopedShallowIdle> shallow_idle_;
     std::optional<EventSet> events_;
 };
 
@@ -203,7 +217,7 @@ RecordResult record_trace(const RecordRequest& request, const Tracing& tracing) 
 }
 
 std::string describe_trace_plan(const RecordRequest& request, const Tracing& tracing) {
-    const Host host = host_with_trace_units(tracing.sysfs);
+    const Host host = host_with_trace_units(tracing);
     std::optional<KernelText> kernel;
     if (tracing.scope.kernel && !tracing.filters.empty()) kernel.emplace();
     const TraceSetup setup =

@@ -3,6 +3,7 @@
 #include <sys/resource.h>
 
 #include "capture/process/procfs.h"
+#include "capture/process/scheduling.h"
 
 namespace cstrace::capture {
 namespace {
@@ -120,12 +121,30 @@ std::vector<int> EventSet::fds() const {
     return fds;
 }
 
-void EventSet::enable(size_t spec) const {
-    for (const KernelEvent* event : events(spec)) event->enable();
+// The driver leaves thread IDs out of the trace if the task that its start interrupts is in a PID namespace. So
+// CPU-wide trace is started from its own CPU, where that task is the recorder.
+void EventSet::start_each(size_t spec, const topology::CpuSet& cpus,
+                          const std::function<void(const KernelEvent&)>& start) const {
+    std::optional<CpuVisit> visit;
+    if (specs_[spec].trace_size != 0 && target_.kind == EventTarget::Kind::everything) visit.emplace();
+    for (const KernelEvent* event : events(spec)) {
+        if (!cpus.contains(event->cpu())) continue;
+        if (visit) visit->move_to(event->cpu());
+        start(*event);
+    }
 }
 
-void EventSet::disable(size_t spec) const {
-    for (const KernelEvent* event : events(spec)) event->disable();
+void EventSet::enable(size_t spec, const topology::CpuSet& cpus) const { start_each(spec, cpus, &KernelEvent::enable); }
+
+void EventSet::disable(size_t spec, const topology::CpuSet& cpus) const {
+    for (const KernelEvent* event : events(spec)) {
+        if (cpus.contains(event->cpu())) event->disable();
+    }
+}
+
+// That is a side effect of setting a filter, even an empty one.
+void EventSet::restart_trace(int cpu) const {
+    start_each(0, {cpu}, [this](const KernelEvent& event) { event.set_filter(specs_.front().filter); });
 }
 
 std::map<int, EventSet::Cpu>& EventSet::collect() {

@@ -59,14 +59,20 @@ public:
     // For RunControl::watch().
     std::vector<int> fds() const;
 
-    void enable(size_t spec) const;
-    void disable(size_t spec) const;
+    void enable(size_t spec) const { enable(spec, specs_[spec].cpus); }
+    void enable(size_t spec, const topology::CpuSet& cpus) const;
+    void disable(size_t spec) const { disable(spec, specs_[spec].cpus); }
+    void disable(size_t spec, const topology::CpuSet& cpus) const;
+    // Has the kernel stop and start a CPU's trace events within one interrupt.
+    void restart_trace(int cpu) const;
 
     // Moves what waits in each ring to the end of that CPU's `records`.
     std::map<int, Cpu>& collect();
     std::map<int, Cpu>& cpus() { return cpus_; }
 
 private:
+    void start_each(size_t spec, const topology::CpuSet& cpus,
+                    const std::function<void(const KernelEvent&)>& start) const;
     void attach(pid_t pid);
     bool open_for(pid_t tid, bool may_have_inherited);
     void open_one(size_t index, pid_t tid, int cpu);

@@ -94,6 +94,13 @@ std::array<Bytes, 2> Ring::trace(uint64_t from, uint64_t to) const {
     return ring_pieces(Bytes(trace_.get(), trace_size()), from, to);
 }
 
+std::vector<uint8_t> Ring::copy_trace(uint64_t from, uint64_t to) const {
+    const auto [first, second] = trace(from, to);
+    std::vector<uint8_t> copy(first.begin(), first.end());
+    copy.insert(copy.end(), second.begin(), second.end());
+    return copy;
+}
+
 void Ring::free_trace(uint64_t up_to) { __atomic_store_n(&control().aux_tail, up_to, __ATOMIC_RELEASE); }
 
 }  // namespace cstrace::capture

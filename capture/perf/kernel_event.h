@@ -64,6 +64,7 @@ public:
     uint64_t trace_head() const { return __atomic_load_n(&page().aux_head, __ATOMIC_ACQUIRE); }
     // Trace between two unwrapped positions, in two pieces if the ring wraps there.
     std::array<Bytes, 2> trace(uint64_t from, uint64_t to) const;
+    std::vector<uint8_t> copy_trace(uint64_t from, uint64_t to) const;
     void free_trace(uint64_t up_to);
 
     const perf_event_mmap_page& page() const { return *reinterpret_cast<perf_event_mmap_page*>(records_.get()); }

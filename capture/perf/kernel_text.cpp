@@ -8,8 +8,10 @@
 
 #include "base/error.h"
 #include "base/files.h"
+#include "base/mapping_names.h"
 #include "base/output.h"
 #include "base/text.h"
+#include "capture/process/privilege.h"
 
 namespace cstrace::capture {
 namespace {
@@ -43,7 +45,9 @@ class KernelMemory {
 public:
     KernelMemory() : file_(::open("/proc/kcore", O_RDONLY | O_CLOEXEC)) {
         if (!file_ && errno == ENOENT) fail("--kernel needs /proc/kcore; build the kernel with CONFIG_PROC_KCORE");
-        if (!file_) fail("--kernel copies the kernel's code from /proc/kcore, which needs root and no kernel lockdown");
+        if (!file_)
+            fail("--kernel copies the kernel's code from /proc/kcore, which needs {} and no kernel lockdown",
+                 is_root() ? "CAP_SYS_RAWIO" : "root");
         header_ = load<Elf64_Ehdr>(as_bytes(read_at(0, sizeof header_)).data());
         if (header_.e_ident[EI_CLASS] != ELFCLASS64) fail("--kernel needs a 64-bit kernel");
         table_ = read_at(header_.e_phoff, header_.e_phnum * sizeof(Elf64_Phdr));
@@ -130,7 +134,8 @@ KernelText::KernelText()
     const uint64_t start = address_of("_stext").value_or(0);
     const uint64_t end = address_of("_etext").value_or(0);
     if (start == 0 || end <= start) {
-        fail("--kernel needs the addresses in /proc/kallsyms; run as root, with kernel.kptr_restrict below 2");
+        fail("--kernel needs the addresses in /proc/kallsyms; {}, with kernel.kptr_restrict below 2",
+             is_root() ? "that takes CAP_SYSLOG" : "run as root");
     }
     mappings_.push_back({.kernel = true,
                          .start = start,
@@ -202,6 +207,36 @@ void KernelText::save(const std::string& directory) {
     write_core_file(directory + "/kcore", memory.machine(), pieces);
     write_private_file(directory + "/kallsyms", kallsyms_);
     write_private_file(directory + "/modules", modules_);
+    saved_text_ = std::move(pieces[mappings_.front().start]);
+}
+
+void KernelText::hold_scheduler_hooks() {
+    perf_event_attr attr{.type = PERF_TYPE_SOFTWARE, .size = sizeof attr, .config = PERF_COUNT_SW_DUMMY};
+    attr.disabled = attr.exclude_kernel = attr.exclude_hv = 1;
+    hooks_holder_.emplace(attr, 0, -1);
+}
+
+std::string KernelText::function_at(uint64_t address) const {
+    std::pair<uint64_t, std::string> nearest;
+    for (const std::string& line : split(kallsyms_, '\n')) {
+        const uint64_t start = leading_hex(line);
+        if (start <= address && start > nearest.first) nearest = {start, line.substr(line.rfind(' ') + 1)};
+    }
+    return nearest.second;
+}
+
+// On arm64 the kernel sends no record when a static key, ftrace or a kprobe changes its code.
+std::optional<tracefile::Gap> KernelText::change_since_saving() const {
+    const uint64_t start = mappings_.front().start;
+    const std::string now = KernelMemory().read(start, saved_text_.size());
+    if (now == saved_text_) return std::nullopt;
+    const uint64_t first = start + (std::ranges::mismatch(now, saved_text_).in1 - now.begin());
+    return tracefile::Gap{
+        tracefile::GapCause::wrong_code, std::string(kernel_mapping_name),
+        fmt::format(
+            "The kernel patched its own code during the recording, as in {}, so paths through the patched places "
+            "may be wrong. Record again, and switch no static key, ftrace or kprobe meanwhile.",
+            function_at(first))};
 }
 
 }  // namespace cstrace::capture

@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include "capture/perf/kernel_event.h"
 #include "tracefile/trace.h"
 
 namespace cstrace::capture {
@@ -21,16 +22,24 @@ public:
     // A function's address and size.
     std::optional<std::pair<uint64_t, uint64_t>> function(std::string_view name) const;
 
+    // Linux patches calls of perf into its scheduler while any event follows a task, and takes them out a second
+    // after the last has closed. This keeps them in, from now on.
+    void hold_scheduler_hooks();
     // Writes kcore, kallsyms and modules as `perf record --kcore` does. Call it with the events open, since opening
-    // them patches the scheduler. It may add a mapping.
+    // them patches the kernel. It may add a mapping.
     void save(const std::string& directory);
+    // Reads the kernel's own code again, and gives a gap if that is no longer what was saved. Modules are not compared.
+    std::optional<tracefile::Gap> change_since_saving() const;
 
 private:
     std::optional<uint64_t> address_of(std::string_view name) const;
+    std::string function_at(uint64_t address) const;
 
     std::string kallsyms_;
     std::string modules_;
     std::vector<tracefile::Mapping> mappings_;
+    std::string saved_text_;
+    std::optional<KernelEvent> hooks_holder_;
 };
 
 }  // namespace cstrace::capture

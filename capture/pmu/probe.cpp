@@ -1,7 +1,5 @@
 #include "capture/pmu/probe.h"
 
-#include <sys/klog.h>
-
 #include <algorithm>
 #include <deque>
 
@@ -61,13 +59,6 @@ bool describes_pmu(const topology::Path& device_tree) {
         if (of_a_core && !disabled && compatible.find("-pmu") != std::string::npos) return true;
     }
     return false;
-}
-
-std::string read_kernel_log() {
-    constexpr int read_all = 3, buffer_size = 10;
-    std::string log(std::max(0, ::klogctl(buffer_size, nullptr, 0)), '\0');
-    log.resize(std::max(0, ::klogctl(read_all, log.data(), static_cast<int>(log.size()))));
-    return log;
 }
 
 }  // namespace

@@ -25,7 +25,7 @@ PmuSession::PmuSession(const CountRequest& request, Use use)
     : request_(request),
       host_(read_host("/sys")),
       known_(known_events("/sys")),
-      needs_{request.scope.kernel, request.scope.is_machine(), request.scope.pid()},
+      needs_(needs_of(request.scope)),
       cpus_(cpus_to_use(request.scope, host_.topology.online())) {
     if (const Check check = check_permission(host_, needs_); check.verdict != Verdict::ok) {
         throw Error(check.message());

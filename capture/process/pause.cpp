@@ -50,11 +50,8 @@ void remove_cgroup(const std::string& group, const std::string& parent) {
 
 class Freezer : public Pause {
 public:
-    Freezer(pid_t pid, bool wait)
-        : parent_(cgroup_of(pid)),
-          group_(freezer_in(parent_)),
-          guardian_([this] { remove_cgroup(group_, parent_); }),
-          wait_(wait) {
+    explicit Freezer(pid_t pid)
+        : parent_(cgroup_of(pid)), group_(freezer_in(parent_)), guardian_([this] { remove_cgroup(group_, parent_); }) {
         if (::mkdir(group_.c_str(), 0755) != 0 || !write_setting(group_ + "/cgroup.procs", std::to_string(pid))) {
             fail_errno("cannot move the workload into {}", group_);
         }
@@ -62,29 +59,23 @@ public:
         events_ = Descriptor(::open((group_ + "/cgroup.events").c_str(), O_RDONLY | O_CLOEXEC));
     }
 
-    void hold(const std::set<pid_t>& /*processes*/, const std::set<pid_t>& /*running*/) override {
-        set('1');
-        // The kernel limits how often poll() reports on this file. A thread that waits for a device freezes only
-        // when it wakes, so there is a limit.
-        for (useconds_t delay = 5; wait_ && delay < 1'000'000 && !is_frozen(); delay += delay / 2) ::usleep(delay);
-    }
+    void hold(const std::set<pid_t>& /*processes*/, const std::set<pid_t>& /*running*/) override { set('1'); }
     void release() override { set('0'); }
+
+    bool is_complete() const override {
+        std::array<char, 64> text{};
+        return ::pread(events_.get(), text.data(), text.size() - 1, 0) <= 0 ||
+               std::strstr(text.data(), "frozen 1") != nullptr;
+    }
 
 private:
     void set(char state) const {
         if (::write(freeze_.get(), &state, 1) != 1) fail_errno("cannot write {}/cgroup.freeze", group_);
     }
 
-    bool is_frozen() const {
-        std::array<char, 64> text{};
-        return ::pread(events_.get(), text.data(), text.size() - 1, 0) <= 0 ||
-               std::strstr(text.data(), "frozen 1") != nullptr;
-    }
-
     std::string parent_;
     std::string group_;
     Guardian guardian_;
-    bool wait_;
     Descriptor freeze_;
     Descriptor events_;
 };
@@ -141,7 +132,7 @@ bool can_freeze(pid_t pid) {
     return has_freezer;
 }
 
-std::unique_ptr<Pause> make_freezer(pid_t pid, bool wait) { return std::make_unique<Freezer>(pid, wait); }
+std::unique_ptr<Pause> make_freezer(pid_t pid) { return std::make_unique<Freezer>(pid); }
 std::unique_ptr<Pause> make_signal_pause() { return std::make_unique<SignalPause>(); }
 
 }  // namespace cstrace::capture

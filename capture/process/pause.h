@@ -15,14 +15,15 @@ public:
     // `processes` are those of the workload, and `running` its threads that are on a CPU.
     virtual void hold(const std::set<pid_t>& processes, const std::set<pid_t>& running) = 0;
     virtual void release() = 0;
+    // Whether, since hold(), every thread is known to have stopped, in the kernel's code too.
+    virtual bool is_complete() const { return false; }
 };
 
 // The cgroup v2 freezer, which needs a writable hierarchy and Linux 5.2.
 bool can_freeze(pid_t pid);
 
-// Once hold() returns, a thread runs no user code after its CPU's next interrupt. With `wait`, hold() returns only
-// when the threads have left the kernel's code as well.
-std::unique_ptr<Pause> make_freezer(pid_t pid, bool wait);
+// Once hold() returns, a thread runs no user code after its CPU's next interrupt.
+std::unique_ptr<Pause> make_freezer(pid_t pid);
 
 // SIGSTOP and SIGCONT. A thread may run on for a while after hold().
 std::unique_ptr<Pause> make_signal_pause();

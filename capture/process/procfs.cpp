@@ -57,6 +57,11 @@ std::string status_field(pid_t tid, std::string_view name) {
     return "";
 }
 
+// They are kthreadd, which is always process 2, and its children.
+bool is_kernel_thread(pid_t pid) {
+    return !in_pid_namespace(this_process) && (pid == 2 || status_field(pid, "PPid") == "2");
+}
+
 bool in_pid_namespace(pid_t pid) { return in_other_namespace(proc_path(pid, "ns/pid"), "pid:[4026531836]"); }
 bool in_user_namespace(pid_t pid) { return in_other_namespace(proc_path(pid, "ns/user"), "user:[4026531837]"); }
 

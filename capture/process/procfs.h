@@ -23,6 +23,7 @@ std::string thread_name(pid_t tid);
 // A value in /proc/TID/status: "Threads" gives "4".
 std::string status_field(pid_t tid, std::string_view name);
 
+bool is_kernel_thread(pid_t pid);
 bool in_pid_namespace(pid_t pid);
 bool in_user_namespace(pid_t pid);
 

@@ -1,5 +1,6 @@
 #include "capture/process/scheduling.h"
 
+#include <fcntl.h>
 #include <sys/prctl.h>
 
 #include <array>
@@ -7,6 +8,7 @@
 #include <map>
 
 #include "base/error.h"
+#include "capture/process/privilege.h"
 #include "capture/process/procfs.h"
 
 namespace cstrace::capture {
@@ -51,23 +53,42 @@ ScopedAffinity::ScopedAffinity(pid_t pid, const topology::CpuSet& cpus, bool res
             if (std::erase_if(own, [&](int cpu) { return !cpus.contains(cpu); }) == 0) continue;
             changed = true;
             if (set_affinity(tid, own.empty() ? cpus : own) || errno == ESRCH) continue;
-            if (errno == EPERM) fail("process {} is another user's\nRun as root.", pid);
+            if (errno == EPERM) fail("process {} is another user's\nTo trace it, {}.", pid, how_to_gain("SYS_NICE"));
             fail("cannot keep the workload on {}: {}", topology::cpus_text(cpus),
                  errno == EINVAL ? "its cpuset holds none of them" : std::strerror(errno));
         }
     }
 }
 
-ScopedRealTime::ScopedRealTime() : old_policy_(::sched_getscheduler(0)) {
+ScopedRealTime::ScopedRealTime() : old_policy_(::sched_getscheduler(0)), old_timer_slack_(::prctl(PR_GET_TIMERSLACK)) {
     ::sched_getparam(0, &old_priority_);
-    const sched_param priority{std::max(50, old_priority_.sched_priority)};
+    const sched_param priority{std::max(recorder_priority, old_priority_.sched_priority)};
     real_time_ = ::sched_setscheduler(0, SCHED_FIFO, &priority) == 0;
     ::prctl(PR_SET_TIMERSLACK, 1);
 }
 
 ScopedRealTime::~ScopedRealTime() {
     if (real_time_) ::sched_setscheduler(0, old_policy_, &old_priority_);
-    ::prctl(PR_SET_TIMERSLACK, 0);
+    ::prctl(PR_SET_TIMERSLACK, old_timer_slack_);
+}
+
+CpuVisit::CpuVisit() : old_cpus_(affinity_of(0)) {
+    if (::sched_getscheduler(0) != SCHED_FIFO) real_time_.emplace();
+}
+
+CpuVisit::~CpuVisit() {
+    if (moved_) set_affinity(0, old_cpus_);
+}
+
+bool CpuVisit::move_to(int cpu) {
+    moved_ = true;
+    return set_affinity(0, {cpu});
+}
+
+// The kernel honours the limit, in microseconds of wake-up latency, until the file is closed.
+ScopedShallowIdle::ScopedShallowIdle() : request_(::open("/dev/cpu_dma_latency", O_WRONLY | O_CLOEXEC)) {
+    const int32_t latency = 0;
+    if (request_ && ::write(request_.get(), &latency, sizeof latency) < 0) request_ = Descriptor();
 }
 
 }  // namespace cstrace::capture

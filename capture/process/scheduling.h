@@ -5,6 +5,7 @@
 
 #include <optional>
 
+#include "base/descriptor.h"
 #include "capture/process/guardian.h"
 #include "topology/cpu_list.h"
 
@@ -23,6 +24,8 @@ private:
     std::optional<Guardian> guardian_;
 };
 
+constexpr int recorder_priority = 50;  // in SCHED_FIFO
+
 // While this lives, the calling thread wakes on time: SCHED_FIFO if that is allowed, and with no timer slack.
 class ScopedRealTime {
 public:
@@ -36,7 +39,36 @@ public:
 private:
     int old_policy_;
     sched_param old_priority_{};
+    int old_timer_slack_;
     bool real_time_;
+};
+
+// Moves the calling thread from CPU to CPU, and in the end gives it its old CPUs back. It is real-time meanwhile if
+// that is allowed, so that it does not queue for a busy CPU.
+class CpuVisit {
+public:
+    CpuVisit();
+    CpuVisit(const CpuVisit&) = delete;
+    CpuVisit& operator=(const CpuVisit&) = delete;
+    ~CpuVisit();
+
+    // False if the CPU is outside our cpuset.
+    bool move_to(int cpu);
+
+private:
+    topology::CpuSet old_cpus_;
+    std::optional<ScopedRealTime> real_time_;
+    bool moved_ = false;
+};
+
+// While this lives, no CPU enters an idle state that powers it down. It needs root.
+class ScopedShallowIdle {
+public:
+    ScopedShallowIdle();
+    bool is_held() const { return static_cast<bool>(request_); }
+
+private:
+    Descriptor request_;
 };
 
 }  // namespace cstrace::capture

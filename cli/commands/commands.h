@@ -9,6 +9,7 @@ namespace cstrace::cli {
 std::unique_ptr<Command> make_topology_command();
 std::unique_ptr<Command> make_doctor_command();
 std::unique_ptr<Command> make_record_command();
+std::unique_ptr<Command> make_dump_command();
 std::unique_ptr<Command> make_stat_command();
 std::unique_ptr<Command> make_info_command();
 std::unique_ptr<Command> make_decode_command();

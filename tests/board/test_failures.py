@@ -1,4 +1,6 @@
 """Each way in which the drivers fail, with or without an errno, is prevented or given its real cause."""
+import re
+
 import pytest
 
 from recordings import DEVICES, as_user, assert_exact, cpus_in, report
@@ -8,6 +10,7 @@ from support import gap_causes
 CLAIM_TAGS, AUTHENTICATION_STATUS = 0xfa4, 0xfb8
 DOCTOR = 'cstrace doctor --format json'
 RECORD = 'cstrace record -C 0'
+PARANOID = '/proc/sys/kernel/perf_event_paranoid'
 UNCHANGED = 'cstrace record -- workload'
 
 
@@ -43,6 +46,12 @@ def board(boot):
         'odd_buffer': f'{RECORD} --buffer 5000 -- workload 100',
         'huge_buffer': f'{RECORD} --buffer 4G -- workload',
         'paranoid': as_user(f'{DOCTOR}; {RECORD} -- workload', paranoid=3),
+        'perfmon': f'echo 3 > {PARANOID}; launch perfmon {RECORD} -- workload',
+        'perfmon_enough': f'echo 2 > {PARANOID}; launch perfmon {RECORD} -a --buffer 64K -- taskset 1 workload',
+        'powerless_root': f'launch powerless {RECORD} -a -- workload',
+        'overlay': load('overlay') + 'mkdir upper work top; mount -t overlay -o lowerdir=/rig,upperdir=upper,'
+                   f'workdir=work none top; {RECORD} --filter leaf -- top/workload; umount top; rm -r work',
+        'lossless_machine': 'cstrace record --lossless -a -- workload',
         'paranoid_kernel': as_user(f'{RECORD} --kernel -- workload'),
         'paranoid_wide': as_user(f'{RECORD} -a -- workload', paranoid=1),
         'hidden_kernel': as_user(f'{RECORD} --kernel -- workload', paranoid=1),
@@ -74,6 +83,9 @@ def board(boot):
     ('absent', ['CPU 9', '0-3']),
     ('huge_buffer', ['not enough memory', '--buffer']),
     ('paranoid', ['perf_event_paranoid is 3', 'perf_event_paranoid=2']),
+    ('perfmon', ['perf_event_paranoid is 3', 'CAP_SYS_ADMIN', 'CAP_PERFMON is not enough']),
+    ('powerless_root', ['every process needs 0', 'CAP_PERFMON']),
+    ('lossless_machine', ['cannot be the whole machine']),
     ('paranoid_kernel', ['--kernel needs 1']),
     ('paranoid_wide', ['every process needs 0']),
     ('hidden_kernel', ['--kernel', 'root']),
@@ -99,6 +111,7 @@ def test_record_gives_the_real_cause(board, step, words):
     ('doctor', 'path', 'ok'),
     ('doctor', 'authentication', 'warning'),
     ('doctor', 'vhe', 'warning'),
+    ('doctor', 'trial', 'failure'),
     ('paranoid', 'permission', 'failure'),
     ('other_wide', 'sink-busy', 'warning'),
     ('sysfs_session', 'sink-busy', 'failure'),
@@ -129,3 +142,15 @@ def test_a_buffer_size_is_rounded_up(board):
 
 def test_an_empty_recording_says_why(board):
     assert 'None of the code that --filter names ran' in board['unused_filter'].check().stderr
+
+
+def test_root_is_never_told_to_become_root(board):
+    assert not re.search(r'root|sudo', board['perfmon'].stderr + board['powerless_root'].stderr)
+
+
+def test_cap_perfmon_is_enough_below_debians_level(board):
+    assert 'written to perf.data' in board['perfmon_enough'].check().stderr
+
+
+def test_a_filter_on_overlayfs_comes_with_a_warning(board):
+    assert 'top/workload is on overlayfs' in board['overlay'].stderr

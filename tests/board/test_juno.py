@@ -1,11 +1,12 @@
 """Recording on a board whose CPUs share an ETF and an ETR, with the kernel at EL1."""
+import re
 import stat
 from pathlib import Path
 
 import pytest
 
-from recordings import (DEVICES, UNTIL_RECORDING, as_user, assert_exact, assert_ten_exact_runs, cpus_in, leaves,
-                        report, ten_times)
+from recordings import (DEVICES, LONG, UNTIL_RECORDING, as_user, assert_exact, assert_ten_exact_runs, cpus_in, leaves,
+                        only_if_long, report, ten_times)
 from rig import Machine
 from support import calls, cross_compile, cstrace, gap_causes, run as run_on_host, tool
 
@@ -27,6 +28,27 @@ def killed_while(paused, recorder):
         cat /proc/$workload/cgroup; pidof trace-guardian; kill -KILL $workload'''
 
 
+# Ctrl-Z at many phases of the recorder's cycle of pauses. Each time that it stops, this prints the freezer's state.
+SUSPENDED = f'''
+    launch group cstrace record --lossless --sink etf0 -- act forever 0 &
+    {UNTIL_RECORDING}
+    for i in $(seq 12); do
+        usleep $((200 + 17 * i)); kill -TSTP $!
+        until grep -q "^State:.T" /proc/$!/status; do usleep 100; done
+        cat /sys/fs/cgroup/cstrace-*/cgroup.freeze; kill -CONT $!
+        usleep 100
+    done
+    kill -INT $!; wait; rm perf.data'''
+
+# A process in a PID namespace keeps CPU 1 busy as tracing starts there.
+BESIDE_A_CONTAINER = '''
+    taskset 2 unshare -p -f act forever 0 & usleep 3000
+    taskset 1 cstrace record -a -C 1 --duration 0.001; pkill -KILL act; wait'''
+
+SCHEDSTATS = '/proc/sys/kernel/sched_schedstats'  # behind a static key
+PATCHED_MEANWHILE = f'cstrace record --kernel -- sh -c "echo 1 > {SCHEDSTATS}"; echo 0 > {SCHEDSTATS}'
+
+
 @pytest.fixture(scope='module')
 def juno(boot, tmp_path_factory):
     dynamic = cross_compile(tmp_path_factory.mktemp('dynamic') / 'dynamic', '-O1',
@@ -43,7 +65,12 @@ def juno(boot, tmp_path_factory):
         'no_leader': as_user('cstrace record --lossless --sink etf0 -- act leaderless 100000'),
         'idle': 'cstrace record --lossless -- act idle 20',
         'children': 'cstrace record --lossless -- sh -c "act fork 300; dynamic clock 100"',
-        'kernel': 'cstrace record --kernel -- act getppid 100',
+        'kernel': 'cstrace record --kernel -- act kernel 100',
+        'static_key': 'sleep 1.1; cstrace record --kernel -a -C 1 --buffer 16M -- '
+                      'taskset 2 sh -c "sleep 1.2; act getppid 10"',
+        **({'patched': PATCHED_MEANWHILE} if LONG else {}),
+        'suspended': SUSPENDED,
+        'container': BESIDE_A_CONTAINER,
         'attach': f'act churn 1000 & usleep 5000; cstrace record --lossless -p $! &\n{UNTIL_RECORDING}; > go; wait',
         'attach_plainly': 'taskset -c 2 act churn 1000 & usleep 5000\n'
                           'cstrace record -p $! -- sh -c "> go; usleep 9000"',
@@ -134,6 +161,35 @@ def test_kernel_at_el1(juno):
     result = report(juno, 'kernel')
     assert_exact(result, getppid=100, __arm64_sys_getppid=100)
     assert '[coresight_etm4x]' in {binary['path'] for binary in result['binaries']}
+
+
+def test_with_kpti_the_kernels_frames_lie_under_their_caller(juno):
+    stacks = cstrace('profile', '--format', 'folded', '--symfs', juno.root, juno['kernel'].folder / 'perf.data').stdout
+    assert 'tramp_vectors' in stacks
+    system_calls = [line for line in stacks.splitlines() if '__arm64_sys_getppid' in line]
+    assert system_calls and all(';main;getppid;' in line for line in system_calls)
+    assert re.search(r';main;(touch_pages;)?one_fault;.*;do_page_fault;', stacks)
+
+
+def test_the_kernels_text_stays_as_it_was_saved(juno):
+    assert 'patched' not in juno['static_key'].check().stderr
+    result = report(juno, 'static_key')
+    assert 'wrong-code' not in gap_causes(result) and calls(result)['__arm64_sys_getppid'] >= 10
+
+
+@only_if_long
+def test_a_kernel_that_patches_itself_meanwhile_is_not_called_complete(juno):
+    assert 'patched its own code' in juno['patched'].stderr
+    assert 'wrong-code' in gap_causes(report(juno, 'patched'))
+
+
+def test_ctrl_z_never_leaves_the_workload_paused(juno):
+    assert juno['suspended'].check().stdout.split() == ['0'] * 12
+
+
+def test_thread_ids_are_traced_whoever_runs_as_tracing_starts(juno):
+    assert set(re.findall(r'etm1 on .*configr=(\w+)', juno['container'].hardware_log)) == {'0x40'}
+    assert calls(report(juno, 'container'))['leaf'] > 1000
 
 
 @pytest.mark.parametrize('step', ['attach', 'attach_plainly'])

@@ -1,13 +1,16 @@
 """Recording on two sockets with a sink each, and the kernel at EL2."""
+import re
+
 import pytest
 
-from recordings import (DEVICES, UNTIL_RECORDING, as_user, assert_exact, assert_ten_exact_runs, cpus_in, leaves,
+from recordings import (DEVICES, LONG, UNTIL_RECORDING, as_user, assert_exact, assert_ten_exact_runs, cpus_in, leaves,
                         report, ten_times)
 from rig import Machine
-from support import calls, gap_causes
+from support import calls, cstrace, gap_causes
 
 ETF_SIZE = 64 << 10
 TWENTY_SINKS = 60_000
+KERNEL = 'cstrace record --kernel --lossless'
 
 # As a kernel before 5.8 shows an ACPI machine: no connections/, and no device tree.
 HIDE_LINKS = f'''
@@ -22,10 +25,30 @@ HIDE_LINKS = f'''
     for cpu in 0 1 2 3; do ln -s $PWD/sys/bus/coresight/devices/etm$cpu $pmu/cpu$cpu; done
 '''
 
+# As Linux 5.10 shows the same machine: it has no contextid2, and its contextid is CONTEXTIDR_EL1.
+HIDE_EL2 = HIDE_LINKS + '''
+    rm $pmu/format; mkdir $pmu/format; ln -s /$pmu/format/sinkid $pmu/format; echo config:14 > $pmu/format/contextid
+'''
+
+SYSFS_STATE = f'grep . {DEVICES}/*/enable_s*'
+# It comes first, since perf events leave their own settings in the trace units.
+SYSFS_SESSION = f'''
+    echo 1 > {DEVICES}/tmc_etf1/enable_sink; echo 1 > {DEVICES}/etm2/enable_source
+    taskset 4 act getppid 3000 & usleep 1500; echo 0 > {DEVICES}/etm2/enable_source; wait
+    {SYSFS_STATE} > before; cstrace dump -o out; status=$?; {SYSFS_STATE} > after
+    cstrace dump -o again; echo 0 > {DEVICES}/tmc_etf1/enable_sink
+    exit $status'''
+RUNNING_SESSION = f'''
+    echo 1 > {DEVICES}/tmc_etf0/enable_sink; echo 1 > {DEVICES}/etm1/enable_source; taskset 2 act getppid 10
+    {SYSFS_STATE} > before; taskset 4 cstrace dump -o out; {SYSFS_STATE} > after
+    echo 0 > {DEVICES}/etm1/enable_source; cat /dev/tmc_etf0 > rest; echo 0 > {DEVICES}/tmc_etf0/enable_sink'''
+
 
 @pytest.fixture(scope='module')
 def tx2(boot):
     return boot(Machine('tx2'), {
+        'dump': SYSFS_SESSION,
+        **({'dump_running': RUNNING_SESSION, 'kernel_one_cpu': f'{KERNEL} -C 0 -- act kernel 100'} if LONG else {}),
         'topology': 'cstrace topology --format json',
         'default': 'cstrace record -- workload 1000 && perf script --itrace=b -F ip,sym,addr',
         'hop': 'cstrace record -- act hop 1000',
@@ -36,7 +59,9 @@ def tx2(boot):
         'lossy': f'cstrace record -- threads {TWENTY_SINKS}',
         'unprivileged': as_user('cstrace record --lossless -- threads 20000'),
         'filtered': 'cstrace record --lossless --filter leaf2 -- threads 4000',
-        'kernel': 'cstrace record --kernel --lossless -- act getppid 100',
+        'kernel': f'{KERNEL} -- act kernel 100',
+        'listing': 'cstrace record -- modern && cstrace decode --disasm --function modern',
+        'old_kernel': HIDE_EL2 + 'cstrace record --sysfs sys -- workload 1000; status=$?; rm -r sys; exit $status',
         'attach': f'act forever 500 & workload=$!; cstrace record --sink etf1 -p $workload &\n{UNTIL_RECORDING}\n'
                   'taskset -p $workload; kill -INT $!; wait $!; status=$?\n'
                   'taskset -p $workload; kill $workload; exit $status',
@@ -103,6 +128,44 @@ def test_lossless_with_a_filter(tx2):
 
 def test_kernel_at_el2(tx2):
     assert_exact(report(tx2, 'kernel'), getppid=100, __arm64_sys_getppid=100)
+
+
+@pytest.mark.parametrize('step', ['kernel', 'kernel_one_cpu'] if LONG else ['kernel'])
+def test_a_kernel_profile_has_neither_a_wrap_at_exit_nor_our_freezer(tx2, step):
+    assert 'nothing was lost' in tx2[step].check().stderr
+    result = report(tx2, step)
+    assert_exact(result, one_fault=300, get_signal=0, cgroup_enter_frozen=0)
+    assert 'paused the workload' in cstrace('profile', '--symfs', tx2.root, tx2[step].folder / 'perf.data').stderr
+
+
+def test_a_kernel_that_does_not_tell_of_el2_is_found_out(tx2):
+    assert 'runs at EL2' in tx2['old_kernel'].check().stderr
+    assert_exact(report(tx2, 'old_kernel'), leaf=1000)
+
+
+def test_a_dump_decodes_with_no_flag_and_names_kernel_functions(tx2):
+    step = tx2['dump'].check()
+    assert '64 KiB from tmc_etf1' in step.stderr and 'CPU 2' in step.stderr
+    listing = cstrace('decode', '--disasm', step.folder / 'out').stdout
+    assert '__arm64_sys_getppid' in listing and 'el0_svc' in listing
+    assert not {'bad-packet', 'wrong-code', 'unknown-source'} & gap_causes(report(tx2, 'dump', file='out'))
+
+
+def test_a_sink_that_has_been_read_says_so(tx2):
+    assert 'only once' in tx2['dump'].stderr and not (tx2['dump'].folder / 'again').exists()
+
+
+@pytest.mark.parametrize('step', ['dump', 'dump_running'] if LONG else ['dump'])
+def test_a_dump_leaves_the_devices_as_they_were(tx2, step):
+    before, after = ((tx2[step].folder / name).read_text() for name in ('before', 'after'))
+    assert before == after and 'enable_sink:1' in after
+    assert ('enable_source:1' in after) == ('still running' in tx2[step].stderr) == (step == 'dump_running')
+    assert cpus_in(report(tx2, step, file='out')) == {1 if step == 'dump_running' else 2}
+
+
+def test_the_static_binary_names_todays_instructions(tx2):
+    mnemonics = re.findall(r' modern\S* +(\S+)', tx2['listing'].check().stdout)
+    assert {'ldaddal', 'casal', 'swp', 'paciasp', 'bti'} <= set(mnemonics) and '.inst' not in mnemonics
 
 
 def test_an_attached_process_gets_its_cpus_back(tx2):

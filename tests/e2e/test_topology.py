@@ -91,6 +91,52 @@ def test_an_ete_with_no_trbe_is_told_of_kpti(tmp_path):
     assert 'kpti=off' in refusal(trees.with_trbe(tmp_path, buffers=[]))
 
 
+def test_a_trbe_needs_no_valid_trace_id(tmp_path):
+    assert len(plan(trees.with_trbe(tmp_path, range(128), cpus=128, terms=trees.FORMAT_6_1))) == 128
+
+
+def test_a_trbe_driver_that_has_refused_is_not_to_be_loaded_again(tmp_path):
+    tree = trees.with_trbe(tmp_path, buffers=[])
+    tree.loaded('coresight-trbe')
+    tree.without_driver('trbe', 'arm,trace-buffer-extension')
+    advice = refusal(tree) + json.dumps(doctor(tree.root, 1))
+    assert 'kpti=off' in advice and 'modprobe' not in advice
+
+
+def test_a_trbe_that_the_firmware_keeps_is_not_blamed_on_the_driver(tmp_path):
+    tree = trees.with_trbe(tmp_path, buffers=range(7))
+    tree.loaded('coresight-trbe')
+    advice = refusal(tree, '-C', '7')
+    assert 'the firmware keeps it' in advice and 'modprobe' not in advice and 'kpti' not in advice
+
+
+def test_doctor_names_the_cpus_that_record_leaves_out(thunderx2):
+    check = doctor(thunderx2.root, None)['trace-ids']
+    assert check['verdict'] == 'warning' and 'CPUs 111-127,239-255: a sink has only 111' in check['finding']
+    assert 'CPUs 111-127,239-255 left out' in dry_run(thunderx2, '-a').stdout
+
+
+def test_the_size_of_an_smb_is_read(tmp_path):
+    tree = trees.Sysfs(tmp_path, '0')
+    tree.sink('ultra_smb0')
+    trees.write(tree.devices['ultra_smb0'] / 'mgmt/buf_size', '0x800000')
+    tree.unit('etm0', 0, 'ultra_smb0')
+    assert 'ultra_smb0 (SMB, 8 MiB' in dry_run(tree).stdout
+
+
+def test_guests_are_not_traced(tmp_path):
+    assert 'exclude_guest=1' in dry_run(trees.with_trbe(tmp_path)).stdout
+
+
+def test_a_bundle_from_a_machine_that_cannot_trace_says_why(tmp_path):
+    tree = trees.with_trbe(tmp_path / 'sys', buffers=[])
+    bundle = ['doctor', '--sysfs', tree.root, '--bundle', tmp_path / 'report']
+    assert cstrace(*bundle, status=1).stdout == (tmp_path / 'report/doctor.txt').read_text()
+    assert 'the ETE has no TRBE' in (tmp_path / 'report/record.txt').read_text()
+    assert json.loads((tmp_path / 'report/topology.json').read_text()) == graph(tree.root)
+    assert 'is not empty' in cstrace(*bundle, status=2).stderr
+
+
 @pytest.mark.parametrize('names, options', [
     (trees.MODERN_NAMES, {}),
     (trees.ANDROID_NAMES, {'terms': trees.FORMAT_6_1}),

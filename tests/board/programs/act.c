@@ -5,10 +5,14 @@
 //   fork     N calls of leaf() in the parent, and N of other_leaf() in a child
 //   crash    N calls of leaf(), then a fault in doomed(), called from last_words()
 //   churn    threads come and go until the file `go` exists; then each of four lines of them calls leaf() N times
+//   stampede as churn, but no thread sleeps
+//   two_halves  once the file `wait` is gone, N calls of leaf(); makes `half`; once `go` exists, 10000 of other_leaf()
+//   kernel   as getppid, then 3N page faults in one_fault(), on pages that the kernel has to free at the exit
 //   forever  calls leaf() until it is killed, with a sleep of N microseconds after every thousand
 //   idle     sleeps for N milliseconds in epoll_wait(), and prints how often that was interrupted
 //   leaderless  the first thread ends, and then another calls leaf() N times
 #define _GNU_SOURCE
+#include <fcntl.h>
 #include <pthread.h>
 #include <sched.h>
 #include <semaphore.h>
@@ -16,11 +20,13 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
 
 static long count;
+static useconds_t thread_life = 500;
 static volatile long total;
 static sem_t finished;
 
@@ -31,6 +37,8 @@ __attribute__((noipa)) void last_words(void) {
     doomed(NULL);
     total++;
 }
+
+__attribute__((noipa)) void one_fault(volatile char* page) { *page = 1; }
 
 static void repeat(void (*function)(void), long times) {
     for (long i = 0; i < times; i++) function();
@@ -44,7 +52,7 @@ static void start_thread(void* (*function)(void*)) {
 
 // Each thread starts its successor and ends, so a recorder that misses one misses all that follow.
 static void* relay(void* unused) {
-    usleep(500);
+    if (thread_life != 0) usleep(thread_life);
     if (access("go", F_OK) != 0) {
         start_thread(relay);
     } else {
@@ -87,6 +95,22 @@ static void idle(void) {
     printf("%ld\n", interruptions);
 }
 
+// It never leaves its CPU, where leaving would restart its trace.
+static void two_halves(void) {
+    while (access("wait", F_OK) == 0) usleep(500);
+    repeat(leaf, count);
+    close(creat("half", 0666));
+    while (access("go", F_OK) != 0) {
+        for (volatile int i = 0; i < 5000; i++) continue;
+    }
+    repeat(other_leaf, 10000);
+}
+
+static void touch_pages(long pages) {
+    char* memory = mmap(NULL, pages * 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    for (long i = 0; i < pages; i++) one_fault(memory + 4096 * i);
+}
+
 int main(int argc, char** argv) {
     if (argc != 3) return 2;
     const char* what = argv[1];
@@ -106,6 +130,14 @@ int main(int argc, char** argv) {
         last_words();
     } else if (strcmp(what, "churn") == 0) {
         churn();
+    } else if (strcmp(what, "stampede") == 0) {
+        thread_life = 0;
+        churn();
+    } else if (strcmp(what, "two_halves") == 0) {
+        two_halves();
+    } else if (strcmp(what, "kernel") == 0) {
+        for (long i = 0; i < count; i++) getppid();
+        touch_pages(3 * count);
     } else if (strcmp(what, "forever") == 0) {
         for (;;) {
             repeat(leaf, 1000);
