@@ -18,7 +18,15 @@ else()
   find_package(pugixml REQUIRED)
 endif()
 
-pkg_check_modules(capstone REQUIRED IMPORTED_TARGET capstone)
+set(CSTRACE_CAPSTONE_ROOT "" CACHE PATH "An unpacked Debian package of Capstone, to link in place of the system's")
+if(CSTRACE_CAPSTONE_ROOT)
+  add_library(PkgConfig::capstone STATIC IMPORTED)
+  set_target_properties(PkgConfig::capstone PROPERTIES
+    IMPORTED_LOCATION ${CSTRACE_CAPSTONE_ROOT}/usr/lib/${CMAKE_LIBRARY_ARCHITECTURE}/libcapstone.a
+    INTERFACE_INCLUDE_DIRECTORIES ${CSTRACE_CAPSTONE_ROOT}/usr/include)
+else()
+  pkg_check_modules(capstone REQUIRED IMPORTED_TARGET capstone)
+endif()
 pkg_check_modules(elfutils REQUIRED IMPORTED_TARGET libdw libelf)
 pkg_check_modules(inih REQUIRED IMPORTED_TARGET inih)
 pkg_check_modules(libarchive REQUIRED IMPORTED_TARGET libarchive)
