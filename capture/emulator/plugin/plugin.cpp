@@ -81,7 +81,9 @@ void watch_faults() {
 void start_tracer(ThreadStart start) {
     start.program = process->program.c_str();
     delete std::exchange(tracer, new ThreadTracer(process->channel, start));
-    if (process->advance == Advance::in_page) tracer->map_checkpoint_at(process->checkpoint_page);
+    // Even if we have changed to callbacks: the call that we took for QEMU's own change may have failed.
+    const bool is_first_thread = start.parent_pid != ::getpid();
+    if (process->checkpoint_page != nullptr && is_first_thread) tracer->map_checkpoint_at(process->checkpoint_page);
     if (process->advance == Advance::in_scoreboard) {
         tracer->advance_checkpoint_in(qemu_plugin_scoreboard_find(process->scoreboard, this_vcpu));
         process->scoreboard_users[tracer] = this_vcpu;
