@@ -12,7 +12,7 @@ import pytest
 
 from support import ROOT, calls, profile
 
-RELEASES = sorted(path for path in (ROOT / 'tests/formats').iterdir() if path.is_dir())
+RELEASES = sorted(path.parent for path in ROOT.glob('tests/formats/*/tiny.data'))
 
 
 @pytest.mark.parametrize('name', ['tiny.data', 'tiny.cstrace', 'tiny.json'])
@@ -21,3 +21,13 @@ def test_stored_files_open(release, name):
     report = profile(release / name, *(['--symfs', release] if name == 'tiny.data' else []))
     assert calls(report) == {'_start': 1, 'leaf': 100, 'sometimes': 25}
     assert report['complete'] and report['emulated']
+
+
+@pytest.mark.parametrize('name', ['select.cstrace', 'select.json'])
+def test_stored_conditions_and_generated_code_open(name):
+    """These were made likewise, from select.c."""
+    report = profile(ROOT / 'tests/formats/0.2' / name, '--require-complete')
+    program, generated = report['binaries']
+    assert report['conditions_measured']
+    assert [(each['held'], each['failed']) for each in program['conditions']] == [(3, 7)]
+    assert (generated['path'], generated['instructions']) == ('[jit]', 2)
