@@ -126,10 +126,15 @@ struct AddressForm {
     uint64_t mask;
     uint32_t bits;
     uint32_t size;
+
+    constexpr uint64_t packet(uint64_t address) const {
+        return (((address << 6 & 0x7f00) | (address << 7 & 0xff0000) | (address >> 16) << 24) & mask) | bits;
+    }
 };
 
-// By what the address has in common with the last three. Bits 0 to 2 are set if it equals that one, and bits 3 and 4
-// if it differs from the last above bit 8 and above bit 16.
+// An interpreter needs the forms in no order that a processor can predict, so a table chooses.
+// It goes by what the address has in common with the last three. Bits 0 to 2 are set if it equals that one, and bits 3
+// and 4 if it differs from the last above bit 8 and above bit 16.
 inline constexpr auto address_forms = [] {
     std::array<AddressForm, 32> table{};
     for (unsigned index = 0; index < table.size(); ++index) {
@@ -202,26 +207,34 @@ public:
         atom_count_ = 0;
     }
 
-    // In the shortest form that the last three addresses allow. An interpreter's jumps need the forms in no order that
-    // a processor can predict, so a table chooses.
-    [[gnu::always_inline]] void address(uint64_t address) {
+    // In the shortest form that the last three addresses allow.
+    void address(uint64_t address) {
         flush_atoms();
         const uint64_t changed = known_addresses_ != 0 ? address ^ history_[0] : ~uint64_t{0};
-        const auto bit = [](bool is_set, unsigned place) { return static_cast<unsigned>(is_set) << place; };
-        const unsigned matches =
-            (bit(address == history_[0], 0) | bit(address == history_[1], 1) | bit(address == history_[2], 2)) &
-            known_addresses_;
+        const unsigned matches = matches_of(address) & known_addresses_;
         // Until a context says AArch64, a decoder does not keep the upper half across a long address.
-        const uint64_t beyond_reach = changed >> (has_context_ ? 32 : 17);
-        if ((beyond_reach & -static_cast<uint64_t>(matches == 0)) != 0) {
+        if (matches == 0 && changed >> (has_context_ ? 32 : 17) != 0) {
             buffer_.put(header::long_address_64_is0, 1);
             buffer_.put(low_bits(address), 8);
         } else {
-            const AddressForm& form = address_forms[matches | bit(changed >> 9 != 0, 3) | bit(changed >> 17 != 0, 4)];
-            const uint64_t fields = (address << 6 & 0x7f00) | (address << 7 & 0xff0000) | (address >> 16) << 24;
-            buffer_.put((fields & form.mask) | form.bits, form.size);
+            const AddressForm& form = address_form(matches, changed);
+            buffer_.put(form.packet(address), form.size);
         }
         remember(address);
+    }
+
+    // Most indirect branches come after few atoms and go somewhere near. For those, near_branch() is atom(true) and
+    // address(target), in half the time.
+    bool is_near_branch(uint64_t target) const {
+        return atom_count_ < few_atoms && known_addresses_ == 7 && has_context_ && (target ^ history_[0]) >> 32 == 0;
+    }
+    void near_branch(uint64_t target) {
+        const uint32_t atom_packets = packets_for_few_atoms[atoms_ | 3U << atom_count_];
+        const unsigned atom_bytes = atom_packets >> 24;
+        const AddressForm& form = address_form(matches_of(target), target ^ history_[0]);
+        atoms_ = atom_count_ = 0;
+        history_ = {target, history_[0], history_[1]};
+        buffer_.put((atom_packets & 0xffffff) | form.packet(target) << 8 * atom_bytes, atom_bytes + form.size);
     }
 
     void address_with_context(uint64_t address, const Context& context) {
@@ -271,6 +284,16 @@ public:
 
 private:
     static constexpr unsigned most_atoms = 60;
+
+    static unsigned bit(bool is_set, unsigned place) { return static_cast<unsigned>(is_set) << place; }
+
+    unsigned matches_of(uint64_t address) const {
+        return bit(address == history_[0], 0) | bit(address == history_[1], 1) | bit(address == history_[2], 2);
+    }
+
+    static const AddressForm& address_form(unsigned matches, uint64_t changed) {
+        return address_forms[matches | bit(changed >> 9 != 0, 3) | bit(changed >> 17 != 0, 4)];
+    }
 
     // As in a long address packet, whose first two bytes hold seven bits each.
     static uint64_t low_bits(uint64_t address) {

@@ -57,6 +57,18 @@ void ThreadTracer::publish_checkpoint(uint64_t flags) {
     if (has_begun() && *checkpoint_ != Checkpoint::encoding) set_checkpoint(*advanced_ | flags);
 }
 
+// Like enter_after_plain_exit(), where the exit was no direct branch, and so was most likely an indirect one.
+void ThreadTracer::enter_after_indirect_exit(const Block& next) {
+    Slot::Encoder& encoder = slot_.encoder;
+    const uint64_t to = next.start;
+    if (block_->exit != Block::Exit::indirect || is_at_limit() || !encoder.is_near_branch(to)) [[unlikely]] {
+        return enter_after_plain_exit(next);
+    }
+    set_checkpoint(Checkpoint::encoding);
+    encoder.near_branch(to);
+    arrive(next);
+}
+
 // The last block ran to its end, and `next` is no signal handler.
 void ThreadTracer::enter_after_plain_exit(const Block& next) {
     set_checkpoint(Checkpoint::encoding);

@@ -33,7 +33,8 @@ public:
         const uint64_t to = next.start;
         const bool taken = to == last.if_taken;
         const bool direct = std::min(to ^ last.if_taken, to ^ last.if_not_taken) == 0;
-        if (!direct || is_at_limit() || !slot_.encoder.has_room_for_atom()) return enter_after_plain_exit(next);
+        if (!direct) return enter_after_indirect_exit(next);
+        if (is_at_limit() || !slot_.encoder.has_room_for_atom()) return enter_after_plain_exit(next);
         set_checkpoint(Checkpoint::encoding);
         slot_.encoder.queue_atom(taken);
         arrive(next);
@@ -68,7 +69,7 @@ private:
         set_checkpoint(first);
     }
 
-    [[gnu::always_inline]] bool trace_plain_exit(const Block& last, uint64_t to) {
+    bool trace_plain_exit(const Block& last, uint64_t to) {
         DecoderState state = DecoderState::at_block;
         if (std::min(to ^ last.if_taken, to ^ last.if_not_taken) == 0) {
             slot_.encoder.atom(to == last.if_taken);
@@ -90,6 +91,7 @@ private:
     bool is_at_limit() const { return slot_.encoder.bytes().size() >= slot_.limit.load(std::memory_order_relaxed); }
     bool is_fragment_full() const { return slot_.buffers[slot_.filling & 1].size >= FragmentBuffer::wanted_size; }
 
+    [[gnu::noinline]] void enter_after_indirect_exit(const Block& next);
     [[gnu::noinline]] void enter_after_plain_exit(const Block& next);
     [[gnu::noinline]] void enter_after_other_exit(const Block& next);
     void publish_checkpoint(uint64_t flags);
