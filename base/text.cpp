@@ -29,6 +29,15 @@ size_t edit_distance(std::string_view from, std::string_view to) {
     return row.back();
 }
 
+// The code point that `text` starts with, if it is one that reorders what follows, ends a line, or is barred from XML.
+std::optional<unsigned> disruptive_character(std::string_view text) {
+    if (text.size() < 3 || (text[0] & 0xf0) != 0xe0 || (text[1] & 0xc0) != 0x80 || (text[2] & 0xc0) != 0x80)
+        return std::nullopt;
+    const unsigned code = (text[0] & 0xfU) << 12 | (text[1] & 0x3fU) << 6 | (text[2] & 0x3fU);
+    const bool disrupts = (code >= 0x2028 && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069) || code >= 0xfffe;
+    return disrupts ? std::optional(code) : std::nullopt;
+}
+
 }  // namespace
 
 std::string_view trim(std::string_view text) {
@@ -107,6 +116,10 @@ std::string printable(std::string_view text) {
         const bool c1_control = byte == 0xc2 && i + 1 < text.size() && (text[i + 1] & 0xe0) == 0x80;
         if (c1_control) {
             safe += fmt::format("\\u{:04x}", static_cast<uint8_t>(text[++i]));
+        } else if (const std::optional<unsigned> code =
+                       byte >= 0xe0 ? disruptive_character(text.substr(i)) : std::nullopt) {
+            safe += fmt::format("\\u{:04x}", *code);
+            i += 2;
         } else if (byte < 0x20 || byte == 0x7f) {
             safe += fmt::format("\\x{:02x}", byte);
         } else {

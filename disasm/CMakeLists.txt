@@ -1,1 +1,1 @@
-cstrace_layer(disasm USES base LIBRARIES PkgConfig::elfutils PkgConfig::capstone PkgConfig::zlib)
+cstrace_layer(disasm USES base LIBRARIES PkgConfig::elfutils PkgConfig::capstone PkgConfig::zlib PkgConfig::zstd)

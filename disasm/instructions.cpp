@@ -102,25 +102,27 @@ Branch classify_wide_t32(uint32_t word, uint64_t address) {
     return {};
 }
 
-// How many of the following instructions an IT instruction makes conditional; 0 for any other instruction.
-int conditional_followers(const Instruction& instruction) {
+// ITSTATE after an IT instruction: the next instruction's condition in the high four bits, and in the low four a mask
+// that is shifted into them. 0 for any other instruction.
+uint8_t it_state_after(const Instruction& instruction) {
     const uint32_t half = instruction.word;
     const bool is_it = instruction.size == 2 && (half & 0xff00) == 0xbf00 && (half & 15) != 0;
-    return is_it && bits(half, 4, 4) != 14 ? 4 - std::countr_zero(half) : 0;
+    return is_it && bits(half, 4, 4) != Instruction::always ? bits(half, 0, 8) : 0;
 }
 
 void append_instructions(const Image& image, Isa isa, uint64_t address, uint64_t end, std::vector<Instruction>& all) {
     const uint64_t alignment = isa == Isa::t32 ? 2 : 4;
     address = (address + alignment - 1) & ~(alignment - 1);
-    int left_in_it_block = 0;
+    uint8_t it_state = 0;
     for (Bytes code = image.code_at(address); address < end;) {
         Instruction instruction = read_instruction(isa, code, address);
         if (instruction.size == 0) return;
-        if (left_in_it_block > 0) {
-            --left_in_it_block;
+        if (bits(it_state, 0, 4) != 0) {
+            instruction.predicate = it_state >> 4;
+            it_state = (it_state & 0xe0) | ((it_state << 1) & 0x1f);
             instruction.branch.conditional = instruction.branch.is_branch();
         } else {
-            left_in_it_block = conditional_followers(instruction);
+            it_state = it_state_after(instruction);
         }
         all.push_back(instruction);
         code = code.subspan(instruction.size);
@@ -143,6 +145,7 @@ Instruction read_instruction(Isa isa, Bytes code, uint64_t address) {
         instruction.branch = a64::classify(instruction.word, address);
     } else if (isa == Isa::a32) {
         instruction.branch = classify_a32(instruction.word, address);
+        instruction.predicate = std::min<uint8_t>(instruction.word >> 28, Instruction::always);
     } else if (size == 2) {
         instruction.branch = classify_narrow_t32(first, address);
     } else {

@@ -12,10 +12,13 @@
 namespace cstrace::disasm {
 
 struct Instruction {
+    static constexpr uint8_t always = 14;  // the condition code AL
+
     uint64_t address = 0;
     uint32_t word = 0;  // a 32-bit T32 instruction has its first halfword on top
     uint8_t size = 0;
     Isa isa = Isa::a64;
+    uint8_t predicate = always;  // the condition code of an A32 instruction, or of a T32 one in an IT block
     Branch branch;
 
     uint64_t end() const { return address + size; }

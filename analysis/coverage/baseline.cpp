@@ -6,239 +6,265 @@
 #include "analysis/coverage/sources.h"
 #include "analysis/names.h"
 #include "base/error.h"
-#include "base/files.h"
-#include "base/json.h"
 #include "base/text.h"
 #include "base/utf8.h"
 
 namespace cstrace::analysis {
 namespace {
 
-using EarlierPlace = CoverageBaseline::Site;
-using EarlierBranch = CoverageBaseline::Branch;
-
-struct CurrentPlace {
-    uint32_t line = 0;
-    std::string text;
-    std::vector<BranchCoverage>* branches = nullptr;
+// A decision as one of its copies shows it.
+struct CurrentDecision {
+    Decision* decision = nullptr;
+    const DecisionCopy* copy = nullptr;
 };
 
-std::vector<EarlierBranch> earlier_branches(const Json& holder) {
-    std::vector<EarlierBranch> branches;
-    for (const Json& branch : holder.at("branches")) {
-        branches.push_back(
-            {branch.at("function"), branch.at("instruction"), branch.at("taken") != 0, branch.at("not_taken") != 0});
+struct CurrentSite {
+    uint32_t line = 0;
+    std::string text;
+    std::vector<CurrentDecision> decisions;
+    std::vector<CurrentDecision> instructions;  // each conditional branch, whether it counts or not
+};
+
+CurrentSite current_site(uint32_t line, std::string_view text,
+                         std::initializer_list<std::vector<Decision>*> counted_first) {
+    CurrentSite site{line, valid_utf8(text)};
+    for (std::vector<Decision>* decisions : counted_first) {
+        for (Decision& decision : *decisions) {
+            if (decisions == *counted_first.begin()) site.decisions.push_back({&decision, decision.copies.data()});
+            if (decision.kind != DecisionKind::branch) continue;
+            for (const DecisionCopy& copy : decision.copies) site.instructions.push_back({&decision, &copy});
+        }
     }
-    return branches;
+    // cstrace 0.1 too made one branch of those that several programs had from one library.
+    const auto place = [](const CurrentDecision& one) { return std::tuple(one.copy->function, one.copy->offset); };
+    std::ranges::stable_sort(site.instructions, {}, place);
+    const auto repeats = [&](const auto& one, const auto& next) {
+        return place(one) == place(next) && one.copy->binary != next.copy->binary;
+    };
+    site.instructions.erase(std::unique(site.instructions.begin(), site.instructions.end(), repeats),
+                            site.instructions.end());
+    return site;
 }
 
-uint64_t covered_in(const EarlierBranch& branch) { return (branch.taken ? 1 : 0) + (branch.not_taken ? 1 : 0); }
-
-uint64_t covered_in(const std::vector<EarlierPlace>& places) {
+uint64_t covered_in(const std::vector<BaselineSite>& sites) {
     uint64_t covered = 0;
-    for (const EarlierPlace& place : places) {
-        for (const EarlierBranch& branch : place.branches) covered += covered_in(branch);
+    for (const BaselineSite& site : sites) {
+        for (const BaselineDecision& decision : site.decisions) covered += std::ranges::count(decision.covered, true);
     }
     return covered;
 }
 
 // The compiler's copies, such as "parse.part.0", come and go.
-std::string function_of(const EarlierBranch& branch) { return std::string(without_clone_suffix(branch.function)); }
-std::string function_of(const BranchCoverage& branch) {
-    return std::string(without_clone_suffix(valid_utf8(disasm::demangle(branch.function))));
+std::string function_of(const BaselineDecision* decision) {
+    return std::string(without_clone_suffix(decision->function));
+}
+std::string function_of(const CurrentDecision& decision) {
+    return std::string(without_clone_suffix(valid_utf8(disasm::demangle(decision.copy->function))));
 }
 
-template <typename Branches>
-std::string first_function_of(const Branches& branches) {
-    return branches.empty() ? "" : function_of(branches.front());
-}
+struct DecisionLists {
+    std::vector<const BaselineDecision*> then;
+    std::vector<CurrentDecision> now;
+
+    std::map<std::string, DecisionLists> by_function() const {
+        std::map<std::string, DecisionLists> lists;
+        for (const BaselineDecision* one : then) lists[function_of(one)].then.push_back(one);
+        for (const CurrentDecision& one : now) lists[function_of(one)].now.push_back(one);
+        return lists;
+    }
+};
 
 class BaselineComparison {
 public:
-    explicit BaselineComparison(const Coverage& coverage) : coverage_(coverage) {}
+    BaselineComparison(const Coverage& coverage, BaselineFile::Form form) : coverage_(coverage), form_(form) {}
 
     uint64_t lost() const { return lost_; }
     uint64_t compared() const { return compared_; }
 
     // Lines are known by their text, so that they may move. Those with the same text pair up in order. If their number
     // has changed, they do so within each function, and failing that only if they are where they were.
-    void compare(const std::vector<EarlierPlace>& earlier, const std::vector<CurrentPlace>& current) {
-        const auto has_text = [](const auto& place) { return !place.text.empty(); };
+    void compare(const std::vector<BaselineSite>& earlier, const std::vector<CurrentSite>& current) {
+        const auto has_text = [](const auto& site) { return !site.text.empty(); };
         const bool by_text = std::ranges::any_of(earlier, has_text) && std::ranges::any_of(current, has_text);
-        std::map<std::string_view, Alike> by_line;
-        for (const EarlierPlace& place : earlier)
-            by_line[by_text ? place.text : std::string_view()].then.push_back(&place);
-        for (const CurrentPlace& place : current)
-            by_line[by_text ? place.text : std::string_view()].now.push_back(&place);
-        for (const auto& [text, alike] : by_line) {
+        std::map<std::string, Alike> by_essence;
+        for (const BaselineSite& site : earlier) by_essence[by_text ? essence_of(site.text) : ""].then.push_back(&site);
+        for (const CurrentSite& site : current) {
+            if (!listed(site).empty() || site.line == 0)
+                by_essence[by_text ? essence_of(site.text) : ""].now.push_back(&site);
+        }
+        for (const auto& [text, alike] : by_essence) {
             if (!by_text) {
                 compare_unmoved(alike);
             } else if (!compare_in_order(alike)) {
                 compare_by_function(alike);
             }
         }
+        if (form_ != BaselineFile::Form::lcov) compare_by_code(earlier, current);
     }
 
 private:
     struct Alike {
-        std::vector<const EarlierPlace*> then;
-        std::vector<const CurrentPlace*> now;
+        std::vector<const BaselineSite*> then;
+        std::vector<const CurrentSite*> now;
     };
+
+    const std::vector<CurrentDecision>& listed(const CurrentSite& site) const {
+        return form_ == BaselineFile::Form::json_of_instructions ? site.instructions : site.decisions;
+    }
 
     bool compare_in_order(const Alike& alike) {
         if (alike.then.size() != alike.now.size()) return false;
-        for (size_t i = 0; i < alike.now.size(); ++i) compare_place(*alike.then[i], *alike.now[i]->branches);
+        for (size_t i = 0; i < alike.now.size(); ++i) compare_site(*alike.then[i], *alike.now[i]);
         return true;
     }
 
     void compare_by_function(const Alike& alike) {
         std::map<std::string, Alike> by_function;
-        for (const EarlierPlace* place : alike.then)
-            by_function[first_function_of(place->branches)].then.push_back(place);
-        for (const CurrentPlace* place : alike.now)
-            by_function[first_function_of(*place->branches)].now.push_back(place);
+        for (const BaselineSite* site : alike.then)
+            by_function[site->decisions.empty() ? "" : function_of(site->decisions.data())].then.push_back(site);
+        for (const CurrentSite* site : alike.now)
+            by_function[listed(*site).empty() ? "" : function_of(listed(*site).front())].now.push_back(site);
         for (const auto& [function, within] : by_function) {
             if (!compare_in_order(within)) compare_unmoved(within);
         }
     }
 
     void compare_unmoved(const Alike& alike) {
-        for (const CurrentPlace* now : alike.now) {
-            const auto same = std::ranges::find(alike.then, now->line, &EarlierPlace::line);
-            if (same != alike.then.end()) compare_place(**same, *now->branches);
+        for (const CurrentSite* now : alike.now) {
+            const auto same = std::ranges::lower_bound(alike.then, now->line, {}, &BaselineSite::line);
+            if (same != alike.then.end() && (*same)->line == now->line) compare_site(**same, *now);
         }
     }
 
-    // Each copy of the line is compared with the copy that was in the same function.
-    void compare_place(const EarlierPlace& earlier, std::vector<BranchCoverage>& branches) {
-        const bool by_function = !earlier.branches.empty() && !earlier.branches.front().function.empty();
-        std::map<std::string, std::pair<std::vector<const EarlierBranch*>, std::vector<BranchCoverage*>>> copies;
-        for (const EarlierBranch& branch : earlier.branches) copies[function_of(branch)].first.push_back(&branch);
-        for (BranchCoverage& branch : branches)
-            copies[by_function ? function_of(branch) : ""].second.push_back(&branch);
-        for (const auto& [function, copy] : copies) {
-            const auto& [then, now] = copy;
-            if (then.size() != now.size()) continue;
-            for (size_t index = 0; index < now.size(); ++index) compare_branch(*then[index], *now[index]);
+    void compare_site(const BaselineSite& earlier, const CurrentSite& current) {
+        DecisionLists lists{.now = listed(current)};
+        for (const BaselineDecision& decision : earlier.decisions) lists.then.push_back(&decision);
+        if (form_ == BaselineFile::Form::lcov) {
+            // LCOV leaves out what is unmeasured, and that of cstrace 0.1 has only instructions.
+            if (compare_lists(lists)) return;
+            std::erase_if(lists.now, [](const CurrentDecision& one) {
+                return std::ranges::all_of(one.decision->outcomes, &Hits::unmeasured, &Outcome::hits);
+            });
+            if (!compare_lists(lists)) compare_lists({lists.then, current.instructions});
+            return;
+        }
+        if (form_ == BaselineFile::Form::json_of_decisions) {
+            std::ranges::stable_sort(lists.then, {}, &BaselineDecision::column);
+            std::ranges::stable_sort(
+                lists.now, {}, [](const auto& one) { return std::pair(one.decision->column, one.decision->kind); });
+            if (compare_lists(lists)) return;
+        }
+        // Each copy of the line is compared with the copy that was in the same function.
+        for (const auto& [function, copy] : lists.by_function()) compare_lists(copy);
+    }
+
+    // Reformatting may split and join lines, and leaves the code as it was. So what is left is paired by address, in
+    // each function whose decisions are the same instructions at the same distances.
+    void compare_by_code(const std::vector<BaselineSite>& earlier, const std::vector<CurrentSite>& current) {
+        DecisionLists all;
+        for (const BaselineSite& site : earlier) {
+            for (const BaselineDecision& decision : site.decisions) all.then.push_back(&decision);
+        }
+        const auto is_done = [&](const BaselineDecision* one) { return done_.contains(one); };
+        if (std::ranges::all_of(all.then, is_done)) return;
+        for (const CurrentSite& site : current) all.now.insert(all.now.end(), listed(site).begin(), listed(site).end());
+        std::ranges::stable_sort(all.then, {}, &BaselineDecision::address);
+        std::ranges::stable_sort(all.now, {}, [](const CurrentDecision& one) { return one.copy->address; });
+        for (const auto& entry : all.by_function()) {
+            const DecisionLists& function = entry.second;
+            const auto is_same = [&](const BaselineDecision* then, const CurrentDecision& now) {
+                return then->address - function.then.front()->address ==
+                           now.copy->address - function.now.front().copy->address &&
+                       then->instruction == mnemonic_of(now);
+            };
+            if (std::ranges::equal(function.then, function.now, is_same)) compare_lists(function);
         }
     }
 
-    void compare_branch(const EarlierBranch& then, BranchCoverage& now) {
-        compared_ += covered_in(then);
-        if (now.covered()) return;
+    // Returns whether they are alike enough to be compared.
+    bool compare_lists(const DecisionLists& lists) {
+        const auto fits = [&](const BaselineDecision* then, const CurrentDecision& now) {
+            const size_t size = now.decision->outcomes.size();
+            return then->covered.size() == size || (then->covered.size() < size && form_ == BaselineFile::Form::lcov &&
+                                                    !now.decision->outcomes.back().hits.missed());
+        };
+        if (!std::ranges::equal(lists.then, lists.now, fits)) return false;
+        for (size_t index = 0; index < lists.now.size(); ++index) {
+            if (done_.insert(lists.then[index]).second) compare_decision(*lists.then[index], lists.now[index]);
+        }
+        return true;
+    }
+
+    std::string mnemonic_of(const CurrentDecision& now) { return coverage_.mnemonic_of(*now.copy, disassembler_); }
+
+    void compare_decision(const BaselineDecision& then, const CurrentDecision& now) {
+        std::vector<Outcome>& outcomes = now.decision->outcomes;
         // A rebuild may turn a test around, and then one outcome of two is all that can be compared.
-        const bool turned =
-            !then.instruction.empty() && then.instruction != coverage_.instruction_of(now, disassembler_).mnemonic;
-        if (turned && now.reached() && then.taken != then.not_taken) return;
-        now.taken.lost = then.taken && now.taken.count == 0;
-        now.not_taken.lost = then.not_taken && now.not_taken.count == 0;
-        lost_ += (now.taken.lost ? 1 : 0) + (now.not_taken.lost ? 1 : 0);
+        const bool may_be_turned = now.decision->kind != DecisionKind::multiway && now.decision->reached() &&
+                                   !now.decision->covered() && std::ranges::count(then.covered, true) == 1 &&
+                                   !then.instruction.empty() && then.instruction != mnemonic_of(now);
+        for (size_t index = 0; index < then.covered.size(); ++index) {
+            Outcome& outcome = outcomes[index ^ (now.copy->inverted ? 1 : 0)];
+            if (!then.covered[index] || outcome.hits.unmeasured()) continue;
+            ++compared_;
+            if (outcome.hits.missed() && !may_be_turned && !std::exchange(outcome.lost, true)) ++lost_;
+        }
     }
 
     const Coverage& coverage_;
+    BaselineFile::Form form_;
     disasm::Disassembler disassembler_;
+    std::set<const BaselineDecision*> done_;
     uint64_t lost_ = 0;
     uint64_t compared_ = 0;
 };
 
 }  // namespace
 
-CoverageBaseline::CoverageBaseline(const std::string& path) : path_(path) {
-    const std::string text(as_text(MappedFile(path).bytes()));
-    if (trim(text).starts_with('{')) {
-        try {
-            read_json(text);
-        } catch (const Json::exception& error) {
-            fail("the baseline {} is damaged: {}", path, error.what());
-        }
-    } else {
-        read_lcov(text);
-    }
-    if (files_.empty())
-        fail("the baseline {} is not a coverage report; write one with `cstrace coverage --format json`", path);
-}
-
-void CoverageBaseline::read_json(const std::string& text) {
-    const Json report = Json::parse(text);
-    if (report.value("format", "") != "cstrace-coverage") return;
-    if (report.at("version") != 1) fail("the baseline {} is from a newer cstrace", path_);
-    for (const Json& file : report.at("files")) {
-        std::vector<Site>& places = files_[file.at("path")];
-        for (const Json& line : file.at("lines")) {
-            if (!line.at("branches").empty())
-                places.push_back({line.at("line"), line.at("text"), earlier_branches(line)});
-        }
-    }
-    for (const Json& binary : report.at("binaries")) {
-        if (!binary.contains("functions")) continue;
-        std::vector<Site>& places = files_[std::string(file_name(binary.at("path").get<std::string>()))];
-        for (const Json& function : binary.at("functions"))
-            places.push_back({0, function.at("name"), earlier_branches(function)});
-    }
-}
-
-void CoverageBaseline::read_lcov(std::string_view text) {
-    std::vector<Site>* places = nullptr;
-    for (const std::string& record : split(text, '\n')) {
-        if (record.starts_with("SF:")) places = &files_[valid_utf8(record.substr(3))];
-        if (!record.starts_with("BRDA:") || places == nullptr) continue;
-        const std::vector<std::string> fields = split(record.substr(5), ',');  // line, block, outcome, count
-        const std::optional<uint64_t> line = fields.size() == 4 ? parse_number(fields[0]) : std::nullopt;
-        const bool is_first = line && fields[2] == "0";
-        const bool is_second = line && fields[2] == "1" && !places->empty() && places->back().line == *line;
-        if (!is_first && !is_second)
-            fail("the baseline {} was not written by cstrace: it has the line {}", path_, record);
-
-        const bool covered = fields[3] != "0" && fields[3] != "-";
-        if (places->empty() || places->back().line != *line) places->push_back({static_cast<uint32_t>(*line)});
-        if (is_first) places->back().branches.push_back({.not_taken = covered});
-        if (is_second) places->back().branches.back().taken = covered;
-    }
-}
-
 void CoverageBaseline::compare(Coverage& coverage, const CoverageOptions& options) const {
-    BaselineComparison comparison(coverage);
+    BaselineComparison comparison(coverage, earlier_.form);
     std::set<std::string> in_common;
-    const auto compare_with = [&](std::string_view name, const std::vector<CurrentPlace>& places) {
-        const auto earlier = files_.find(valid_utf8(name));
-        if (earlier == files_.end()) return false;
-        comparison.compare(earlier->second, places);
+    const auto compare_with = [&](std::string_view name, const std::vector<CurrentSite>& sites) {
+        const auto earlier = earlier_.files.find(valid_utf8(name));
+        if (earlier == earlier_.files.end()) return false;
+        comparison.compare(earlier->second, sites);
         in_common.insert(earlier->first);
         return true;
     };
     for (FileCoverage& file : coverage.files) {
-        std::vector<CurrentPlace> places;
+        std::vector<CurrentSite> sites;
         for (LineCoverage& line : file.lines) {
-            if (!line.branches.empty())
-                places.push_back({line.number, valid_utf8(file.text_of(line.number)), &line.branches});
+            if (line.decisions.empty() && line.cleanup.empty()) continue;
+            sites.push_back(current_site(line.number, file.text_of(line.number),
+                                         {&line.decisions, &line.cleanup, &line.range_checks}));
         }
-        if (!compare_with(file.name, places)) compare_with(file.path, places);
+        if (!compare_with(file.name, sites)) compare_with(file.path, sites);
     }
     for (CoveredBinary& binary : coverage.binaries) {
-        std::vector<CurrentPlace> places;
+        std::vector<CurrentSite> sites;
         for (BareFunction& function : binary.functions)
-            places.push_back({0, valid_utf8(disasm::demangle(function.name)), &function.branches});
-        if (!binary.has_lines) compare_with(file_name(binary.path), places);
+            sites.push_back(current_site(0, disasm::demangle(function.name), {&function.decisions}));
+        if (!binary.has_lines) compare_with(file_name(binary.path), sites);
     }
     if (in_common.empty()) {
         fail("the baseline {} has no file in common with this report; its first is {}. Give both runs the same --root",
-             path_, files_.begin()->first);
+             path_, earlier_.files.begin()->first);
     }
 
-    uint64_t covered = 0;
     uint64_t vanished = 0;
     CoverageSources sources(options);
-    for (const auto& [name, places] : files_) {
-        covered += covered_in(places);
-        if (in_common.contains(name) || covered_in(places) == 0 || options.binaries_are_chosen) continue;
+    for (const auto& [name, sites] : earlier_.files) {
+        const uint64_t covered = covered_in(sites);
+        const bool is_common = in_common.contains(name);
+        if (covered == 0 || (!is_common && (options.binaries_are_chosen || sources.find(name) == nullptr))) continue;
+        coverage.baseline_outcomes += covered;
         std::error_code ignored;
-        if (!std::filesystem::exists(std::filesystem::path(coverage.root) / name, ignored)) continue;
-        if (sources.find(name) == nullptr) continue;
-        vanished += covered_in(places);
+        if (is_common || !std::filesystem::exists(std::filesystem::path(coverage.root) / name, ignored)) continue;
+        vanished += covered;
         coverage.warnings.push_back(fmt::format("{} was covered in the baseline, and is in no binary that ran", name));
     }
     coverage.lost_outcomes = comparison.lost() + vanished;
-    coverage.uncompared_outcomes = covered - std::min(covered, comparison.compared() + vanished);
+    coverage.uncompared_outcomes = coverage.baseline_outcomes - comparison.compared() - vanished;
 }
 
 }  // namespace cstrace::analysis

@@ -12,7 +12,9 @@ namespace cstrace::analysis {
 struct CoverageGates {
     std::optional<double> line;  // the least percentage that passes
     std::optional<double> branch;
-    std::string regression_baseline;  // the path of the baseline, if losing what it covered is a failure
+    std::optional<double> function;
+    std::string regression_baseline;        // the path of the baseline, if losing what it covered is a failure
+    std::optional<double> most_uncompared;  // the percentage of what the baseline covered; by default 20
     bool require_complete = false;
 };
 

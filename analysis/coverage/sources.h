@@ -3,26 +3,14 @@
 
 #include <filesystem>
 #include <map>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "analysis/coverage/coverage.h"
+#include "analysis/coverage/tally.h"
 
 namespace cstrace::analysis {
-
-// What the binaries have said of one file so far.
-struct SourceTally {
-    struct Function {
-        std::string_view symbol;  // of a copy that is not inlined
-        uint64_t calls = 0;
-        uint64_t evidence = 0;  // that it ran, for when no copy was entered at its start
-    };
-
-    std::string name;
-    std::map<uint32_t, LineCoverage> lines;
-    std::map<std::pair<uint32_t, std::string_view>, Function> functions;  // by line, and name in DWARF
-};
 
 class CoverageSources {
 public:
@@ -32,8 +20,10 @@ public:
     std::string root() const { return root_.string(); }
     // For a path as DWARF gives it. Null if the file is left out.
     SourceTally* find(std::string_view compiled_path);
-    // Reads the files and applies their markers.
-    std::vector<FileCoverage> finish(std::vector<std::string>& warnings);
+    // For a source that a symbol table names, without its folder.
+    void note_linked(std::string_view name) { linked_.emplace(name); }
+    // Fills in the files of `coverage`, with their markers applied, and warns of the sources that it lacks.
+    void finish(Coverage& coverage);
     // Some of the files that were left out, for when none remains.
     const std::vector<std::string>& some_rejected() const { return rejected_; }
 
@@ -46,8 +36,13 @@ private:
 
     std::filesystem::path locate(std::string_view compiled_path) const;
     SourceTally* admit(std::string_view compiled_path);
+    bool is_chosen(const std::string& path, const std::string& name);
+    void find_sources_without_lines(Coverage& coverage);
+    void find_sources_in_no_binary(Coverage& coverage);
 
     std::filesystem::path root_;
+    bool has_stated_extent_ = false;  // --root or --include says which sources there should be
+    std::set<std::string, std::less<>> linked_;
     std::vector<std::pair<std::string, std::string>> source_maps_;
     std::vector<Pattern> include_;
     std::vector<Pattern> exclude_;

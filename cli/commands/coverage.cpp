@@ -100,15 +100,26 @@ public:
         options.group("Gates");
         options.add("--fail-under-line", "PCT", gates_.line, "Fail if fewer of the lines ran");
         options.add("--fail-under-branch", "PCT", gates_.branch, "Fail if fewer of the branch outcomes happened");
+        options.add("--fail-under-function", "PCT", gates_.function, "Fail if fewer of the functions ran");
+        options.flag("--ignore-unmeasured", ignore_unmeasured_,
+                     "Leave what is unmeasured out of the totals; by default it is not covered");
         options.add("--baseline", "FILE", baseline_path_,
                     "List the branches that this JSON or LCOV report covered, and this run does not");
         options.flag("--fail-on-regression", fail_on_regression_, "Fail if there are any");
+        options.add("--max-uncompared", "PCT", gates_.most_uncompared,
+                    "And if more of the baseline cannot be compared (default: 20)");
         options.group("What counts");
         options.add("--include", "PATTERN", measuring_.include, "Only these source files or folders; repeatable");
         options.add("--exclude", "PATTERN", measuring_.exclude, "Not these; repeatable");
         options.add("--root", "DIR", measuring_.root, "Give paths relative to this, not to the current directory");
         options.add("--source-map", "OLD=NEW", measuring_.source_maps,
                     "Sources compiled in OLD are now in NEW; repeatable");
+        options.add("--object", "FILE", measuring_.objects,
+                    "Count this program or library even if it never ran; repeatable");
+        options.flag("--by-object-code", by_object_code_,
+                     "Count each copy of a branch by itself, not once for its place in the source");
+        options.flag("--keep-cleanup", measuring_.keep_cleanup,
+                     "Count the code that only cleans up after exceptions too");
         options.flag("--keep-stack-checks", measuring_.keep_stack_checks, "Count the stack protector's branches too");
         options.group("Recording the command after --");
         options.flag("--emulate", recording_.emulate, "Trace its AArch64 programs under QEMU, not on trace hardware");
@@ -120,6 +131,9 @@ public:
     }
 
     int run() override {
+        measuring_.symfs = trace_.input().search_paths().symfs;
+        if (ignore_unmeasured_) measuring_.unmeasured_policy = analysis::UnmeasuredPolicy::ignored;
+        if (by_object_code_) measuring_.view = analysis::CoverageView::object_code;
         check_options();
         gates_.require_complete = trace_.require_complete;
         if (fail_on_regression_) gates_.regression_baseline = baseline_path_;
@@ -145,6 +159,7 @@ private:
     void check_options() const {
         analysis::check_gate_options(gates_);
         if (fail_on_regression_ && baseline_path_.empty()) fail("--fail-on-regression needs --baseline FILE");
+        if (gates_.most_uncompared && !fail_on_regression_) fail("--max-uncompared needs --fail-on-regression");
         const bool records = recording_.emulate || !recording_.sysroot.empty() || !recording_.qemu.empty() ||
                              !recording_.sink.empty() || !kept_trace_.empty();
         if (records && recording_.command.empty()) {
@@ -218,11 +233,14 @@ private:
         for (CoverageReport& report : reports) {
             report.format->write(coverage, layout_, *report.out);
             report.out->commit();
+            const std::string notice =
+                report.format->needs_lines ? report::two_state_notice(coverage, report.format->name) : "";
+            if (!notice.empty()) report_warning(notice);
             shown |= report.path == "-" && report.format->name == "text";
         }
         if (shown) return;
         report_note(report::coverage_summary(coverage.totals));
-        for (const report::MissingBranches& lost : report::missing_branches(coverage, true)) {
+        for (const report::MissingBranches& lost : report::missing_branches(coverage, analysis::MissKind::lost)) {
             report_note(fmt::format("covered in the baseline, and not now: {}: {}", lost.place, lost.what));
         }
     }
@@ -247,6 +265,8 @@ private:
     analysis::CoverageGates gates_;
     std::string baseline_path_;
     bool fail_on_regression_ = false;
+    bool ignore_unmeasured_ = false;
+    bool by_object_code_ = false;
     std::string kept_trace_;
     int workload_status_ = 0;
     analysis::CoverageOptions measuring_;

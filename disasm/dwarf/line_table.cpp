@@ -70,11 +70,11 @@ public:
         }
     }
 
-    LineTable run(const std::function<bool(uint64_t)>& is_live) {
-        while (is_live && program_.remaining() > 0) {
+    LineTable run(const SequenceFilter& keeps) {
+        while (keeps && program_.remaining() > 0) {
             const size_t first = table_.rows.size();
             const bool ended = run_sequence();
-            if (!ended || (first < table_.rows.size() && !is_live(table_.rows[first].address)))
+            if (!ended || (first < table_.rows.size() && !keeps(std::span(table_.rows).subspan(first))))
                 table_.rows.resize(first);
         }
         if (!std::ranges::is_sorted(table_.rows, {}, &LineRow::address)) {
@@ -168,6 +168,8 @@ private:
             close_row();
             rows.push_back(row);
             if (row.file >= table_.files.size()) rows.back().line = 0;
+            row.discriminator = 0;
+            row.ends_prologue = false;
         };
         while (program_.remaining() > 0) {
             const auto opcode = program_.read<uint8_t>();
@@ -194,6 +196,8 @@ private:
         case DW_LNS_advance_pc: row.address += read_leb128(program_) * instruction_size_; break;
         case DW_LNS_advance_line: row.line += read_leb128(program_, true); break;
         case DW_LNS_set_file: row.file = read_leb128(program_); break;
+        case DW_LNS_set_column: row.column = read_leb128(program_); break;
+        case DW_LNS_set_prologue_end: row.ends_prologue = true; break;
         case DW_LNS_negate_stmt: row.is_statement = !row.is_statement; break;
         case DW_LNS_const_add_pc: row.address += (255 - opcode_base_) / line_range_ * instruction_size_; break;
         case DW_LNS_fixed_advance_pc: row.address += program_.read<uint16_t>(); break;
@@ -209,6 +213,7 @@ private:
         if (opcode == DW_LNE_set_address) {
             row.address = operation.remaining() == 4 ? operation.read<uint32_t>() : operation.read<uint64_t>();
         }
+        if (opcode == DW_LNE_set_discriminator) row.discriminator = read_leb128(operation);
         return opcode;
     }
 
@@ -227,8 +232,8 @@ private:
 }  // namespace
 
 LineTable read_line_table(const LineSections& sections, uint64_t offset, std::string_view compilation_directory,
-                          const std::function<bool(uint64_t)>& is_live) {
-    return LineProgram(sections, offset, compilation_directory).run(is_live);
+                          const SequenceFilter& keeps) {
+    return LineProgram(sections, offset, compilation_directory).run(keeps);
 }
 
 }  // namespace cstrace::disasm

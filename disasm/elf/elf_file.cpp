@@ -1,6 +1,7 @@
 #include "disasm/elf/elf_file.h"
 
 #include <elfutils/libdwelf.h>
+#include <zstd.h>
 
 #include <algorithm>
 
@@ -105,6 +106,7 @@ void ElfFile::read_headers() {
     }
     read_build_id();
     if (is_relocatable()) {
+        unpack_zstd_sections();
         load_module();
     } else {
         read_segments();
@@ -151,6 +153,29 @@ Bytes ElfFile::contents(const ElfSection* section) const {
     const Elf_Data* data = elf_getdata(section->handle, nullptr);
     if (data == nullptr || data->d_buf == nullptr) return {};
     return {static_cast<const uint8_t*>(data->d_buf), data->d_size};
+}
+
+void ElfFile::unpack_zstd_sections() const {
+    constexpr uint32_t elfcompress_zstd = 2;
+    constexpr uint64_t greatest_ratio = 1024;  // far beyond what DWARF reaches, so that a small file cannot fill memory
+    for (const ElfSection& section : sections_) {
+        GElf_Shdr header;
+        GElf_Chdr packing;
+        if (gelf_getshdr(section.handle, &header) == nullptr || (header.sh_flags & SHF_COMPRESSED) == 0) continue;
+        if (gelf_getchdr(section.handle, &packing) == nullptr || packing.ch_type != elfcompress_zstd) continue;
+        Elf_Data* data = elf_getdata(section.handle, nullptr);
+        const size_t skipped = gelf_fsize(handle(), ELF_T_CHDR, 1, EV_CURRENT);
+        std::vector<uint8_t>& bytes =
+            unpacked_sections_.emplace_back(std::min(packing.ch_size, data->d_size * greatest_ratio));
+        const size_t size = ZSTD_decompress(bytes.data(), bytes.size(),
+                                            static_cast<const uint8_t*>(data->d_buf) + skipped, data->d_size - skipped);
+        if (size != packing.ch_size) fail("{} is damaged: its section {} cannot be decompressed", path_, section.name);
+        data->d_buf = bytes.data();
+        data->d_size = header.sh_size = size;
+        data->d_type = ELF_T_BYTE;
+        header.sh_flags &= ~uint64_t{SHF_COMPRESSED};
+        gelf_update_shdr(section.handle, &header);
+    }
 }
 
 std::vector<ElfRelocation> ElfFile::relocations(const ElfSection& section) const {

@@ -84,6 +84,8 @@ public:
     const ElfSection* section_at(size_t index) const { return index < sections_.size() ? &sections_[index] : nullptr; }
     // Decompressed. Empty if there are none, or they cannot be read.
     Bytes contents(const ElfSection* section) const;
+    // libelf before 0.189 knows only zlib. After this, libdw finds the sections as if they had never been compressed.
+    void unpack_zstd_sections() const;
     std::vector<ElfRelocation> relocations(const ElfSection& section) const;
     // .symtab, or else .dynsym.
     ElfSymbolTable symbol_table() const;
@@ -92,7 +94,7 @@ private:
     void read_headers();
     void read_build_id();
     void read_segments();
-    // In kernel_module.cpp.
+    // In kernel/module.cpp.
     void load_module();
 
     std::string path_;
@@ -103,6 +105,7 @@ private:
     std::string build_id_;
     std::vector<ElfSection> sections_;
     std::vector<Segment> segments_;
+    mutable std::vector<std::vector<uint8_t>> unpacked_sections_;
     std::vector<uint8_t> module_text_;
     uint64_t module_offset_ = 0;
 };

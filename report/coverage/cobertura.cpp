@@ -37,28 +37,43 @@ void set_rates(pugi::xml_node node, const analysis::CoverageTotals& totals) {
     set_attribute(node, "complexity", 0);
 }
 
+// Without what is unmeasured, or on a line that is.
+analysis::CoverageTotals measured_totals(const analysis::FileCoverage& file) {
+    analysis::CoverageTotals totals;
+    for (const analysis::LineCoverage& line : file.lines) {
+        if (line.hits.unmeasured()) continue;
+        totals.lines.count(line.hits);
+        totals.branches.add(analysis::outcomes_of(line.decisions, analysis::UnmeasuredPolicy::ignored));
+    }
+    return totals;
+}
+
 void add_cobertura_line(pugi::xml_node lines, const analysis::LineCoverage& line) {
+    if (line.hits.unmeasured()) return;
+    const analysis::Ratio outcomes = analysis::outcomes_of(line.decisions, analysis::UnmeasuredPolicy::ignored);
     pugi::xml_node node = lines.append_child("line");
     set_attribute(node, "number", line.number);
-    set_attribute(node, "hits", line.count);
-    set_attribute(node, "branch", !line.branches.empty());
-    if (line.branches.empty()) return;
-    const auto [covered, total] = analysis::outcomes_of(line.branches);
-    set_attribute(node, "condition-coverage", fmt::format("{}% ({}/{})", covered * 100 / total, covered, total));
+    set_attribute(node, "hits", line.hits.count);
+    set_attribute(node, "branch", outcomes.total != 0);
+    if (outcomes.total == 0) return;
+    set_attribute(
+        node, "condition-coverage",
+        fmt::format("{}% ({}/{})", outcomes.covered * 100 / outcomes.total, outcomes.covered, outcomes.total));
 }
 
 void add_cobertura_class(pugi::xml_node classes, const analysis::FileCoverage& file) {
     pugi::xml_node node = classes.append_child("class");
     set_attribute(node, "name", file.name);
     set_attribute(node, "filename", file.name);
-    set_rates(node, file.totals);
+    set_rates(node, measured_totals(file));
     pugi::xml_node methods = node.append_child("methods");
     for (const analysis::FunctionCoverage& function : file.functions) {
+        if (function.calls.unmeasured()) continue;
         // As from lcov's converters, a method stands for its first line alone.
         pugi::xml_node method = methods.append_child("method");
         set_attribute(method, "name", disasm::demangle(function.name));
         set_attribute(method, "signature", "");
-        const analysis::Ratio entered{function.calls != 0 ? 1U : 0U, 1};
+        const analysis::Ratio entered{function.calls.covered() ? 1U : 0U, 1};
         set_rates(method, {.lines = entered, .branches = entered});
         add_cobertura_line(method.append_child("lines"), {function.line, function.calls});
     }
@@ -74,11 +89,12 @@ void write_coverage_cobertura(const analysis::Coverage& coverage, const Coverage
     for (const analysis::FileCoverage& file : coverage.files) {
         const size_t slash = file.name.rfind('/');
         folders[slash == std::string::npos ? "." : file.name.substr(0, slash)].push_back(&file);
-        totals.add(file.totals);
+        totals.add(measured_totals(file));
     }
 
     pugi::xml_document document;
     std::vector<std::string> remarks = coverage_doubts(coverage);
+    if (std::string notice = two_state_notice(coverage, "Cobertura"); !notice.empty()) remarks.push_back(notice + '.');
     if (coverage.emulated) remarks.emplace_back(emulation_notice);
     for (const std::string& remark : remarks)
         document.append_child(pugi::node_comment).set_value(fmt::format(" {} ", remark).c_str());
@@ -96,7 +112,7 @@ void write_coverage_cobertura(const analysis::Coverage& coverage, const Coverage
     pugi::xml_node packages = root.append_child("packages");
     for (const auto& [folder, files] : folders) {
         analysis::CoverageTotals folder_totals;
-        for (const analysis::FileCoverage* file : files) folder_totals.add(file->totals);
+        for (const analysis::FileCoverage* file : files) folder_totals.add(measured_totals(*file));
         pugi::xml_node package = packages.append_child("package");
         set_attribute(package, "name", folder);
         set_rates(package, folder_totals);

@@ -39,10 +39,10 @@ public:
 
     std::string of_file(const analysis::FileCoverage& file) {
         const auto function = [](const analysis::FunctionCoverage& one) {
-            return fmt::format(R"([{},{},"{}"])", script_string(disasm::demangle(one.name)), one.line, one.calls);
+            return fmt::format(R"([{},{},"{}"])", script_string(disasm::demangle(one.name)), one.line, one.calls.count);
         };
         const auto line = [&](const analysis::LineCoverage& one) {
-            return line_data(one.number, one.count, one.branches, one.code);
+            return line_data(one.number, one.hits.count, one.decisions, one.code);
         };
         return finish(
             fmt::format(R"("text":{},"functions":{},"excluded":{},"lines":{})", script_array(file.text, script_string),
@@ -59,7 +59,7 @@ public:
         };
         const auto line = [&](const analysis::BareFunction& one) {
             return line_data(&one - binary.functions.data() + 1, std::max<uint64_t>(one.calls, one.ran ? 1 : 0),
-                             one.branches, {one.code});
+                             one.decisions, {one.code});
         };
         return finish(fmt::format(R"("bare":true,"text":{},"functions":[],"excluded":[],"lines":{})",
                                   script_array(binary.functions, name), script_array(binary.functions, line)));
@@ -109,12 +109,17 @@ private:
         return pieces.empty() ? "[]" : fmt::format("[{}]]", pieces);
     }
 
-    std::string line_data(size_t number, uint64_t count, const std::vector<analysis::BranchCoverage>& branches,
+    std::string line_data(size_t number, uint64_t count, const std::vector<analysis::Decision>& decisions,
                           const std::vector<analysis::CodeSpan>& code) {
-        const auto branch = [](const analysis::BranchCoverage& one) {
-            return fmt::format(R"([{},"{:x}","{}","{}",{},{},{:d}])", one.binary, one.address, one.taken.count,
-                               one.not_taken.count, one.taken.next_line, one.not_taken.next_line,
-                               one.taken.lost || one.not_taken.lost);
+        std::vector<analysis::Decision> branches = decisions;
+        std::erase_if(branches,
+                      [](const analysis::Decision& one) { return one.kind != analysis::DecisionKind::branch; });
+        const auto branch = [](const analysis::Decision& one) {
+            const analysis::Outcome& taken = one.outcomes[analysis::Decision::taken];
+            const analysis::Outcome& not_taken = one.outcomes[analysis::Decision::not_taken];
+            return fmt::format(R"([{},"{:x}","{}","{}",{},{},{:d}])", one.copies.front().binary,
+                               one.copies.front().address, taken.hits.count, not_taken.hits.count, taken.next_line,
+                               not_taken.next_line, taken.lost || not_taken.lost);
         };
         return fmt::format(R"([{},"{}",{},{}])", number, count, script_array(branches, branch), code_data(code));
     }
@@ -165,7 +170,7 @@ mustache::data page_summary(const analysis::Coverage& coverage) {
                                                {"build_id", page_text(binary.build_id)}});
     }
     for (const std::string& doubt : coverage_doubts(coverage)) doubts.emplace_back(doubt);
-    for (const MissingBranches& missing : missing_branches(coverage, true)) {
+    for (const MissingBranches& missing : missing_branches(coverage, analysis::MissKind::lost)) {
         lost.emplace_back(mustache::object{
             {"place", page_text(missing.place)}, {"what", missing.what}, {"context", page_text(missing.context)}});
     }

@@ -1,5 +1,6 @@
 // Written piece by piece with one line or function on each line of text, so that large reports stay small and diff
 // well.
+#include <algorithm>
 #include <utility>
 
 #include "base/json.h"
@@ -11,11 +12,20 @@ namespace cstrace::report {
 namespace {
 
 std::string totals_json(const analysis::CoverageTotals& totals) {
-    const auto ratio = [](const analysis::Ratio& one) {
-        return fmt::format(R"({{"covered": {}, "total": {}}})", one.covered, one.total);
+    const auto amount = [](std::string_view name, uint64_t count) {
+        return count == 0 ? "" : fmt::format(R"(, "{}": {})", name, count);
+    };
+    const auto ratio = [&](const analysis::Ratio& one) {
+        return fmt::format(R"({{"covered": {}, "total": {}{}}})", one.covered, one.total,
+                           amount("unmeasured", one.unmeasured) + amount("ignored", one.ignored));
     };
     return fmt::format(R"({{"lines": {}, "functions": {}, "branches": {}}})", ratio(totals.lines),
                        ratio(totals.functions), ratio(totals.branches));
+}
+
+// Empty unless it is unmeasured.
+std::string cause_json(const analysis::Hits& hits) {
+    return hits.unmeasured() ? fmt::format(R"(, "unmeasured": "{}")", words_for(hits.cause).name) : "";
 }
 
 class CoverageJson {
@@ -26,7 +36,9 @@ public:
         out_.write("{\n  \"format\": \"cstrace-coverage\", \"version\": 1,\n");
         out_.print(R"(  "complete": {}, "filtered": {}, "emulated": {}, "root": {})", coverage_.complete(),
                    coverage_.filtered, coverage_.emulated, json_string(coverage_.root));
+        out_.print(R"(, "view": "{}")", coverage_.view == analysis::CoverageView::source ? "source" : "object-code");
         out_.print(",\n  \"totals\": {}", totals_json(coverage_.totals));
+        out_.print(",\n  \"cleanup\": {}", totals_json(coverage_.cleanup));
         if (coverage_.lost_outcomes) {
             out_.print(",\n  \"lost_since_baseline\": {}, \"not_compared\": {}", *coverage_.lost_outcomes,
                        coverage_.uncompared_outcomes);
@@ -54,16 +66,45 @@ private:
         out_.write(items.empty() ? "]" : fmt::format("\n{}]", indent));
     }
 
-    void write_branches(const std::vector<analysis::BranchCoverage>& branches) {
-        if (branches.empty()) return out_.write(R"(, "branches": [])");
-        list("        ", "branches", branches, [&](const analysis::BranchCoverage& branch) {
-            out_.print(
-                R"("binary": {}, "address": "{:#x}", "function": {}, "instruction": {}, "taken": {}, "not_taken": {})",
-                branch.binary, branch.address, json_string(disasm::demangle(branch.function)),
-                json_string(coverage_.instruction_of(branch, disassembler_).mnemonic), branch.taken.count,
-                branch.not_taken.count);
-            if (branch.taken.lost || branch.not_taken.lost) out_.write(R"(, "lost": true)");
-        });
+    void write_decision(const analysis::Decision& decision) {
+        const analysis::DecisionCopy& first = decision.copies.front();
+        const std::vector<analysis::Outcome>& outcomes = decision.outcomes;
+        out_.print(R"("binary": {}, "address": "{:#x}", "function": {}, "instruction": {})", first.binary,
+                   first.address, json_string(disasm::demangle(first.function)),
+                   json_string(coverage_.mnemonic_of(first, disassembler_)));
+        if (decision.kind == analysis::DecisionKind::multiway) {
+            list("          ", "cases", outcomes, [&](const analysis::Outcome& outcome) {
+                out_.print(R"("line": {}, "count": {}{}{})", outcome.next_line, outcome.hits.count,
+                           cause_json(outcome.hits), outcome.lost ? R"(, "lost": true)" : "");
+            });
+        } else {
+            const bool is_branch = decision.kind == analysis::DecisionKind::branch;
+            out_.print(R"(, "{}": {}, "{}": {})", is_branch ? "taken" : "true", outcomes[1].hits.count,
+                       is_branch ? "not_taken" : "false", outcomes[0].hits.count);
+        }
+        out_.print(R"(, "column": {}, "copies": {})", decision.column, decision.copies.size());
+        const auto unmeasured = std::ranges::find_if(outcomes, &analysis::Hits::unmeasured, &analysis::Outcome::hits);
+        if (unmeasured != outcomes.end()) out_.write(cause_json(unmeasured->hits));
+        if (has_miss(decision, analysis::MissKind::lost)) out_.write(R"(, "lost": true)");
+    }
+
+    // Each kind has a list of its own, so that everything in "branches" has "taken" and "not_taken".
+    void write_decisions(const std::vector<analysis::Decision>& decisions) {
+        using enum analysis::DecisionKind;
+        for (const auto& [kind, name] :
+             {std::pair(branch, "branches"), {condition, "conditions"}, {multiway, "switches"}}) {
+            std::vector<const analysis::Decision*> of_kind;
+            for (const analysis::Decision& decision : decisions) {
+                if (decision.kind == kind) of_kind.push_back(&decision);
+            }
+            if (!of_kind.empty())
+                list("        ", name, of_kind, [&](const analysis::Decision* one) { write_decision(*one); });
+            if (of_kind.empty() && kind == branch) out_.write(R"(, "branches": [])");
+        }
+    }
+
+    void write_cleanup(const std::vector<analysis::Decision>& decisions) {
+        list("        ", "cleanup", decisions, [&](const analysis::Decision& one) { write_decision(one); });
     }
 
     void write_binary(const analysis::CoveredBinary& binary) {
@@ -74,21 +115,27 @@ private:
         list("      ", "functions", binary.functions, [&](const analysis::BareFunction& function) {
             out_.print(R"("name": {}, "address": "{:#x}", "calls": {}, "ran": {})",
                        json_string(disasm::demangle(function.name)), function.code.start, function.calls, function.ran);
-            write_branches(function.branches);
+            write_decisions(function.decisions);
         });
     }
 
     void write_file(const analysis::FileCoverage& file) {
         out_.print("\"path\": {},\n      \"totals\": {}", json_string(file.name), totals_json(file.totals));
         list("      ", "functions", file.functions, [&](const analysis::FunctionCoverage& function) {
-            out_.print(R"("name": {}, "line": {}, "calls": {})", json_string(disasm::demangle(function.name)),
-                       function.line, function.calls);
+            out_.print(R"("name": {}, "line": {}, "calls": {}{})", json_string(disasm::demangle(function.name)),
+                       function.line, function.calls.count, cause_json(function.calls));
         });
         list("      ", "lines", file.lines, [&](const analysis::LineCoverage& line) {
-            out_.print(R"("line": {}, "count": {})", line.number, line.count);
+            out_.print(R"("line": {}, "count": {}{})", line.number, line.hits.count, cause_json(line.hits));
             // By which a later run finds the line again once it has moved.
-            if (!line.branches.empty()) out_.print(R"(, "text": {})", json_string(file.text_of(line.number)));
-            write_branches(line.branches);
+            if (!line.decisions.empty()) out_.print(R"(, "text": {})", json_string(file.text_of(line.number)));
+            write_decisions(line.decisions);
+            if (!line.cleanup.empty()) write_cleanup(line.cleanup);
+        });
+        if (file.cleanup_lines.empty()) return;
+        list("      ", "cleanup_lines", file.cleanup_lines, [&](const analysis::LineCoverage& line) {
+            out_.print(R"("line": {}, "count": {})", line.number, line.hits.count);
+            if (!line.cleanup.empty()) write_cleanup(line.cleanup);
         });
     }
 

@@ -64,7 +64,7 @@ void write_coverage_markdown(const analysis::Coverage& coverage, const CoverageL
     out.print("## Coverage: {}\n\n", coverage_summary(coverage.totals));
     for (const std::string& doubt : coverage_doubts(coverage)) out.print("> **Warning:** {}\n\n", doubt);
     if (coverage.lost_outcomes == 0U) out.print("{}\n\n", nothing_lost(coverage));
-    if (const std::vector<MissingBranches> lost = missing_branches(coverage, true); !lost.empty()) {
+    if (const std::vector<MissingBranches> lost = missing_branches(coverage, analysis::MissKind::lost); !lost.empty()) {
         out.write("### Covered in the baseline, and not now\n\n");
         write_markdown_branches(lost, out);
         out.write("\n### Files\n\n");
@@ -85,7 +85,7 @@ void write_coverage_markdown(const analysis::Coverage& coverage, const CoverageL
     out.write("| File | Lines | Functions | Branches |\n|---|--:|--:|--:|\n");
     write_markdown_rows(rows, out);
 
-    const std::vector<MissingBranches> missing = missing_branches(coverage, false);
+    const std::vector<MissingBranches> missing = missing_branches(coverage, analysis::MissKind::missed);
     if (!layout.summary_only && !missing.empty()) {
         out.print("\n<details><summary>Missing branches, in {}</summary>\n\n", counted(missing.size(), "place"));
         write_markdown_branches(missing, out);

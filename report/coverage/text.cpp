@@ -1,6 +1,8 @@
 #include <algorithm>
 #include <array>
+#include <map>
 
+#include "analysis/names.h"
 #include "base/style.h"
 #include "base/text.h"
 #include "report/coverage/formats.h"
@@ -33,15 +35,55 @@ void write_missing_branches(const std::vector<MissingBranches>& all, std::string
     out.write("\n");
 }
 
-void write_missing_lines(const analysis::Coverage& coverage, Output& out) {
+// `describe` gives the text for a file, or none.
+template <typename Describe>
+void write_by_file(const analysis::Coverage& coverage, std::string_view title, Output& out, Describe describe) {
     const Style style(out.wants_colour());
     std::string lines;
     for (const analysis::FileCoverage& file : coverage.files) {
-        const std::string runs = lines_not_run(file);
-        if (!runs.empty()) lines += fmt::format("  {}  {}\n", style.name(printable(file.name)), runs);
+        const std::string text = describe(file);
+        if (!text.empty()) lines += fmt::format("  {}  {}\n", style.name(printable(file.name)), text);
     }
-    if (lines.empty()) return;
-    out.print("{}\n{}\n", style.heading(coverage.complete() ? "Lines that never ran" : "Lines not seen to run"), lines);
+    if (!lines.empty()) out.print("{}\n{}\n", style.heading(title), lines);
+}
+
+// "12, 30-31; functions parse, skip"
+std::string unmeasured_in(const analysis::FileCoverage& file, analysis::UnmeasuredCause cause) {
+    std::vector<std::string> names;
+    for (const analysis::FunctionCoverage& function : file.functions) {
+        if (function.calls.unmeasured() && function.calls.cause == cause)
+            names.push_back(printable(analysis::brief_name(disasm::demangle(function.name))));
+    }
+    const std::string lines = line_runs_text(analysis::missed_line_runs(file.lines, cause));
+    if (names.empty()) return lines;
+    return fmt::format("{}{}function{} {}", lines, lines.empty() ? "" : "; ", names.size() > 1 ? "s" : "",
+                       join(names, ", "));
+}
+
+// "14, 20 (ran), 22"
+std::string cleanup_in(const analysis::FileCoverage& file) {
+    std::map<uint32_t, bool> ran;
+    for (const analysis::LineCoverage& line : file.cleanup_lines) ran[line.number] = line.hits.covered();
+    for (const analysis::LineCoverage& line : file.lines) {
+        if (!line.cleanup.empty()) ran[line.number] = analysis::outcomes_of(line.cleanup).covered != 0;
+    }
+    std::vector<std::string> parts;
+    parts.reserve(ran.size());
+    for (const auto& [number, did] : ran) parts.push_back(fmt::format("{}{}", number, did ? " (ran)" : ""));
+    return join(parts, ", ");
+}
+
+void write_misses(const analysis::Coverage& coverage, Output& out) {
+    write_by_file(coverage, "Exception clean-up, which is not counted", out, cleanup_in);
+    write_missing_branches(missing_branches(coverage, analysis::MissKind::unmeasured), "Unmeasured branches", out);
+    for (const analysis::UnmeasuredTotal& total : analysis::unmeasured_totals(coverage)) {
+        write_by_file(coverage, fmt::format("Unmeasured lines: {}", words_for(total.cause).phrase), out,
+                      [&](const analysis::FileCoverage& file) { return unmeasured_in(file, total.cause); });
+    }
+    write_missing_branches(missing_branches(coverage, analysis::MissKind::missed), "Missing branches", out);
+    write_by_file(
+        coverage, coverage.complete() ? "Lines that never ran" : "Lines not seen to run", out,
+        [](const analysis::FileCoverage& file) { return line_runs_text(analysis::missed_line_runs(file.lines)); });
 }
 
 class CoverageTable {
@@ -66,7 +108,8 @@ public:
             out.write(is_total ? style.heading(padded_to(name, name_width)) : padded_to(name, name_width));
             for (const auto& [title, ratio] : ratio_columns) {
                 if (!is_shown(ratio)) continue;
-                const auto [covered, all] = totals.*ratio;
+                const uint64_t covered = (totals.*ratio).covered;
+                const uint64_t all = (totals.*ratio).total;
                 const std::string percent = fmt::format("{:>{}}", (totals.*ratio).percent(), percent_width);
                 const std::string fraction = all == 0 ? "" : fmt::format("{}/{}", covered, all);
                 out.print("  {:>{}} {}", fraction, fraction_width(total.*ratio),
@@ -97,10 +140,10 @@ void write_bare_functions(const analysis::CoveredBinary& binary, Output& out) {
     out.print("{}\n",
               style.faint(fmt::format("  {:>10}  {:>12}  {:>9}  {}", "Address", "Calls", "Branches", "Function")));
     for (const analysis::BareFunction& function : binary.functions) {
-        const auto [covered, total] = analysis::outcomes_of(function.branches);
+        const analysis::Ratio outcomes = analysis::outcomes_of(function.decisions);
         out.print("  {:>#10x}  {:>12}  {:>9}  {}\n", function.code.start,
                   function.name.empty() ? "-" : with_commas(function.calls),
-                  total == 0 ? "-" : fmt::format("{}/{}", covered, total),
+                  outcomes.total == 0 ? "-" : fmt::format("{}/{}", outcomes.covered, outcomes.total),
                   function.name.empty() ? "(no symbol)" : printable(disasm::demangle(function.name)));
     }
     out.write("\n");
@@ -114,10 +157,10 @@ void write_coverage_text(const analysis::Coverage& coverage, const CoverageLayou
         for (const analysis::CoveredBinary& binary : coverage.binaries) {
             if (!binary.has_lines) write_bare_functions(binary, out);
         }
-        write_missing_branches(missing_branches(coverage, false), "Missing branches", out);
-        write_missing_lines(coverage, out);
+        write_misses(coverage, out);
     }
-    write_missing_branches(missing_branches(coverage, true), "Covered in the baseline, and not now", out);
+    write_missing_branches(missing_branches(coverage, analysis::MissKind::lost), "Covered in the baseline, and not now",
+                           out);
 
     CoverageTable table;
     for (const analysis::FileCoverage& file : coverage.files) table.add(printable(file.name), file.totals);
@@ -128,7 +171,9 @@ void write_coverage_text(const analysis::Coverage& coverage, const CoverageLayou
     table.write("File", out);
 
     const Style style(out.wants_colour());
-    if (!coverage.complete() || coverage.emulated || coverage.lost_outcomes == 0U) out.write("\n");
+    const std::vector<std::string> remarks = coverage_remarks(coverage);
+    if (!coverage.complete() || coverage.emulated || coverage.lost_outcomes == 0U || !remarks.empty()) out.write("\n");
+    for (const std::string& remark : remarks) out.print("{}\n", remark);
     if (coverage.lost_outcomes == 0U) out.print("{}\n", nothing_lost(coverage));
     for (const std::string& doubt : coverage_doubts(coverage)) out.print("{}\n", style.problem(doubt));
     if (coverage.emulated) out.print("{}\n", style.faint(emulation_notice));

@@ -5,29 +5,45 @@
 #include <vector>
 
 #include "analysis/coverage/coverage.h"
+#include "analysis/coverage/misses.h"
 #include "base/utf8.h"
 
 namespace cstrace::report {
 
 // Why something that was not seen may still have run, as sentences. Empty if the coverage is complete.
 std::vector<std::string> coverage_doubts(const analysis::Coverage& coverage);
+// How much is unmeasured, for each cause and with its remedy, and how much is exception clean-up, as sentences.
+std::vector<std::string> coverage_remarks(const analysis::Coverage& coverage);
 // For when a baseline has been compared, and has lost no outcome.
 std::string nothing_lost(const analysis::Coverage& coverage);
 constexpr std::string_view emulation_notice = "Recorded under an emulator, not on hardware.";
 
-// "lines 92.3% (24/26), functions 100% (3/3), branches 75.0% (9/12)"
+struct CauseWords {
+    std::string_view name;    // as in JSON: "jump-table"
+    std::string_view phrase;  // "a jump whose table could not be recovered"
+    std::string_view remedy;  // "Build with -fno-jump-tables."
+};
+CauseWords words_for(analysis::UnmeasuredCause cause);
+
+// "lines 92.3% (24/26), functions 100% (3/3), branches 75.0% (9/12, 2 unmeasured)"
 std::string coverage_summary(const analysis::CoverageTotals& totals);
 
-// A line, or a branch of a binary without lines, that has outcomes missing.
-struct MissingBranches {
-    std::string place;    // "src/parse.c:12", "app:0x1054"
-    std::string what;     // "never taken to line 14"
-    std::string context;  // the line's text, or "main+0x1c"
-};
-// With `only_lost`, just the outcomes that the baseline had.
-std::vector<MissingBranches> missing_branches(const analysis::Coverage& coverage, bool only_lost);
+// "never taken to line 14", "2 of 5 cases never chosen: lines 7, 9". Empty if the decisions have no such miss.
+std::string describe_misses(const std::vector<analysis::Decision>& decisions, analysis::MissKind kind, bool complete);
 
-// "3-7, 12", where a run takes in the lines with no code between those that did not run.
-std::string lines_not_run(const analysis::FileCoverage& file);
+// A line, or a decision of a binary without lines, that has outcomes missing.
+struct MissingBranches {
+    std::string place;                             // "src/parse.c:12", "app:0x1054"
+    std::string what;                              // "never taken to line 14"
+    std::string context;                           // the line's text, or "main+0x1c"
+    const analysis::FileCoverage* file = nullptr;  // null in a binary without lines
+    uint32_t line = 0;
+};
+std::vector<MissingBranches> missing_branches(const analysis::Coverage& coverage, analysis::MissKind kind);
+
+// "3-7, 12"
+std::string line_runs_text(const std::vector<analysis::LineRun>& runs);
+// For a format that has only covered and missed: what it leaves out, as a sentence with no full stop. May be empty.
+std::string two_state_notice(const analysis::Coverage& coverage, std::string_view format);
 
 }  // namespace cstrace::report

@@ -6,6 +6,7 @@
 
 #include "base/files.h"
 #include "base/text.h"
+#include "base/utf8.h"
 #include "report/text/places.h"
 
 namespace cstrace::report {
@@ -40,7 +41,7 @@ std::vector<std::string> SourceQuoter::read_lines(const std::string& path) const
     if (!text) text = read_file(path);
     if (!text) return {};
     std::ranges::replace(*text, '\t', ' ');
-    return lines_of(*text);
+    return source_lines(*text);
 }
 
 }  // namespace cstrace::report

@@ -48,7 +48,7 @@ std::vector<uint8_t> small_line_table() {
 }
 
 LineTable read_whole(const std::vector<uint8_t>& bytes) {
-    return read_line_table({.lines = bytes}, 0, "/top/build/..", [](uint64_t) { return true; });
+    return read_line_table({.lines = bytes}, 0, "/top/build/..", [](auto) { return true; });
 }
 
 TEST(LineTable, RowsHaveSizesAndWholePaths) {

@@ -2,11 +2,23 @@
 import json
 import re
 
-from support import ROOT, cstrace, run, tool
+from support import ROOT, cross_compile, cstrace, run, tool
 
 PROGRAMS = ROOT / 'tests/e2e/programs'
 PATHS = PROGRAMS / 'coverage_paths.c'
 CONDITIONS = '(eq|ne|cs|cc|hs|lo|mi|pl|vs|vc|hi|ls|ge|lt|gt|le)'
+COMPILERS = {'gcc': ('aarch64-linux-gnu-gcc', 'aarch64-linux-gnu-g++', []),
+             'clang': ('clang-19', 'clang++-19', ['--target=aarch64-linux-gnu', '-fuse-ld=lld'])}
+
+
+def build(folder, compiler, *arguments, name='app', sources=None):
+    """Writes `sources` into the folder, and builds there for AArch64 with one of COMPILERS."""
+    for file, text in (sources or {}).items():
+        (folder / file).write_text(text)
+    arguments = [*arguments, *(file for file in sources or {} if not file.endswith('.h'))]
+    c, cxx, flags = COMPILERS[compiler]
+    is_cxx = any(str(argument).endswith('.cpp') for argument in arguments)
+    return cross_compile(folder / name, *flags, *arguments, compiler=cxx if is_cxx else c, cwd=folder)
 
 
 def record(program, *arguments):

@@ -5,7 +5,7 @@ import re
 import shutil
 
 import pytest
-from coverage_support import PATHS, coverage, line_with, lines_of, outcomes, record
+from coverage_support import PATHS, build, coverage, line_with, lines_of, outcomes, record
 from support import CSTRACE, ROOT, cross_compile, cstrace, run, tool
 
 
@@ -228,3 +228,58 @@ def test_the_sample_passes_its_gates(tmp_path):
     branches = json.loads((folder / 'coverage.json').read_text())['totals']['branches']
     [pattern] = re.findall(r"coverage: '/(.*)/'", (folder / 'gitlab-ci.yml').read_text())
     assert float(re.search(pattern, log, re.M)[1]) == 1000 * branches['covered'] // branches['total'] / 10
+
+
+GRADE = ('int puts(const char*), atoi(const char*);\n__attribute__((noinline)) int grade(int s) {\n'
+         '  if (s < 0)\n    return puts("negative");\n  if (s > 90 && puts("high"))\n    return puts("A");\n'
+         '  return 0;\n}\nint main(int c, char** v) { while (--c) grade(atoi(v[c])); }\n')
+REGRESSION = ['--baseline', 'base.json', '--fail-on-regression']
+
+
+@pytest.mark.parametrize('old, new', [('if (', 'if('), (' && ', ' &&  // wrapped\n      '), (')\n    ret', ') ret')])
+def test_reformatting_does_not_switch_the_gate_off(tmp_path, old, new):
+    before = build(tmp_path, 'gcc', '-O2', sources={'app.c': GRADE})
+    cstrace('coverage', record(before, '-1', '95', '5'), '-o', 'base.json', cwd=tmp_path)
+    after = build(tmp_path, 'gcc', '-O2', sources={'app.c': GRADE.replace(old, new)})
+    assert 'Every branch' in cstrace('coverage', record(after, '-1', '95', '5'), *REGRESSION, cwd=tmp_path).stdout
+    assert 'covered 3 branch outcomes that' in cstrace('coverage', record(after, '5'), *REGRESSION, cwd=tmp_path,
+                                                       status=1).stderr
+
+
+def test_the_gate_fails_if_much_cannot_be_compared(tmp_path):
+    cstrace('coverage', record(build(tmp_path, 'gcc', sources={'app.c': GRADE}), '-1', '95', '5'), '-o', 'base.json',
+            cwd=tmp_path)
+    trace = record(build(tmp_path, 'gcc', sources={'app.c': GRADE.replace('if (s', 'if (s * s * s')}), '5')
+    assert '5 of the 7 branch outcomes' in cstrace('coverage', trace, *REGRESSION, cwd=tmp_path, status=1).stderr
+    cstrace('coverage', trace, *REGRESSION, '--max-uncompared', 75, cwd=tmp_path)
+
+
+@pytest.mark.parametrize('change, status, message', [
+    (lambda text: re.sub('^BR.*\n', '', text, flags=re.M), 2, 'has no branches'),
+    (lambda text: text[:text.index('BRF')], 2, 'cut short'),
+    (lambda text: '\ufeff' + text[text.index('SF:'):].replace('\n', '\r\n'), 1, 'covered 1 branch outcome that'),
+], ids=['no-branches', 'cut', 'bom'])
+def test_an_lcov_baseline_as_other_tools_leave_it(apples, bananas, tmp_path, change, status, message):
+    baseline = tmp_path / 'base.info'
+    baseline.write_text(change(cstrace('coverage', apples, bananas, '--format', 'lcov').stdout))
+    assert message in cstrace('coverage', apples, '--baseline', baseline, '--fail-on-regression', status=status).stderr
+
+
+def test_a_baseline_that_lists_each_instruction_is_still_compared(program, tmp_path):
+    """As cstrace 0.1 wrote them."""
+    trace = record(program, 'dD')
+    earlier = coverage(trace, '--by-object-code', cwd=tmp_path)
+    del earlier['view']
+    (tmp_path / 'base.json').write_text(json.dumps(earlier))
+    assert coverage(trace, *REGRESSION, cwd=tmp_path)['not_compared'] == 0
+    lines = lines_of(coverage(record(program, 'd'), *REGRESSION, cwd=tmp_path, status=1), PATHS.name)
+    assert {number for number, line in lines.items() if any('lost' in one for one in line['branches'])} == {
+        line_with(PATHS, "digit > '4'"), line_with(PATHS, "== 'd'"), line_with(PATHS, "== 'D'")}
+
+
+@pytest.mark.parametrize('baseline', sorted(ROOT.glob('tests/formats/*/tiny-coverage.*')),
+                         ids=lambda path: f'{path.parent.name}{path.suffix}')
+def test_the_baselines_of_each_release_are_compared_whole(baseline):
+    formats = ROOT / 'tests/formats'
+    report = coverage(formats / '0.1/tiny.data', '--symfs', formats / '0.1', '--root', formats, '--baseline', baseline)
+    assert (report['lost_since_baseline'], report['not_compared']) == (0, 0)

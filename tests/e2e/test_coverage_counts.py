@@ -10,6 +10,7 @@ from support import ROOT, cross_compile, cstrace, run, tool
 
 SHAPES = PROGRAMS / 'coverage_shapes.cpp'
 DURATION = [ROOT / 'samples/coverage/duration.c', ROOT / 'samples/coverage/duration_test.c']
+EACH_BRANCH = ['--by-object-code', '--keep-cleanup']
 STARTUP = {'_start', 'call_weak_fn', 'deregister_tm_clones', 'register_tm_clones', '__do_global_dtors_aux',
            'frame_dummy', '_init', '_fini'}
 
@@ -41,7 +42,8 @@ def test_unoptimised_lines_and_branches_equal_those_of_gcov(tmp_path, sources, a
     compiler = gcc_for(sources[0])
     counted = cross_compile(tmp_path / 'counted', '-O0', '--coverage', '-static', *sources, compiler=compiler)
     run(tool('qemu-aarch64'), counted, *arguments)
-    report = coverage(record(cross_compile(tmp_path / 'plain', '-O0', *sources, compiler=compiler), *arguments))
+    report = coverage(record(cross_compile(tmp_path / 'plain', '-O0', *sources, compiler=compiler), *arguments),
+                      *EACH_BRANCH)
 
     for source in sources:
         text = dict(enumerate(source.read_text().splitlines(), 1))
@@ -76,11 +78,11 @@ def test_optimised_branches_are_those_that_objdump_shows(tmp_path, compiler, fla
     trace = record(program, '20')
     instructions = disassembly(program)
     everything = conditional_branches(instructions)
-    assert addresses(coverage(trace, '--include', '*', '--keep-stack-checks')) == everything
+    assert addresses(coverage(trace, *EACH_BRANCH, '--include', '*', '--keep-stack-checks')) == everything
 
     # Each function with a protector has one call that reports a smashed stack, and checks that lead to it.
     protected = {function for function, _, operands in instructions.values() if '<__stack_chk_fail' in operands}
-    checks = everything - addresses(coverage(trace, '--include', '*'))
+    checks = everything - addresses(coverage(trace, *EACH_BRANCH, '--include', '*'))
     assert {instructions[address][0].removesuffix('.cold') for address in checks} == {'main'} <= protected
     assert len(checks) == 1
 
@@ -97,7 +99,7 @@ def test_aarch32_branches_are_those_that_objdump_shows(tmp_path, mode):
     instructions = disassembly(program, 'arm-linux-gnueabihf-objdump')
     assert any(mnemonic == '.word' for _, mnemonic, _ in instructions.values())
     expected = {address for address in conditional_branches(instructions) if '__' not in instructions[address][0]}
-    assert addresses(coverage(stored_profile(program), '--include', ROOT / 'samples')) == expected
+    assert addresses(coverage(stored_profile(program), *EACH_BRANCH, '--include', ROOT / 'samples')) == expected
 
 
 def test_a_branch_in_an_it_block_counts_and_data_does_not(tmp_path):
@@ -114,11 +116,12 @@ def test_a_branch_in_an_it_block_counts_and_data_does_not(tmp_path):
     assert {number: line['count'] for number, line in lines_of(report, 'thumb.S').items()} == {6: 5, 7: 5, 8: 5, 9: 3}
 
 
-def test_inlined_copies_add_up_and_keep_their_own_branches(tmp_path):
-    report = coverage(record(cross_compile(tmp_path / 'paths', '-O0', PATHS), 'dddDD'))
+@pytest.mark.parametrize('options, counts', [([], [2, 3]), (['--by-object-code'], [0, 0, 2, 3])])
+def test_inlined_copies_add_up(tmp_path, options, counts):
+    report = coverage(record(cross_compile(tmp_path / 'paths', '-O0', PATHS), 'dddDD'), *options)
     assert {one['name']: one['calls'] for one in report['files'][0]['functions']} == {'add_digit': 5, 'main': 1}
     line = lines_of(report, PATHS.name)[line_with(PATHS, "digit > '4'")]
-    assert (line['count'], outcomes(line)) == (5, [0, 0, 2, 3])
+    assert (line['count'], outcomes(line)) == (5, counts)
 
 
 def test_functions_that_the_linker_dropped_leave_no_lines(tmp_path):
@@ -126,9 +129,10 @@ def test_functions_that_the_linker_dropped_leave_no_lines(tmp_path):
     dropped = tmp_path / 'dropped.c'
     dropped.write_text('volatile int v;\nvoid dropped(void) {\n' + 'if (v) v = 1;\n' * 500 + '}\nvoid kept(void) {}\n')
     program = cross_compile(tmp_path / 'paths', '-ffunction-sections', '-Wl,--gc-sections,-u,kept', dropped, PATHS)
-    report = coverage(record(program, 'a'))
+    trace = record(program, 'a')
+    report = coverage(trace)
     assert list(lines_of(report, 'dropped.c')) == [504]
-    assert addresses(report) == conditional_branches(disassembly(program))
+    assert addresses(coverage(trace, *EACH_BRANCH)) == conditional_branches(disassembly(program))
 
 
 def test_an_inline_function_of_two_units_counts_once(tmp_path):
@@ -149,7 +153,7 @@ def test_programs_that_share_a_static_library_share_its_branches(tmp_path):
     assert outcomes(lines_of(coverage(*traces), 'lib.c')[3]) == [1, 1]
 
 
-def test_two_builds_of_a_program_are_not_added_by_address(tmp_path):
+def test_two_builds_of_a_program_are_added_by_source_and_not_by_address(tmp_path):
     traces = []
     for name, letters in ('old', 'a'), ('new', 'x'):
         (tmp_path / name).mkdir()
@@ -157,7 +161,9 @@ def test_two_builds_of_a_program_are_not_added_by_address(tmp_path):
                                            PATHS), letters))
     done = cstrace('coverage', '--format', 'json', *traces)
     assert 'more than one build of paths' in done.stderr
-    assert outcomes(lines_of(json.loads(done.stdout), PATHS.name)[line_with(PATHS, "== 'a'")]) == [0, 0, 1, 1]
+    line = line_with(PATHS, "== 'a'")
+    assert outcomes(lines_of(json.loads(done.stdout), PATHS.name)[line]) == [1, 1]
+    assert outcomes(lines_of(coverage(*traces, '--by-object-code'), PATHS.name)[line]) == [0, 0, 1, 1]
 
 
 def test_without_debug_information_it_goes_by_function_and_address(tmp_path):

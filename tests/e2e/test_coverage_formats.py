@@ -120,6 +120,15 @@ def test_html_shows_a_known_branch_in_chromium(reports, tmp_path):
     assert seen['current'] == f'line-{line_with(PATHS, "digit > ")}'
 
 
+def test_characters_that_reorder_text_or_break_xml_are_escaped(tmp_path):
+    name = 'a\u202e\uffff.c'
+    (tmp_path / name).write_text('int main(int c, char** v) {\n  return c > 1 && v[1][0];\n}\n')
+    written = write_all(tmp_path / 'reports', record(cross_compile(tmp_path / 'app', name, cwd=tmp_path)), cwd=tmp_path)
+    assert ElementTree.parse(written['cobertura']).find('.//class').get('filename') == r'a\u202e\uffff.c'
+    for format in 'text', 'markdown', 'html', 'lcov':
+        assert '\u202e' not in written[format].read_text(), format
+
+
 def test_hostile_names_stay_text_in_every_format(tmp_path):
     name = f'{HOSTILE}/script>.c'
     comment = f'// {HOSTILE}/script> <!-- ]]> \x1b[2J'

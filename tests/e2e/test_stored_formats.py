@@ -5,6 +5,7 @@
     cstrace record --emulate -o tiny.data -- ./tiny
     cstrace archive tiny.data -o tiny.cstrace
     cstrace profile tiny.data --format json -o tiny.json
+    cstrace coverage tiny.data --root . --format json=tiny-coverage.json --format lcov=tiny-coverage.info
 
 Add a folder when a format changes, and never rewrite one.
 """
