@@ -101,6 +101,17 @@ def unpacked(packages: Sequence[str], suite: str | None = None, dependencies: bo
                   (sorted(packages), suite, dependencies), fill)
 
 
+def source_package(package: str) -> Path:
+    """The patched tree of a source package, from the host's release without its security updates."""
+    def fill(folder: Path) -> None:
+        print(f'Fetching the source of {package}', file=sys.stderr)
+        with tempfile.TemporaryDirectory(dir=CACHE) as state:
+            release = platform.freedesktop_os_release().get('VERSION_CODENAME')
+            output_of('apt-get', *private_apt(Path(state), release, 'deb-src'), 'source', package, cwd=folder)
+
+    return next(path for path in cached('source', package, fill).iterdir() if path.is_dir())
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument('packages', nargs='+', metavar='PACKAGE')
