@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from measure import Command, Cost, Failure, cost_of, output_of
-from workloads import ALL, CORPUS, RECORDED, ROOT, SAMPLES, Trace, Workloads
+from workloads import ALL, CORPUS, NAMES, RECORDED, ROOT, SAMPLES, Trace, Workloads
 
 
 @dataclass(frozen=True)
@@ -100,6 +100,13 @@ class Benchmark:
         expect(f'whether main ran once in {trace.path}', 'FNDA:1,main\n' in ours.output, True)
         yield slower('coverage lcov / profile', trace, ours, self.profile_cost(trace), 1.5)
 
+    def per_test(self, name: str) -> Iterator[Result]:
+        trace = self.workloads.trace(name)
+        plain = self.cstrace('coverage', trace, '--format', 'json')
+        ours = cost_of(*plain, '--per-test', keep_output=True)
+        expect(f'tests in {trace.path}', len(json.loads(ours.output)['tests']), 1000)
+        yield slower('coverage --per-test / plain', trace, ours, cost_of(*plain), 2)
+
     def folded(self, name: str) -> Iterator[Result]:
         trace = self.workloads.trace(name)
         ours = cost_of(*self.cstrace('profile', trace, '--format', 'folded'), keep_output=True)
@@ -162,6 +169,7 @@ ROWS: dict[str, tuple[Callable[[Benchmark, str], Iterator[Result]], Sequence[str
     'profile': (Benchmark.profile, RECORDED),
     'engines': (Benchmark.engines, ALL),
     'coverage': (Benchmark.coverage, SAMPLES),
+    'per-test': (Benchmark.per_test, ['gtest']),
     'folded': (Benchmark.folded, RECORDED),
     'listing': (Benchmark.listing, SAMPLES),
     'jobs': (Benchmark.jobs, ['mix']),
@@ -205,7 +213,8 @@ def run_rows(benchmark: Benchmark, rows: Sequence[str], names: Sequence[str]) ->
 def main() -> None:
     parser = argparse.ArgumentParser(prog='./dev bench', description=__doc__)
     parser.add_argument('--rows', nargs='+', choices=ROWS, default=list(ROWS), metavar='ROW', help=', '.join(ROWS))
-    parser.add_argument('--workloads', nargs='+', choices=ALL, default=list(ALL), metavar='NAME', help=', '.join(ALL))
+    parser.add_argument('--workloads', nargs='+', choices=NAMES, default=list(NAMES), metavar='NAME',
+                        help=', '.join(NAMES))
     parser.add_argument('--scale', type=float, default=1, help='shrinks or grows the traces, but for cc1 and silicon')
     parser.add_argument('--build', type=Path, default=ROOT / 'build', help='holds cstrace and bench_rewrite')
     parser.add_argument('--cache', type=Path, help='where traces are kept; by default BUILD/bench-cache')

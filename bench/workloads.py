@@ -18,6 +18,7 @@ CROSS_SYSROOT = Path('/usr/aarch64-linux-gnu')
 SAMPLES = ('mix', 'interp', 'bigcxx')
 RECORDED = (*SAMPLES, 'cc1', 'threads')
 ALL = (*RECORDED, 'silicon')
+NAMES = (*ALL, 'gtest')
 
 # Source, and the argument that gives about 30 MB of trace.
 PROGRAMS = {
@@ -63,15 +64,28 @@ class Workloads:
                                   **os.environ).strip())
             return Program(tree, (tree / 'usr/lib/gcc/aarch64-linux-gnu/12/cc1', '-quiet', '-nostdinc', '-O1',
                                   '-frandom-seed=1', ROOT / 'bench/compiler_input.c', '-o', os.devnull))
+        sysroot = CROSS_SYSROOT if CROSS_SYSROOT.joinpath('lib/libc.so.6').exists() else Path('/')
+        if name == 'gtest':
+            return Program(sysroot, (self.google_tests(),))
         argument = max(1, round(PROGRAMS[name][1] * self.scale * fraction))
-        return Program(CROSS_SYSROOT if CROSS_SYSROOT.joinpath('lib/libc.so.6').exists() else Path('/'),
-                       (self.compiled(name), str(argument)))
+        return Program(sysroot, (self.compiled(name), str(argument)))
 
     def compiled(self, name: str) -> Path:
         source, binary = ROOT / PROGRAMS[name][0], self.cache / name
         if self.cached(binary) is None:
             compiler = 'aarch64-linux-gnu-g++' if source.suffix == '.cpp' else 'aarch64-linux-gnu-gcc'
             output_of(compiler, '-O2', '-g', '-o', binary, source)
+            self.remember(binary, 0)
+        return binary
+
+    def google_tests(self) -> Path:
+        """The framework is as a distribution ships it: optimised, with no debug information."""
+        binary, library = self.cache / 'gtest', self.cache / 'duration.o'
+        if self.cached(binary) is None:
+            usr = Path(output_of(sys.executable, ROOT / 'tools/arm64.py', 'libgtest-dev', **os.environ).strip(), 'usr')
+            output_of('aarch64-linux-gnu-gcc', '-O2', '-g', '-c', '-o', library, ROOT / 'samples/coverage/duration.c')
+            output_of('aarch64-linux-gnu-g++', '-g', '-o', binary, f'-I{usr}/include', ROOT / 'bench/google_tests.cpp',
+                      library, f'-L{usr}/lib/aarch64-linux-gnu', '-lgtest_main', '-lgtest')
             self.remember(binary, 0)
         return binary
 

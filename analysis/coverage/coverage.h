@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "analysis/profile/execution_counts.h"
+#include "analysis/review/review.h"
 #include "decode/profile.h"
 #include "disasm/disassembler.h"
 
@@ -132,6 +133,7 @@ struct LineCoverage {
     std::vector<Decision> range_checks;  // of jump tables; not in the totals, where they are the switch's default
     std::vector<CodeSpan> code;          // only with CoverageOptions::keep_code
     std::vector<LineProbe> probes;       // only with CoverageOptions::keep_probes
+    std::vector<uint32_t> tests;         // that reach it, as sorted indices into Coverage::tests
 };
 
 struct FunctionCoverage {
@@ -192,12 +194,15 @@ struct Coverage {
     std::vector<FileCoverage> files;            // by name
     std::vector<std::string> compiled_sources;  // sorted names of all that went into a binary, with code or without
     CoverageTotals totals;
-    CoverageTotals cleanup;                 // the lines and outcomes that are left out as exception clean-up
-    std::optional<uint64_t> lost_outcomes;  // set once a baseline has been compared
-    uint64_t baseline_outcomes = 0;         // those that it covered, in the files that this report takes in
-    uint64_t uncompared_outcomes = 0;       // of those, the ones in code that has since changed
-    std::vector<std::string> warnings;      // for standard error
+    CoverageTotals cleanup;                          // the lines and outcomes that are left out as exception clean-up
+    std::optional<uint64_t> lost_outcomes;           // set once a baseline has been compared
+    uint64_t baseline_outcomes = 0;                  // those that it covered, in the files that this report takes in
+    uint64_t uncompared_outcomes = 0;                // of those, the ones in code that has since changed
+    std::vector<std::string> warnings;               // for standard error
+    std::optional<std::vector<TestCoverage>> tests;  // by name
+    std::optional<Change> change;                    // set if only the lines of a diff are left
 
+    const Coverage& whole() const { return change ? *change->whole : *this; }
     // Whether what was not seen is known not to have happened.
     bool complete() const { return gaps.empty() && !filtered; }
     // "b.ne", or with its condition, "csel ne".
@@ -211,9 +216,11 @@ struct CoverageOptions {
     std::string root;  // empty: the current directory
     std::vector<std::string> include;
     std::vector<std::string> exclude;
-    std::vector<std::string> source_maps;  // OLD=NEW
-    std::vector<std::string> objects;      // programs and libraries that count even if they never ran
-    std::vector<std::string> symfs;        // where their debug files may be
+    std::vector<std::string> source_maps;     // OLD=NEW
+    std::vector<std::string> line_markers;    // text that acts as LCOV_EXCL_LINE does
+    std::vector<std::string> branch_markers;  // and as LCOV_EXCL_BR_LINE does
+    std::vector<std::string> objects;         // programs and libraries that count even if they never ran
+    std::vector<std::string> symfs;           // where their debug files may be
     CoverageView view = CoverageView::source;
     UnmeasuredPolicy unmeasured_policy = UnmeasuredPolicy::not_covered;
     bool binaries_are_chosen = false;  // take all in the profile, not only the user's own with debug information

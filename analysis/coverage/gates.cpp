@@ -1,5 +1,6 @@
 #include "analysis/coverage/gates.h"
 
+#include "analysis/review/change.h"
 #include "base/error.h"
 #include "base/text.h"
 
@@ -69,6 +70,12 @@ std::vector<GateFinding> apply_gates(const Coverage& coverage, const CoverageGat
         findings.push_back(
             {.message = fmt::format("no gate can pass while the totals leave out {}; --ignore-unmeasured lets them",
                                     join(coverage.uncounted, " and "))});
+    }
+    for (const ChangeProblem& problem :
+         coverage.change ? change_problems(*coverage.change) : std::vector<ChangeProblem>()) {
+        const bool is_ignored =
+            problem.kind == ChangeProblem::Kind::unbuilt && coverage.unmeasured_policy == UnmeasuredPolicy::ignored;
+        findings.push_back({failure_if(is_gated && !is_ignored), fmt::format("{}; {}", problem.what, problem.remedy)});
     }
     apply_threshold("line", coverage.totals.lines, gates.line, findings);
     apply_threshold("function", coverage.totals.functions, gates.function, findings);

@@ -48,7 +48,8 @@ bool glob_matches(const std::string& glob, const std::string& path, const std::s
 enum class Exclusion : uint8_t { none, branches, everything };
 
 // Indexed by line number. gcovr's spelling of the markers works too.
-std::vector<Exclusion> read_exclusions(const FileCoverage& file, std::vector<std::string>& warnings) {
+std::vector<Exclusion> read_exclusions(const FileCoverage& file, const CoverageOptions& options,
+                                       std::vector<std::string>& warnings) {
     std::vector<Exclusion> exclusions(file.text.size() + 1);
     size_t lines_from = 0;
     size_t branches_from = 0;
@@ -59,12 +60,17 @@ std::vector<Exclusion> read_exclusions(const FileCoverage& file, std::vector<std
             return marked && (text.find(fmt::format("LCOV_EXCL_{}", marker)) != std::string::npos ||
                               text.find(fmt::format("GCOVR_EXCL_{}", marker)) != std::string::npos);
         };
+        const auto has_any = [&](const std::vector<std::string>& markers) {
+            return std::ranges::any_of(
+                markers, [&](const std::string& marker) { return text.find(marker) != std::string::npos; });
+        };
         if (has("START")) lines_from = number;
         if (has("BR_START")) branches_from = number;
         if (has("STOP")) lines_from = 0;
         if (has("BR_STOP")) branches_from = 0;
-        if (branches_from != 0 || has("BR_LINE")) exclusions[number] = Exclusion::branches;
-        if (lines_from != 0 || has("LINE")) exclusions[number] = Exclusion::everything;
+        if (branches_from != 0 || has("BR_LINE") || has_any(options.branch_markers))
+            exclusions[number] = Exclusion::branches;
+        if (lines_from != 0 || has("LINE") || has_any(options.line_markers)) exclusions[number] = Exclusion::everything;
     }
     if (const size_t open = lines_from != 0 ? lines_from : branches_from; open != 0) {
         warnings.push_back(
@@ -114,10 +120,12 @@ void fill_file(SourceTally& tally, const std::vector<Exclusion>& exclusions, con
 }  // namespace
 
 CoverageSources::CoverageSources(const CoverageOptions& options)
-    : has_stated_extent_(!options.root.empty() || !options.include.empty()) {
+    : options_(options), has_stated_extent_(!options.root.empty() || !options.include.empty()) {
     std::error_code error;
     root_ = std::filesystem::canonical(options.root.empty() ? "." : options.root, error);
     if (error || !std::filesystem::is_directory(root_)) fail("--root {} is not a folder", options.root);
+    if (std::ranges::count(options.line_markers, "") + std::ranges::count(options.branch_markers, "") != 0)
+        fail("an empty marker would exclude every line");
     for (const std::string& map : options.source_maps) {
         const size_t equals = map.find('=');
         if (equals == 0 || equals == std::string::npos) fail("--source-map {} is not of the form OLD=NEW", map);
@@ -261,7 +269,7 @@ void CoverageSources::finish(Coverage& coverage) {
         }
         review_lines(tally);
         if (tally.text()) file.text = std::move(*tally.text());
-        fill_file(tally, read_exclusions(file, warnings), coverage, file);
+        fill_file(tally, read_exclusions(file, options_, warnings), coverage, file);
         if (!file.lines.empty()) coverage.files.push_back(std::move(file));
         tally = {};
     }

@@ -40,6 +40,7 @@ private:
     void find_sources_without_lines(Coverage& coverage);
     void find_sources_in_no_binary(Coverage& coverage);
 
+    CoverageOptions options_;
     std::filesystem::path root_;
     bool has_stated_extent_ = false;  // --root or --include says which sources there should be
     std::set<std::string, std::less<>> linked_;

@@ -1,6 +1,7 @@
 #include "analysis/review/test_partition.h"
 
 #include <algorithm>
+#include <filesystem>
 #include <functional>
 #include <map>
 #include <set>
@@ -214,11 +215,16 @@ void TestPartition::check_found() const {
         join(patterns_, " or "));
 }
 
-// Every recording is called perf.data unless the user says otherwise, so there the command makes the better name.
+// The user did not name a lone perf.data, nor the PROGRAM.<16 hex digits>.data that `record -o FOLDER/` writes, so for
+// those the recorded command makes the better name.
 std::string TestPartition::name_of_input(const tracefile::Trace& trace) const {
+    const std::filesystem::path path(trace.path);
+    const std::string tag = path.stem().extension();
+    const bool is_from_runner = tag.size() == 17 && tag.find_first_not_of("0123456789abcdef", 1) == std::string::npos;
+    const bool is_lone_default = input_count_ == 1 && path.filename() == default_trace;
     const std::vector<std::string>& words = trace.origin.command_line;
     const auto dashes = std::ranges::find(words, "--");
-    if (input_count_ > 1 || file_name(trace.path) != default_trace || words.end() - dashes < 2) return trace.path;
+    if ((!is_from_runner && !is_lone_default) || words.end() - dashes < 2) return trace.path;
     return join({dashes + 1, words.end()}, " ");
 }
 

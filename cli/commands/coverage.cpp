@@ -8,16 +8,18 @@
 
 #include "analysis/coverage/baseline.h"
 #include "analysis/coverage/gates.h"
-#include "analysis/input/load_profile.h"
 #include "base/error.h"
 #include "base/temporary_folder.h"
 #include "base/text.h"
 #include "capture/flags.h"
 #include "capture/recording.h"
 #include "cli/commands/commands.h"
+#include "cli/config_file.h"
 #include "cli/messages.h"
+#include "cli/review_options.h"
 #include "cli/trace_options.h"
 #include "report/coverage/formats.h"
+#include "report/coverage/review_words.h"
 #include "report/coverage/words.h"
 
 namespace cstrace::cli {
@@ -30,11 +32,12 @@ struct CoverageFormat {
     bool needs_lines = false;
 };
 
-constexpr std::array<CoverageFormat, 6> coverage_formats{{
+constexpr std::array<CoverageFormat, 7> coverage_formats{{
     {"text", {".txt"}, report::write_coverage_text},
     {"json", {".json"}, report::write_coverage_json},
     {"lcov", {".info", ".lcov"}, report::write_coverage_lcov, true},
     {"cobertura", {".xml"}, report::write_coverage_cobertura, true},
+    {"sonarqube", {}, report::write_coverage_sonarqube, true},
     {"html", {".html", ".htm"}, report::write_coverage_html},
     {"markdown", {".md"}, report::write_coverage_markdown},
 }};
@@ -94,7 +97,8 @@ public:
         options.workload(recording_.command, false);
         options.add("traces", "TRACE", inputs_,
                     "Traces, their folders and stored profiles to add up; by default perf.data");
-        options.add("--format", "NAME[=FILE]", formats_, "text, json, lcov, cobertura, html or markdown; repeatable");
+        options.add("--format", "NAME[=FILE]", formats_,
+                    "text, json, lcov, cobertura, sonarqube, html or markdown; repeatable");
         options.add("-o,--output", "FILE", output_, "Write here; without --format, its extension gives the format");
         options.flag("--summary", layout_.summary_only, "In text and Markdown, give only the table");
         options.group("Gates");
@@ -111,6 +115,10 @@ public:
         options.group("What counts");
         options.add("--include", "PATTERN", measuring_.include, "Only these source files or folders; repeatable");
         options.add("--exclude", "PATTERN", measuring_.exclude, "Not these; repeatable");
+        options.add("--exclude-line-marker", "TEXT", measuring_.line_markers,
+                    "Not the lines that hold this text; repeatable");
+        options.add("--exclude-branch-marker", "TEXT", measuring_.branch_markers,
+                    "Not the branches of such lines; repeatable");
         options.add("--root", "DIR", measuring_.root, "Give paths relative to this, not to the current directory");
         options.add("--source-map", "OLD=NEW", measuring_.source_maps,
                     "Sources compiled in OLD are now in NEW; repeatable");
@@ -121,6 +129,7 @@ public:
         options.flag("--keep-cleanup", measuring_.keep_cleanup,
                      "Count the code that only cleans up after exceptions too");
         options.flag("--keep-stack-checks", measuring_.keep_stack_checks, "Count the stack protector's branches too");
+        review_.declare(options);
         options.group("Recording the command after --");
         options.flag("--emulate", recording_.emulate, "Trace its AArch64 programs under QEMU, not on trace hardware");
         options.add("--sysroot", "DIR", recording_.sysroot, "Where --emulate finds its libraries");
@@ -128,6 +137,9 @@ public:
         options.add("--sink", "NAME", recording_.sink, "Use this sink, not each CPU's best");
         options.add("--keep-trace", "FILE", kept_trace_, "Record into this file, not a temporary one");
         trace_.declare(options, false);
+        add_config_file(
+            options.app(),
+            {"coverage", {"Gates", "What counts", ReviewOptions::heading}, {"binary", "symfs", "require-complete"}});
     }
 
     int run() override {
@@ -139,6 +151,7 @@ public:
         if (fail_on_regression_) gates_.regression_baseline = baseline_path_;
         std::optional<analysis::CoverageBaseline> baseline;
         if (!baseline_path_.empty()) baseline.emplace(baseline_path_);
+        review_.prepare(measuring_);
         std::vector<CoverageReport> reports = open_reports();
         measuring_.binaries_are_chosen = !trace_.input().binaries.names.empty();
         measuring_.keep_code = std::ranges::any_of(reports, [](const auto& one) { return one.format->name == "html"; });
@@ -148,9 +161,10 @@ public:
         if (!recording_.command.empty()) {
             record_workload(kept_trace_.empty() ? scratch.emplace().path() + "/perf.data" : kept_trace_, reports);
         }
-        analysis::Coverage coverage =
-            analysis::measure_coverage(analysis::load_profile(inputs_, trace_.input()), measuring_);
+        const decode::Profile profile = analysis::load_profile_with_tests(inputs_, trace_.input(), review_.tests());
+        analysis::Coverage coverage = analysis::measure_coverage(profile, measuring_);
         if (baseline) baseline->compare(coverage, measuring_);
+        review_.apply(coverage, profile, measuring_);
         write_reports(coverage, reports);
         return judge(coverage);
     }
@@ -223,10 +237,10 @@ private:
                 "{} has no debug information, which {} needs; build it with -g, or put its "
                 "debug file under --symfs",
                 bare->path, report.format->name);
-            if (coverage.files.empty()) fail("{}", why);
+            if (coverage.whole().files.empty()) fail("{}", why);
             report_warning(why);
         }
-        if (gates_.line && coverage.files.empty())
+        if (gates_.line && coverage.whole().files.empty())
             fail("--fail-under-line needs debug information, and {} has none", bare->path);
 
         bool shown = false;
@@ -239,7 +253,9 @@ private:
             shown |= report.path == "-" && report.format->name == "text";
         }
         if (shown) return;
-        report_note(report::coverage_summary(coverage.totals));
+        if (const std::string summary = report::coverage_summary(coverage.totals); !summary.empty())
+            report_note(summary);
+        for (const std::string& remark : report::change_remarks(coverage)) report_note(remark);
         for (const report::MissingBranches& lost : report::missing_branches(coverage, analysis::MissKind::lost)) {
             report_note(fmt::format("covered in the baseline, and not now: {}: {}", lost.place, lost.what));
         }
@@ -272,6 +288,7 @@ private:
     analysis::CoverageOptions measuring_;
     report::CoverageLayout layout_;
     capture::RecordFlags recording_;
+    ReviewOptions review_;
     TraceOptions trace_;
 };
 

@@ -1,31 +1,13 @@
 // Cobertura's coverage-04.dtd. A folder is a package, and a source file is a class.
 #include <algorithm>
 #include <map>
-#include <pugixml.hpp>
 
 #include "base/text.h"
 #include "report/coverage/formats.h"
-#include "report/coverage/words.h"
+#include "report/coverage/xml.h"
 
 namespace cstrace::report {
 namespace {
-
-class XmlToOutput : public pugi::xml_writer {
-public:
-    explicit XmlToOutput(Output& out) : out_(out) {}
-    void write(const void* data, size_t size) override { out_.write({static_cast<const char*>(data), size}); }
-
-private:
-    Output& out_;
-};
-
-// XML has no way to write a control character or a byte that is not UTF-8.
-std::string xml_text(std::string_view text) { return valid_utf8(printable(text)); }
-
-template <typename Value>
-void set_attribute(pugi::xml_node node, const char* name, const Value& value) {
-    node.append_attribute(name).set_value(xml_text(fmt::format("{}", value)).c_str());
-}
 
 void set_rates(pugi::xml_node node, const analysis::CoverageTotals& totals) {
     const auto rate = [](const analysis::Ratio& ratio) {
@@ -93,12 +75,7 @@ void write_coverage_cobertura(const analysis::Coverage& coverage, const Coverage
     }
 
     pugi::xml_document document;
-    std::vector<std::string> remarks = coverage_doubts(coverage);
-    if (std::string notice = two_state_notice(coverage, "Cobertura"); !notice.empty()) remarks.push_back(notice + '.');
-    if (coverage.emulated) remarks.emplace_back(emulation_notice);
-    for (const std::string& remark : remarks)
-        document.append_child(pugi::node_comment).set_value(fmt::format(" {} ", remark).c_str());
-
+    add_xml_comments(document, coverage, "Cobertura");
     pugi::xml_node root = document.append_child("coverage");
     set_rates(root, totals);
     set_attribute(root, "lines-covered", totals.lines.covered);
@@ -119,8 +96,7 @@ void write_coverage_cobertura(const analysis::Coverage& coverage, const Coverage
         const pugi::xml_node classes = package.append_child("classes");
         for (const analysis::FileCoverage* file : files) add_cobertura_class(classes, *file);
     }
-    XmlToOutput writer(out);
-    document.save(writer, "  ");
+    write_xml(document, out);
 }
 
 }  // namespace cstrace::report

@@ -19,8 +19,9 @@ void write_coverage_markdown(const analysis::Coverage& coverage, const CoverageL
 void write_coverage_json(const analysis::Coverage& coverage, const CoverageLayout& layout, Output& out);
 // Needs CoverageOptions::keep_code.
 void write_coverage_html(const analysis::Coverage& coverage, const CoverageLayout& layout, Output& out);
-// These two have no place for a binary without source lines.
+// These three have no place for a binary without source lines.
 void write_coverage_lcov(const analysis::Coverage& coverage, const CoverageLayout& layout, Output& out);
 void write_coverage_cobertura(const analysis::Coverage& coverage, const CoverageLayout& layout, Output& out);
+void write_coverage_sonarqube(const analysis::Coverage& coverage, const CoverageLayout& layout, Output& out);
 
 }  // namespace cstrace::report

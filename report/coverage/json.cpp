@@ -1,11 +1,14 @@
 // Written piece by piece with one line or function on each line of text, so that large reports stay small and diff
 // well.
+#include <fmt/ranges.h>
 #include <algorithm>
+
 #include <utility>
 
 #include "base/json.h"
 #include "disasm/branch_names.h"
 #include "report/coverage/formats.h"
+#include "report/coverage/review_parts.h"
 #include "report/coverage/words.h"
 
 namespace cstrace::report {
@@ -47,6 +50,7 @@ public:
             out_.print(R"("cause": "{}", "count": {}, "detail": {})", name_of(gap.first.cause), gap.second,
                        json_string(gap.first.detail));
         });
+        write_review_json(coverage_, out_);
         list("  ", "binaries", coverage_.binaries,
              [&](const analysis::CoveredBinary& binary) { write_binary(binary); });
         list("  ", "files", coverage_.files, [&](const analysis::FileCoverage& file) { write_file(file); });
@@ -127,6 +131,7 @@ private:
         });
         list("      ", "lines", file.lines, [&](const analysis::LineCoverage& line) {
             out_.print(R"("line": {}, "count": {}{})", line.number, line.hits.count, cause_json(line.hits));
+            if (coverage_.tests && line.hits.covered()) out_.print(R"(, "tests": [{}])", fmt::join(line.tests, ", "));
             // By which a later run finds the line again once it has moved.
             if (!line.decisions.empty()) out_.print(R"(, "text": {})", json_string(file.text_of(line.number)));
             write_decisions(line.decisions);

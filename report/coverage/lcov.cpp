@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "report/coverage/formats.h"
+#include "report/coverage/review_parts.h"
 #include "report/coverage/words.h"
 
 namespace cstrace::report {
@@ -27,7 +28,11 @@ public:
     void write() {
         write_functions();
         write_branches();
-        for (const analysis::LineCoverage* line : lines_) out_.print("DA:{},{}\n", line->number, line->hits.count);
+        for (const analysis::LineCoverage* line : lines_) {
+            // Readers add up the records of a file, and the record of each test has taken 1.
+            out_.print("DA:{},{}\n", line->number,
+                       line->hits.count - std::min<uint64_t>(line->hits.count, line->tests.size()));
+        }
         out_.print("LF:{}\nLH:{}\nend_of_record\n", lines_.size(), file_.totals.lines.covered);
     }
 
@@ -135,6 +140,7 @@ void write_coverage_lcov(const analysis::Coverage& coverage, const CoverageLayou
         out.print("TN:{}\nSF:{}\n", join(qualities, "_"), printable(layout.relative_paths ? file.name : file.path));
         LcovRecord(file, out).write();
     }
+    write_tests_lcov(coverage, layout, join(qualities, "_"), out);
 }
 
 }  // namespace cstrace::report

@@ -6,6 +6,7 @@
 #include "base/style.h"
 #include "base/text.h"
 #include "report/coverage/formats.h"
+#include "report/coverage/review_parts.h"
 #include "report/coverage/words.h"
 
 namespace cstrace::report {
@@ -155,9 +156,10 @@ void write_bare_functions(const analysis::CoveredBinary& binary, Output& out) {
 void write_coverage_text(const analysis::Coverage& coverage, const CoverageLayout& layout, Output& out) {
     if (!layout.summary_only) {
         for (const analysis::CoveredBinary& binary : coverage.binaries) {
-            if (!binary.has_lines) write_bare_functions(binary, out);
+            if (!binary.has_lines && !coverage.change) write_bare_functions(binary, out);
         }
         write_misses(coverage, out);
+        if (!coverage.files.empty()) write_tests_text(coverage, out);
     }
     write_missing_branches(missing_branches(coverage, analysis::MissKind::lost), "Covered in the baseline, and not now",
                            out);
@@ -165,17 +167,19 @@ void write_coverage_text(const analysis::Coverage& coverage, const CoverageLayou
     CoverageTable table;
     for (const analysis::FileCoverage& file : coverage.files) table.add(printable(file.name), file.totals);
     for (const analysis::CoveredBinary& binary : coverage.binaries) {
-        if (!binary.has_lines) table.add(printable(binary.path), binary.totals);
+        if (!binary.has_lines && !coverage.change) table.add(printable(binary.path), binary.totals);
     }
     table.add("Total", coverage.totals);
-    table.write("File", out);
+    const bool has_table = !coverage.change || !coverage.files.empty();
+    if (has_table) table.write(coverage.change ? "Changed lines of" : "File", out);
 
     const Style style(out.wants_colour());
-    const std::vector<std::string> remarks = coverage_remarks(coverage);
-    if (!coverage.complete() || coverage.emulated || coverage.lost_outcomes == 0U || !remarks.empty()) out.write("\n");
+    const std::vector<std::string> remarks = coverage_remarks(coverage), doubts = coverage_doubts(coverage);
+    if (has_table && (!doubts.empty() || coverage.emulated || coverage.lost_outcomes == 0U || !remarks.empty()))
+        out.write("\n");
     for (const std::string& remark : remarks) out.print("{}\n", remark);
     if (coverage.lost_outcomes == 0U) out.print("{}\n", nothing_lost(coverage));
-    for (const std::string& doubt : coverage_doubts(coverage)) out.print("{}\n", style.problem(doubt));
+    for (const std::string& doubt : doubts) out.print("{}\n", style.problem(doubt));
     if (coverage.emulated) out.print("{}\n", style.faint(emulation_notice));
 }
 

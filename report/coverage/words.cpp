@@ -6,7 +6,9 @@
 #include <map>
 #include <set>
 
+#include "analysis/review/change.h"
 #include "base/text.h"
+#include "report/coverage/review_words.h"
 
 namespace cstrace::report {
 namespace {
@@ -89,7 +91,7 @@ CauseWords words_for(analysis::UnmeasuredCause cause) {
 }
 
 std::vector<std::string> coverage_remarks(const analysis::Coverage& coverage) {
-    std::vector<std::string> remarks;
+    std::vector<std::string> remarks = change_remarks(coverage);
     const bool is_ignored = coverage.unmeasured_policy == analysis::UnmeasuredPolicy::ignored;
     for (const analysis::UnmeasuredTotal& total : analysis::unmeasured_totals(coverage)) {
         const CauseWords words = words_for(total.cause);
@@ -120,6 +122,10 @@ std::vector<std::string> coverage_doubts(const analysis::Coverage& coverage) {
     if (coverage.filtered) {
         doubts.emplace_back(
             "The trace is incomplete: an address filter left code out, so what was not seen may still have run.");
+    }
+    if (coverage.change) {
+        for (const analysis::ChangeProblem& problem : analysis::change_problems(*coverage.change))
+            doubts.push_back(valid_utf8(problem.what) + '.');
     }
     return doubts;
 }
@@ -169,6 +175,8 @@ std::string describe_misses(const std::vector<Decision>& decisions, MissKind kin
 }
 
 std::vector<MissingBranches> missing_branches(const analysis::Coverage& coverage, MissKind kind) {
+    // What a change loses is mostly in lines that it does not touch.
+    if (kind == MissKind::lost && coverage.change) return missing_branches(coverage.whole(), kind);
     std::vector<MissingBranches> all;
     for (const analysis::FileCoverage& file : coverage.files) {
         for (const analysis::LineCoverage& line : file.lines) {
@@ -193,7 +201,8 @@ std::vector<MissingBranches> missing_branches(const analysis::Coverage& coverage
                 const analysis::DecisionCopy& copy = decision.copies.front();
                 all.push_back({fmt::format("{}:{:#x}", printable(file_name(binary.path)), copy.address),
                                missing_outcome(decision, kind, coverage.complete()),
-                               name.empty() ? "" : fmt::format("{}+{:#x}", name, copy.offset)});
+                               name.empty() ? "" : fmt::format("{}+{:#x}", name, copy.offset), nullptr,
+                               static_cast<uint32_t>(&function - binary.functions.data() + 1), &binary});
             }
         }
     }

@@ -12,7 +12,8 @@ namespace cstrace::report {
 
 // Why something that was not seen may still have run, as sentences. Empty if the coverage is complete.
 std::vector<std::string> coverage_doubts(const analysis::Coverage& coverage);
-// How much is unmeasured, for each cause and with its remedy, and how much is exception clean-up, as sentences.
+// What a change leaves out, how much is unmeasured, for each cause and with its remedy, and how much is exception
+// clean-up, as sentences.
 std::vector<std::string> coverage_remarks(const analysis::Coverage& coverage);
 // For when a baseline has been compared, and has lost no outcome.
 std::string nothing_lost(const analysis::Coverage& coverage);
@@ -33,11 +34,12 @@ std::string describe_misses(const std::vector<analysis::Decision>& decisions, an
 
 // A line, or a decision of a binary without lines, that has outcomes missing.
 struct MissingBranches {
-    std::string place;                             // "src/parse.c:12", "app:0x1054"
-    std::string what;                              // "never taken to line 14"
-    std::string context;                           // the line's text, or "main+0x1c"
-    const analysis::FileCoverage* file = nullptr;  // null in a binary without lines
-    uint32_t line = 0;
+    std::string place;                                // "src/parse.c:12", "app:0x1054"
+    std::string what;                                 // "never taken to line 14"
+    std::string context;                              // the line's text, or "main+0x1c"
+    const analysis::FileCoverage* file = nullptr;     // null in a binary without lines
+    uint32_t line = 0;                                // in such a binary, the number of the function, from 1
+    const analysis::CoveredBinary* binary = nullptr;  // set only for such a binary
 };
 std::vector<MissingBranches> missing_branches(const analysis::Coverage& coverage, analysis::MissKind kind);
 

@@ -1,10 +1,15 @@
 # Copy this into .gitlab-ci.yml, and keep the job that suits your runners.
 .coverage:
-  # The last figure of the table's last row: branch coverage.
+  rules:
+    - if: $CI_PIPELINE_SOURCE == "merge_request_event"
+    - if: $CI_COMMIT_BRANCH == $CI_DEFAULT_BRANCH
+  variables:
+    GIT_DEPTH: 0  # for the base of the diff
+  # The last figure of the last table's last row: branch coverage.
   coverage: '/^Total .* (\d+(?:\.\d+)?)%$/'
   artifacts:
     when: always
-    paths: [coverage.html, coverage.json]
+    paths: [coverage.html, coverage.json, change.html, change.md]
     reports:
       coverage_report:
         coverage_format: cobertura
@@ -20,6 +25,7 @@ coverage-emulated:
     - /opt/cstrace/dev build
     - export PATH=/opt/cstrace/build:$PATH
   script:
+    - if [ -n "$CI_MERGE_REQUEST_DIFF_BASE_SHA" ]; then make review BASE="$CI_MERGE_REQUEST_DIFF_BASE_SHA"; fi
     - make coverage
 
 # A shell runner on your own Arm machine, on which `cstrace doctor` passes.
@@ -27,4 +33,5 @@ coverage-hardware:
   extends: .coverage
   tags: [arm64, coresight]
   script:
+    - if [ -n "$CI_MERGE_REQUEST_DIFF_BASE_SHA" ]; then make review CC=gcc RECORD= BASE="$CI_MERGE_REQUEST_DIFF_BASE_SHA"; fi
     - make coverage CC=gcc RECORD=
