@@ -39,6 +39,8 @@ Output::Output(const std::string& path, mode_t permissions) : path_(path) {
         file_ = Descriptor(::open(path.c_str(), O_WRONLY | O_CLOEXEC));  // a device or pipe must not be replaced
     } else {
         refuse_an_input();
+        // A rename would replace it all the same, and for root, so would a write.
+        if ((old.st_mode & 0222) == 0) fail("{} is read-only; remove it, or choose another output", path);
         path_ = std::filesystem::canonical(path);  // write through a symbolic link
         open_replacement(permissions & old.st_mode);
     }

@@ -134,7 +134,7 @@ std::string suggestion(std::string_view typed, const std::vector<std::string>& c
     const std::string* closest = nullptr;
     size_t least = wanted.size() / 3 + 2;
     for (const std::string& candidate : candidates) {
-        if (candidate.size() >= wanted.size() + least) continue;
+        if (candidate.empty() || candidate.size() >= wanted.size() + least) continue;
         if (const size_t distance = edit_distance(wanted, lower_case(candidate)); distance < least) {
             least = distance;
             closest = &candidate;

@@ -6,6 +6,7 @@
 
 #include "analysis/input/gap_summary.h"
 #include "cli/crash_guard.h"
+#include "cli/cut_input.h"
 #include "cli/messages.h"
 #include "cli/progress_bar.h"
 
@@ -36,6 +37,7 @@ void TraceOptions::declare(Options& options, bool with_output) {
 
 analysis::InputOptions TraceOptions::input() const {
     guard_against_opencsd_crashes();
+    report_inputs_that_are_cut();
     analysis::InputOptions input = input_;
     if (!engine_.empty()) input.engine = engine_ == "block" ? decode::Engine::block : decode::Engine::opencsd;
     input.on_note = report_note;

@@ -101,12 +101,20 @@ TraceOrSamples open_among(const std::vector<std::string>& files, const std::stri
     return recording;
 }
 
+// Returns the names of the files, of which an archive's marker is the first.
+std::vector<std::string> unpack_into(const std::string& folder, const MappedFile& file, const std::string& name) {
+    const std::vector<std::string> marker{std::string(archive_layout::marker)};
+    if (Unpacker::recognises(file.bytes()) && extract_archive(file, name, folder)) return marker;
+    std::vector<std::string> files = unpack_files(file, name, folder);
+    if (files.size() != 1) return files;
+    // CI services zip whatever they store, archives too.
+    const MappedFile only(fmt::format("{}/{}", folder, files.front()));
+    return Unpacker::recognises(only.bytes()) && extract_archive(only, name, folder) ? marker : files;
+}
+
 TraceOrSamples open_packed(const MappedFile& file, const std::string& name, const CodeSources& sources) {
     const auto folder = std::make_shared<const TemporaryFolder>();
-    std::vector<std::string> files{std::string(archive_layout::marker)};
-    if (!Unpacker::recognises(file.bytes()) || !extract_archive(file, name, folder->path())) {
-        files = unpack_files(file, name, folder->path());
-    }
+    const std::vector<std::string> files = unpack_into(folder->path(), file, name);
     const bool is_archive = !files.empty() && files.front() == archive_layout::marker;
     TraceOrSamples recording = is_archive ? TraceOrSamples(open_archive(folder->path(), name, sources))
                                           : open_among(files, folder->path(), name, sources);

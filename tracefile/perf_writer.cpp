@@ -391,6 +391,7 @@ void PerfWriter::finish(const RecordingEnd& end) {
     }
     for (const auto& [bit, section] : sections) state.file.append(section.bytes());
     state.overwrite_header();
+    state.file.reclaim_name();
 }
 
 const std::map<int32_t, std::string>& PerfWriter::jit_processes() const { return state_->jit_processes; }

@@ -3,6 +3,9 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include <algorithm>
+#include <array>
+#include <cstdio>
 #include <filesystem>
 
 #include "base/error.h"
@@ -13,11 +16,16 @@ namespace {
 
 constexpr size_t write_buffer_size = 256 << 10;
 
-// A directory is only ever replaced if a recorder made it.
+// A read-only file is never replaced, and a directory only if a recorder made it.
 void check_replaceable(const std::string& path) {
     namespace fs = std::filesystem;
     std::error_code ignored;
-    if (!fs::is_directory(fs::symlink_status(path, ignored))) return;
+    const fs::file_status status = fs::symlink_status(path, ignored);
+    constexpr fs::perms writable = fs::perms::owner_write | fs::perms::group_write | fs::perms::others_write;
+    if (fs::exists(status) && (status.permissions() & writable) == fs::perms::none) {
+        fail("cannot replace {}: it is read-only; remove it, or choose another name with -o", path);
+    }
+    if (!fs::is_directory(status)) return;
     bool recording = fs::exists(path + "/data", ignored);
     for (const fs::directory_entry& entry : fs::directory_iterator(path, ignored)) {
         const std::string name = entry.path().filename();
@@ -79,6 +87,23 @@ void RecordingFile::publish() {
     }
     if (::rename(temporary_.c_str(), path_.c_str()) != 0) fail_errno("cannot write {}", path_);
     temporary_.clear();
+}
+
+bool RecordingFile::lies_at(const std::string& path) const {
+    struct stat own {};
+    if (::fstat(file_.get(), &own) != 0) return false;
+    return std::ranges::any_of(std::array{path, path + "/data"}, [&own](const std::string& candidate) {
+        struct stat status {};
+        return ::stat(candidate.c_str(), &status) == 0 && status.st_dev == own.st_dev && status.st_ino == own.st_ino;
+    });
+}
+
+void RecordingFile::reclaim_name() {
+    if (lies_at(path_)) return;
+    const std::string old = path_ + ".old";
+    if (lies_at(old) && ::renameat2(AT_FDCWD, old.c_str(), AT_FDCWD, path_.c_str(), RENAME_EXCHANGE) == 0) return;
+    fail("{} was moved or replaced during the recording; if several recorders run at once, give each its own -o",
+         path_);
 }
 
 void RecordingFile::append(Bytes bytes) {

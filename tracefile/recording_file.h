@@ -19,6 +19,9 @@ public:
 
     // Takes the real name, and renames whatever had it to NAME.old.
     void publish();
+    // Another recorder with the same output may have made this file NAME.old meanwhile. The two then change places, so
+    // that whoever has just finished finds its own recording under the name. Throws if this file is neither.
+    void reclaim_name();
     const std::string& current_path() const { return temporary_.empty() ? path_ : temporary_; }
 
     // After one failure every write fails, so that a file with a hole is never completed.
@@ -28,6 +31,7 @@ public:
     uint64_t size() const { return size_; }
 
 private:
+    bool lies_at(const std::string& path) const;
     void write_through(Bytes bytes);
 
     std::string path_;

@@ -15,12 +15,6 @@ namespace cstrace::analysis {
 namespace {
 
 // Without "./", "../" where that can go, or a slash at the end.
-std::string tidy_path(const std::filesystem::path& path) {
-    std::string tidy = path.lexically_normal().string();
-    if (tidy.size() > 1 && tidy.back() == '/') tidy.pop_back();
-    return tidy;
-}
-
 // Those of the compiler, and of a sysroot wherever it lies.
 bool is_system_source(std::string_view path) {
     constexpr std::array parts{"/usr/include/",   "/usr/local/include/", "/include/c++/", "/lib/gcc/",
@@ -126,13 +120,7 @@ CoverageSources::CoverageSources(const CoverageOptions& options)
     if (error || !std::filesystem::is_directory(root_)) fail("--root {} is not a folder", options.root);
     if (std::ranges::count(options.line_markers, "") + std::ranges::count(options.branch_markers, "") != 0)
         fail("an empty marker would exclude every line");
-    for (const std::string& map : options.source_maps) {
-        const size_t equals = map.find('=');
-        if (equals == 0 || equals == std::string::npos) fail("--source-map {} is not of the form OLD=NEW", map);
-        const std::string replacement = map.substr(equals + 1);
-        source_maps_.emplace_back(tidy_path(map.substr(0, equals)),
-                                  std::filesystem::absolute(replacement.empty() ? "." : replacement));
-    }
+    source_map_ = SourceMap(options.source_maps);
     const auto pattern = [&](const std::string& typed) {
         return Pattern{typed, tidy_path(typed.starts_with("..") ? root_ / typed : std::filesystem::path(typed))};
     };
@@ -141,14 +129,7 @@ CoverageSources::CoverageSources(const CoverageOptions& options)
 }
 
 std::filesystem::path CoverageSources::locate(std::string_view compiled_path) const {
-    for (const auto& [old, replacement] : source_maps_) {
-        const std::string prefix = old == "." ? "" : old == "/" ? old : old + '/';
-        if (old == "." ? !compiled_path.starts_with('/') : compiled_path.starts_with(prefix)) {
-            return tidy_path(std::filesystem::path(replacement) / compiled_path.substr(prefix.size()));
-        }
-        if (compiled_path == old) return tidy_path(replacement);
-    }
-    return tidy_path(root_ / compiled_path);
+    return source_map_.apply(compiled_path).value_or(tidy_path(root_ / compiled_path));
 }
 
 bool CoverageSources::is_chosen(const std::string& path, const std::string& name) {

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "analysis/coverage/tally.h"
+#include "analysis/source_map.h"
 
 namespace cstrace::analysis {
 
@@ -44,7 +45,7 @@ private:
     std::filesystem::path root_;
     bool has_stated_extent_ = false;  // --root or --include says which sources there should be
     std::set<std::string, std::less<>> linked_;
-    std::vector<std::pair<std::string, std::string>> source_maps_;
+    SourceMap source_map_;
     std::vector<Pattern> include_;
     std::vector<Pattern> exclude_;
     std::map<std::string, SourceTally*, std::less<>> by_compiled_path_;

@@ -5,8 +5,19 @@
 #include <span>
 
 #include "base/text.h"
+#include "decode/memory/names.h"
 
 namespace cstrace::analysis {
+
+// The options that find a perf.data's binaries do nothing for code that is given by address.
+std::string_view remedy_for_gaps(tracefile::GapCause cause, const tracefile::GapCounts& gaps) {
+    const bool by_address = std::ranges::any_of(gaps, [cause](const auto& each) {
+        return each.first.cause == cause && each.first.detail == decode::no_dump_name;
+    });
+    return by_address
+               ? "Give the code at those addresses with --image FILE@ADDRESS, or in a snapshot, as a [dump] section."
+               : tracefile::remedy_for(cause);
+}
 
 std::string describe_gaps(const tracefile::GapCounts& gaps) {
     constexpr size_t most_lines = 5;
@@ -23,7 +34,7 @@ std::string describe_gaps(const tracefile::GapCounts& gaps) {
         }
         if (entries.size() > most_lines)
             text += fmt::format("\n... and {} more; see `cstrace info`", entries.size() - most_lines);
-        text += fmt::format("\n-> {}", tracefile::remedy_for(cause));
+        text += fmt::format("\n-> {}", remedy_for_gaps(cause, gaps));
     }
     return text;
 }

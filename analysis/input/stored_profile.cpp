@@ -105,8 +105,20 @@ decode::TestReach read_test(const StoredObject& stored) {
     return test;
 }
 
+std::string read_path(const StoredObject& stored) {
+    if (!stored.has("path_bytes")) return stored.text("path");
+    const std::string& hex = stored.text("path_bytes");
+    std::string path;
+    for (size_t at = 0; at < hex.size(); at += 2) {
+        const std::optional<uint64_t> byte = parse_number("0x" + hex.substr(at, 2));
+        if (!byte) fail(R"("path_bytes" is not hexadecimal)");
+        path += static_cast<char>(*byte);
+    }
+    return path;
+}
+
 decode::BinaryProfile read_binary(const StoredObject& stored) {
-    decode::BinaryProfile binary{stored.text("path"), stored.text("build_id"), stored.count("instructions")};
+    decode::BinaryProfile binary{read_path(stored), stored.text("build_id"), stored.count("instructions")};
     binary.code_hash = stored.text_or_empty("code_hash");
     binary.functions = stored.list("functions", [](const StoredObject& function) {
         return decode::FunctionCount{function.address("address"), function.text("name"), function.count("instructions"),

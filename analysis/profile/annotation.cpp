@@ -71,7 +71,6 @@ private:
     }
 
     Transfer target_of(const decode::EdgeCount& edge) const {
-        if (edge.to_binary.empty() && edge.to == 0) return {.count = edge.count};
         if (edge.to_binary.empty()) return {binary_.path, binary_.image.get(), edge.to, edge.count};
         const auto other = std::ranges::find(profile_.binaries, edge.to_binary, &decode::BinaryProfile::path);
         return {edge.to_binary, other != profile_.binaries.end() ? other->image.get() : nullptr, edge.to, edge.count};

@@ -24,7 +24,7 @@ uint64_t last_instruction(const disasm::Image& image, const decode::RangeCount& 
     return range.start + last;
 }
 
-bool stays_in_binary(const decode::EdgeCount& edge) { return edge.to_binary.empty() && edge.to != 0; }
+bool stays_in_binary(const decode::EdgeCount& edge) { return edge.to_binary.empty(); }
 
 // How often each function was entered from outside the binary, which its own edges do not show.
 std::map<uint64_t, uint64_t> calls_from_outside(const decode::BinaryProfile& binary) {
@@ -72,20 +72,34 @@ const decode::BinaryProfile& binary_to_optimise(const decode::Profile& profile) 
     return binary;
 }
 
-PairCounts ranges_above(uint64_t base, const decode::BinaryProfile& binary) {
+Rebase counted_from(uint64_t base) {
+    return [base](uint64_t address) { return address - base; };
+}
+
+Rebase file_offsets_in(const disasm::Image& image) {
+    return [&image](uint64_t address) -> uint64_t {
+        for (const disasm::Segment& segment : image.segments()) {
+            if (address - segment.address < segment.bytes.size())
+                return address - segment.address + segment.file_offset;
+        }
+        return 0;
+    };
+}
+
+PairCounts range_counts(const decode::BinaryProfile& binary, const Rebase& rebase) {
     PairCounts ranges;
     for (const decode::RangeCount& range : binary.ranges) {
-        ranges[{range.start - base, last_instruction(*binary.image, range) - base}] += range.count;
+        ranges[{rebase(range.start), rebase(last_instruction(*binary.image, range))}] += range.count;
     }
     return ranges;
 }
 
-PairCounts branches_above(uint64_t base, uint64_t outside, const decode::BinaryProfile& binary) {
+PairCounts branch_counts(const decode::BinaryProfile& binary, const Rebase& rebase, uint64_t outside) {
     PairCounts branches;
     for (const decode::EdgeCount& edge : binary.edges) {
-        branches[{edge.from - base, stays_in_binary(edge) ? edge.to - base : outside}] += edge.count;
+        branches[{rebase(edge.from), stays_in_binary(edge) ? rebase(edge.to) : outside}] += edge.count;
     }
-    for (const auto& [address, count] : calls_from_outside(binary)) branches[{outside, address - base}] += count;
+    for (const auto& [address, count] : calls_from_outside(binary)) branches[{outside, rebase(address)}] += count;
     return branches;
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <utility>
 
@@ -13,12 +14,18 @@ namespace cstrace::analysis {
 // the profile would be empty.
 const decode::BinaryProfile& binary_to_optimise(const decode::Profile& profile);
 
-// Counts by a pair of addresses, each less a base that the format defines.
+// Turns an address in a binary into the number that a format has for it.
+using Rebase = std::function<uint64_t(uint64_t)>;
+Rebase counted_from(uint64_t base);
+// `image` must outlive the result.
+Rebase file_offsets_in(const disasm::Image& image);
+
+// Counts by a pair of such numbers.
 using PairCounts = std::map<std::pair<uint64_t, uint64_t>, uint64_t>;
 
 // By the first and the last instruction of each range: optimisers take ranges with their ends included.
-PairCounts ranges_above(uint64_t base, const decode::BinaryProfile& binary);
+PairCounts range_counts(const decode::BinaryProfile& binary, const Rebase& rebase);
 // By the source and the target of each taken branch. `outside` stands for every address in another binary.
-PairCounts branches_above(uint64_t base, uint64_t outside, const decode::BinaryProfile& binary);
+PairCounts branch_counts(const decode::BinaryProfile& binary, const Rebase& rebase, uint64_t outside);
 
 }  // namespace cstrace::analysis

@@ -1,10 +1,16 @@
 #include "capture/perf/side_band.h"
 
+#include <fcntl.h>
+#include <linux/fs.h>
 #include <sys/auxv.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
 
 #include <filesystem>
+#include <tuple>
 
 #include "base/text.h"
+#include "capture/jit/runtime_files.h"
 #include "capture/process/procfs.h"
 #include "disasm/file_facts.h"
 
@@ -48,6 +54,18 @@ void describe_one_process(pid_t pid, tracefile::PerfWriter& writer, std::map<std
         }
         writer.write(mapping);
     }
+}
+
+// Only then is the inode compared with those of the mappings, since an overlay file system may give the two different
+// numbers for one file.
+std::optional<tracefile::Inode> inode_if_changed(const std::string& path, const timespec& since) {
+    struct stat status {};
+    if (::stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) return std::nullopt;
+    if (std::tie(status.st_ctim.tv_sec, status.st_ctim.tv_nsec) < std::tie(since.tv_sec, since.tv_nsec))
+        return std::nullopt;
+    long generation = 0;  // stays 0 on file systems that have none; the others write 32 bits of it
+    ::ioctl(Descriptor(::open(path.c_str(), O_RDONLY | O_CLOEXEC)).get(), FS_IOC_GETVERSION, &generation);
+    return tracefile::Inode{0, status.st_ino, static_cast<uint32_t>(generation)};
 }
 
 }  // namespace
@@ -126,6 +144,11 @@ void finish_with_code_hashes(tracefile::PerfWriter& writer, tracefile::Recording
         const std::string hash = path.starts_with('/') ? disasm::code_hash_of_file(path) : "";
         if (!hash.empty()) end.code_hashes[path] = hash;
     }
+    for (const tracefile::BuildId& file : end.build_ids) paths.insert(file.path);
+    for (const std::string& path : paths) {
+        if (const auto inode = inode_if_changed(path, writer.start_time())) end.changed_files[path] = *inode;
+    }
+    save_runtime_files(writer);
     writer.finish(end);
 }
 

@@ -41,7 +41,8 @@ private:
     std::map<std::string, std::string> by_path_;
 };
 
-// Completes the file, with a hash of the code in each mapped file that has no build ID, so that a rebuild shows.
+// Completes the file, with a hash of the code in each mapped file that has no build ID, so that a rebuild shows,
+// and with the files that describe generated code.
 void finish_with_code_hashes(tracefile::PerfWriter& writer, tracefile::RecordingEnd end);
 
 }  // namespace cstrace::capture

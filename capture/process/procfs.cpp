@@ -77,6 +77,9 @@ std::vector<MemoryRegion> read_maps(pid_t tid) {
         if (fields != 4 || path_start == 0) continue;
         region.executable = access[2] == 'x';
         region.path = line.substr(path_start);
+        constexpr std::string_view newline = "\\012";  // the only character that the kernel escapes here
+        for (size_t at = 0; (at = region.path.find(newline, at)) != std::string::npos;)
+            region.path.replace(at, newline.size(), "\n");
         regions.push_back(std::move(region));
     }
     return regions;

@@ -24,6 +24,7 @@ public:
         options.add("trace", "TRACE", path_, "What to decode (default: perf.data)");
         options.flag("--disasm", listing_.disassemble, "Show each instruction, not one line for each run of them");
         options.flag("--source", listing_.source, "Show source lines too");
+        options.add("--source-map", "OLD=NEW", source_maps_, "Sources compiled in OLD are now in NEW; repeatable");
         options.flag("--calls", calls_, "Show each thread's call tree");
         options.flag("--packets", packets_, "Show the trace's packets, which needs no binaries");
         options.choice("--format", {"text", "jsonl", "perfetto"}, format_,
@@ -46,7 +47,7 @@ public:
         const analysis::InputOptions options =
             reads_it_all ? trace_options_.input() : trace_options_.input_for_streaming();
         selection_.binary = options.binaries.filter();
-        listing_.source_roots = options.symfs;
+        listing_.sources = {options.symfs, analysis::SourceMap(source_maps_), options.on_warning};
         check_options();
         analysis::TraceInput input(path_, options, reads_it_all ? decode::Engine::block : decode::Engine::reference);
         Output out(trace_options_.output);
@@ -128,6 +129,7 @@ private:
     std::string path_ = analysis::default_trace;
     std::string format_ = "text";
     std::string range_;
+    std::vector<std::string> source_maps_;
     std::optional<uint64_t> depth_;
     bool calls_ = false;
     bool packets_ = false;

@@ -26,9 +26,10 @@ public:
     void declare(Options& options) override {
         options.add("traces", "TRACE", paths_,
                     "Traces, their folders and stored profiles to add up (default: perf.data)");
-        options.choice("--format", {"text", "json", "folded", "autofdo", "llvm", "bolt"}, format_,
-                       "folded is for flame graphs, and the last three for optimisers");
+        options.choice("--format", {"text", "json", "folded", "autofdo-offsets", "autofdo", "llvm", "bolt"}, format_,
+                       "folded is for flame graphs, and the last four for optimisers");
         options.add("--annotate", "FUNCTION", annotate_, "Show a function's source and instructions with their counts");
+        options.add("--source-map", "OLD=NEW", source_maps_, "Sources compiled in OLD are now in NEW; repeatable");
         options.flag("--calls", calls_, "Add inclusive counts, callers and callees");
         options.add("--top", "N", top_, "Rows in each table (default: 10; 0 for all)");
         declare_test_options(options, tests_);
@@ -79,7 +80,8 @@ private:
         if (const auto* samples = std::get_if<tracefile::Samples>(&loaded)) return profile_instead(*samples, out);
         partition.check_found();
         const auto& profile = std::get<decode::Profile>(loaded);
-        write_counts(profile, analysis::CallGraph(calls.threads, calls.functions), input.symfs, out);
+        write_counts(profile, analysis::CallGraph(calls.threads, calls.functions),
+                     {input.symfs, analysis::SourceMap(source_maps_), input.on_warning}, out);
         return finish(calls, profile.gaps, out);
     }
 
@@ -100,14 +102,14 @@ private:
     }
 
     void write_counts(const decode::Profile& profile, const analysis::CallGraph& graph,
-                      const std::vector<std::string>& source_roots, Output& out) const {
+                      const report::SourceSearch& sources, Output& out) const {
         if (format_ == "json") {
             report::write_profile_json(profile, out, calls_ ? &graph : nullptr);
         } else if (format_ != "text") {
             write_for_optimiser(profile, out);
         } else if (!annotate_.empty()) {
             report::write_profile_summary(profile, out);
-            report::write_annotation(analysis::annotate(profile, annotate_), profile.instructions, source_roots, out);
+            report::write_annotation(analysis::annotate(profile, annotate_), profile.instructions, sources, out);
         } else if (calls_) {
             report::write_profile_summary(profile, out);
             report::write_call_graph(graph, top(), out);
@@ -122,6 +124,12 @@ private:
             report_note(fmt::format("this profile is of {}; --binary chooses another", binary.path));
         }
         if (profile.filtered) report_warning("an address filter left code out, which an optimiser will take for cold");
+        if (format_ == "autofdo" && report::autofdo_forms_differ(binary)) {
+            report_warning(
+                "this profile is right only for AutoFDO 0.19, as in Debian 12; 0.20 and later would misplace "
+                "every count in this binary, and need --format autofdo-offsets");
+        }
+        if (format_ == "autofdo-offsets") report::write_autofdo_offsets_profile(binary, out);
         if (format_ == "autofdo") report::write_autofdo_profile(binary, out);
         if (format_ == "llvm") report::write_llvm_profile(binary, out);
         if (format_ == "bolt") report::write_bolt_profile(binary, out);
@@ -130,6 +138,7 @@ private:
     std::vector<std::string> paths_;
     std::string format_ = "text";
     std::string annotate_;
+    std::vector<std::string> source_maps_;
     bool calls_ = false;
     std::optional<uint64_t> top_;
     analysis::TestOptions tests_;

@@ -2,15 +2,12 @@
 
 #include "base/error.h"
 #include "base/mapping_names.h"
+#include "decode/memory/names.h"
 #include "disasm/apk.h"
 #include "disasm/file_facts.h"
 
 namespace cstrace::decode {
 namespace {
-
-constexpr const char* jit_name = "[jit]";
-constexpr const char* saved_memory_name = "[jit memory]";
-constexpr const char* patched_kernel_name = "[patched kernel]";
 
 uint64_t saturated_end(uint64_t start, uint64_t size) { return start + std::min(size, ~start); }
 

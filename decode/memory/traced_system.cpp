@@ -3,12 +3,13 @@
 #include <algorithm>
 #include <bit>
 
+#include "decode/memory/names.h"
 #include "decode/stream/pieces.h"
 
 namespace cstrace::decode {
 namespace {
 
-const Gap not_dumped{GapCause::missing_code, "[no dump]", "no dump or --image covers those addresses"};
+const Gap not_dumped{GapCause::missing_code, no_dump_name, "no dump or --image covers those addresses"};
 const Gap guest_kernel{GapCause::missing_code, "[guest kernel]", "EL1 belongs to a virtual machine on this host"};
 const AddressSpace guest_space(guest_kernel);
 

@@ -41,13 +41,19 @@ void PerfettoWriter::on_track(const decode::Context& context) {
     if (!is_thread || thread.pid == thread.tid) name("process_name", is_thread ? thread.comm : "CPUs");
     name("thread_name", is_thread ? thread.comm : analysis::thread_label(trace_, context));
     track_fields_.push_back(std::move(ids));
+    open_slices_.emplace_back();
 }
 
 void PerfettoWriter::on_begin(size_t track, uint32_t function, uint64_t time) {
+    open_slices_[track].push_back(function);
     write_timed_event("B", track, time, function_fields_[function]);
 }
 
-void PerfettoWriter::on_end(size_t track, uint64_t time) { write_timed_event("E", track, time, ""); }
+// The format lets an end go without a name and a category, but Chrome's DevTools pair events by them.
+void PerfettoWriter::on_end(size_t track, uint64_t time) {
+    write_timed_event("E", track, time, function_fields_[open_slices_[track].back()]);
+    open_slices_[track].pop_back();
+}
 
 void PerfettoWriter::on_gap(size_t track, const decode::Gap& gap, uint64_t time) {
     write_timed_event("i", track, time,

@@ -32,6 +32,7 @@ private:
     analysis::TimeUnit unit_ = analysis::TimeUnit::instructions;
     std::vector<std::string> function_fields_;
     std::vector<std::string> track_fields_;
+    std::vector<std::vector<uint32_t>> open_slices_;  // by track: their functions, the innermost last
     std::string_view separator_ = "\n";
 };
 

@@ -2,6 +2,7 @@
 #include <cctype>
 #include <set>
 
+#include "analysis/input/gap_summary.h"
 #include "base/style.h"
 #include "base/text.h"
 #include "report/info/info.h"
@@ -112,7 +113,7 @@ void write_info_gaps(const analysis::TraceInfo& info, Output& out) {
 
     Columns remedies({"for", "do this"}, 0);
     for (const decode::GapCause cause : causes)
-        remedies.add({std::string(name_of(cause)), std::string(remedy_for(cause))});
+        remedies.add({std::string(name_of(cause)), std::string(analysis::remedy_for_gaps(cause, info.gaps))});
     remedies.write(out, "Remedies");
 }
 

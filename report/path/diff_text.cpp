@@ -67,7 +67,8 @@ public:
 private:
     void write_source_line(const decode::Location& location) const {
         const std::optional<disasm::SourceLine> line = location.binary->image->line_at(location.address);
-        if (line) out_.print("  {}\n", style_.source(SourceQuoter(source_roots_).quote(*line)));
+        if (line)
+            out_.print("  {}\n", style_.source(SourceQuoter({source_roots_}).quote(*line, *location.binary->image)));
     }
 
     void write_history(const analysis::Parting::History& history) const {
@@ -81,7 +82,7 @@ private:
 
         out_.print("\n{}\n",
                    style_.heading(fmt::format("The last instructions that they share, in {}", run_names[history.run])));
-        write_listing(*history.trace, history.last_instructions, {true, true, source_roots_}, out_);
+        write_listing(*history.trace, history.last_instructions, {true, true, {source_roots_}}, out_);
     }
 
     const std::vector<std::string>& source_roots_;

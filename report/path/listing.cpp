@@ -20,6 +20,7 @@ namespace {
 class Margin {
 public:
     static constexpr size_t digits = 11, size = digits + 8;
+    static constexpr uint64_t too_long = 100'000'000'000;  // from here on, a margin has only the last digits
 
     void reset(uint64_t number, const std::string& thread) {
         thread_ = thread;
@@ -63,7 +64,7 @@ struct BlockLines {
 class BlockFormatter {
 public:
     BlockFormatter(const ListingOptions& options, const Style& style)
-        : options_(options), style_(style), quoter_(options.source_roots) {}
+        : options_(options), style_(style), quoter_(options.sources) {}
 
     BlockLines format(const decode::Block& block) {
         BlockLines lines;
@@ -73,7 +74,7 @@ public:
             instructions = show_instructions(disassembler_, image, block.isa, block.start.address, block.end());
         }
         for (const ShownInstruction& instruction : instructions) {
-            if (options_.source) add_quote(image.line_at(instruction.address), lines);
+            if (options_.source) add_quote(image, instruction.address, lines);
             if (options_.disassemble) add_line(block, instruction.address, instruction.text, lines);
         }
         if (lines.margins.empty()) add_line(block, block.start.address, summary(block), lines);
@@ -107,9 +108,11 @@ private:
                         style_.name(fmt::format("{:<24}", symbol_and_offset(*binary.image, address))), text);
     }
 
-    void add_quote(const std::optional<disasm::SourceLine>& line, BlockLines& lines) {
+    void add_quote(const disasm::Image& image, uint64_t address, BlockLines& lines) {
+        const std::optional<disasm::SourceLine> line = image.line_at(address);
         if (!line || same_line(*line, lines.last_line)) return;
-        const std::string quote = fmt::format("{:{}}  {}\n", "", Margin::size, style_.source(quoter_.quote(*line)));
+        const std::string quote =
+            fmt::format("{:{}}  {}\n", "", Margin::size, style_.source(quoter_.quote(*line, image)));
         if (lines.text.empty() && lines.first_quote.empty()) {
             lines.first_quote = quote;
             lines.first_line = *line;
@@ -165,6 +168,8 @@ public:
             margin_.copy_to(&page_[start + offset]);
             margin_.add(step);
         }
+        if (*executed_ >= Margin::too_long) [[unlikely]]
+            add_leading_digits(lines, start, number, step);
         page_ += lines.ending[taken ? 1 : 0];
         follows_run_ = true;
         awaits_target_ = taken && !block.has_fixed_target();
@@ -226,6 +231,14 @@ private:
     void write_page() {
         out_.write(page_);
         page_.clear();
+    }
+
+    // The run's lines start at `start` in the page, and the first has that number.
+    void add_leading_digits(const BlockLines& lines, size_t start, uint64_t number, uint64_t step) {
+        for (size_t line = lines.margins.size(); line-- > 0;) {
+            const uint64_t leading = (number + line * step) / Margin::too_long;
+            if (leading != 0) page_.insert(start + lines.margins[line], std::to_string(leading));
+        }
     }
 
     void prepare_for_run(uint64_t number) {

@@ -1,17 +1,15 @@
 #pragma once
 
-#include <string>
-#include <vector>
-
 #include "analysis/path/selection.h"
 #include "base/output.h"
+#include "report/text/source_quoter.h"
 
 namespace cstrace::report {
 
 struct ListingOptions {
     bool disassemble = false;  // one line an instruction, not one a run
     bool source = false;
-    std::vector<std::string> source_roots;
+    SourceSearch sources;
 };
 
 // The path, as text.

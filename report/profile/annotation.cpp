@@ -58,7 +58,7 @@ public:
         for (size_t i = 0; i < annotated_.code.size(); ++i) {
             const disasm::Instruction& instruction = annotated_.code[i].instruction;
             if (const auto line = image.line_at(instruction.address); line && !same_line(*line, last_line)) {
-                out_.print("{:{}}  {}\n", "", width_, style_.source(quoter.quote(*line)));
+                out_.print("{:{}}  {}\n", "", width_, style_.source(quoter.quote(*line, image)));
                 last_line = *line;
             }
             if (const auto loop = std::ranges::find(loops, i, &analysis::Loop::head); loop != loops.end())
@@ -106,8 +106,8 @@ private:
 }  // namespace
 
 void write_annotation(const std::vector<analysis::AnnotatedFunction>& functions, uint64_t all_instructions,
-                      const std::vector<std::string>& source_roots, Output& out) {
-    SourceQuoter quoter(source_roots);
+                      const SourceSearch& sources, Output& out) {
+    SourceQuoter quoter(sources);
     for (const analysis::AnnotatedFunction& function : functions) {
         const AnnotationWriter writer(function, out);
         writer.write_heading(all_instructions);

@@ -14,7 +14,7 @@ void write_bolt_profile(const decode::BinaryProfile& binary, Output& out) {
         out.print("{} {:x} {:x} {}\n", run.after_call ? 'f' : 'F', run.first, run.last, count);
     }
     // Trace does not tell of mispredictions.
-    for (const auto& [ends, count] : analysis::branches_above(0, 0, binary))
+    for (const auto& [ends, count] : analysis::branch_counts(binary, analysis::counted_from(0), 0))
         out.print("B {:x} {:x} {} 0\n", ends.first, ends.second, count);
 }
 

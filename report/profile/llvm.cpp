@@ -10,8 +10,8 @@ void write_llvm_profile(const decode::BinaryProfile& binary, Output& out) {
     const auto code = std::ranges::find_if(segments, &disasm::Segment::executable);
     const uint64_t base = (code != segments.end() ? code->address : 0) & ~page_mask;
     const uint64_t beyond_code = segments.back().address + segments.back().bytes.size();  // 0 would be a real address
-    write_pair_counts(analysis::ranges_above(base, binary), "-", out);
-    write_pair_counts(analysis::branches_above(base, beyond_code - base, binary), "->", out);
+    write_pair_counts(analysis::range_counts(binary, analysis::counted_from(base)), "-", out);
+    write_pair_counts(analysis::branch_counts(binary, analysis::counted_from(base), beyond_code - base), "->", out);
 }
 
 }  // namespace cstrace::report

@@ -8,8 +8,12 @@
 
 namespace cstrace::report {
 
-// For `create_gcov --profiler=text` and `create_llvm_prof --profiler=text`.
+// For `create_gcov --profiler=text` and `create_llvm_prof --profiler=text`. From 0.20 on, AutoFDO takes offsets in
+// the file. Before that, it took addresses less that of the first loadable segment.
+void write_autofdo_offsets_profile(const decode::BinaryProfile& binary, Output& out);
 void write_autofdo_profile(const decode::BinaryProfile& binary, Output& out);
+// The two are the same for most binaries that GNU ld links, and for none that lld does.
+bool autofdo_forms_differ(const decode::BinaryProfile& binary);
 // For `llvm-profgen --unsymbolized-profile`.
 void write_llvm_profile(const decode::BinaryProfile& binary, Output& out);
 // For `perf2bolt --pa`.

@@ -8,6 +8,7 @@
 #include "report/samples/formats.h"
 #include "report/text/code_text.h"
 #include "report/text/columns.h"
+#include "report/text/source_quoter.h"
 
 namespace cstrace::report {
 namespace {
@@ -120,7 +121,7 @@ void annotate_sampled_function(const decode::SampleProfile& profile, const Sampl
         const bool is_new = line && !(last && same_line(*line, *last));
         const auto sampled = function.by_address.find(address);
         columns.add(sampled != function.by_address.end() ? sampled->second : Weights(),
-                    {fmt::format("{:#x}", address), text, is_new ? sources.quote(*line) : ""});
+                    {fmt::format("{:#x}", address), text, is_new ? sources.quote(*line, *function.binary->image) : ""});
         last = line;
     }
     columns.table().write(out, fmt::format("{} in {}", printable(disasm::demangle(function.symbol->name)),
@@ -174,7 +175,7 @@ void write_samples_annotated(const decode::SampleProfile& profile, const std::st
     if (sampled.empty()) fail("no sample fell in a function called {}{}", function, suggestion(function, names));
 
     write_samples_heading(profile, out);
-    SourceQuoter sources(source_roots);
+    SourceQuoter sources({source_roots});
     for (const auto& [key, found] : sampled) annotate_sampled_function(profile, found, sources, out);
 }
 

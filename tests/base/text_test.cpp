@@ -26,4 +26,6 @@ TEST(Text, WritesSizesAndCounts) {
     EXPECT_EQ(counted(2000, "gap"), "2,000 gaps");
 }
 
+TEST(Text, NothingIsNoSuggestion) { EXPECT_EQ(suggestion("f", {""}), ""); }
+
 }  // namespace cstrace

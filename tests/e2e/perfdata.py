@@ -2,8 +2,9 @@
 import struct
 from dataclasses import dataclass
 
-LOST, FORK, SAMPLE, AUX, ITRACE_START, HW_ID = 2, 7, 9, 11, 12, 21
+LOST, FORK, SAMPLE, MMAP2, AUX, ITRACE_START, HW_ID = 2, 7, 9, 10, 11, 12, 21
 TRACING_DATA, AUXTRACE_INFO, AUXTRACE, COMPRESSED, COMPRESSED2 = 66, 70, 71, 81, 83
+COMM_EXEC = 1 << 13
 TRUNCATED, COLLISION, RAW = 1, 8, 0x100
 
 
@@ -45,6 +46,16 @@ class PerfData:
 
     def drop(self, kind):
         self.records = [record for record in self.records if record.type != kind]
+
+    def set_in_first_event(self, offset, value):
+        """Sets a 32-bit field of its perf_event_attr."""
+        at = struct.unpack_from('<Q', self.head, 24)[0] + offset
+        self.head = self.head[:at] + struct.pack('<I', value) + self.head[at + 4:]
+
+    def add_last_feature(self, bit, content):
+        bits = int.from_bytes(self.head[72:104], 'little') | 1 << bit
+        self.head = self.head[:72] + bits.to_bytes(32, 'little') + self.head[104:]
+        self.features.append(content)
 
     def write(self, path, hole=0):
         """`hole` puts that many bytes, which take no room on disk, into a record of no interest before the others."""

@@ -83,6 +83,7 @@ def slices(*arguments):
         if event['ph'] == 'B':
             stacks[tid].append((event['name'], time))
         elif event['ph'] == 'E':
+            assert event['name'] == stacks[tid][-1][0] and event['cat']  # Chrome's DevTools need both
             found.append((tid, tuple(name for name, _ in stacks[tid]), stacks[tid].pop()[1], time))
     assert not any(stacks.values())
     return (found, [event['name'] for event in events if event['ph'] == 'i'],

@@ -1,7 +1,11 @@
 """A few of the damaged copies that tests/fuzz/damage.py makes, and what the fuzzers have found."""
+import os
+import subprocess
 import sys
 
-from support import CSTRACE, ROOT, corpus, cstrace, run
+import pytest
+
+from support import CSTRACE, ROOT, corpus, cross_compile, cstrace, run
 
 
 def test_damaged_copies_end_cleanly():
@@ -16,3 +20,16 @@ def test_trace_that_crashes_opencsd_1_3_3_costs_only_its_piece(tmp_path):
                    status=None)
     assert 'Bytes' in done.stdout
     assert 'decoder-crash' in done.stdout + done.stderr or '1.3.3' not in done.stdout + done.stderr
+
+
+@pytest.mark.parametrize('victim', ['perf.data', 'tokens'])
+def test_an_input_that_is_cut_while_it_is_read_is_named(victim, tmp_path):
+    cross_compile(tmp_path / 'tokens', ROOT / 'samples/tokens.c')
+    cstrace('record', '--emulate', '--', './tokens', cwd=tmp_path)
+    with subprocess.Popen([CSTRACE, 'decode'], cwd=tmp_path, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as decoder:
+        # The listing is far longer than a pipe holds, so the decoder now waits near the start.
+        while b'tokens  ' not in decoder.stdout.readline():
+            pass
+        os.truncate(tmp_path / victim, 0)
+        message = decoder.communicate()[1].decode()
+    assert decoder.returncode == 2 and f'{tmp_path / victim} was cut short' in message

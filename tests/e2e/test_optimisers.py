@@ -42,6 +42,15 @@ def test_create_gcov_finds_the_known_counts(binary, tmp_path):
     assert re.search(r'^ +9(\.\d+)?: 7000$', text, re.M)
 
 
+def test_autofdo_offsets_are_where_the_code_lies_in_the_file(binary, tmp_path):
+    listing = run(tool('aarch64-linux-gnu-objdump'), '-dF', binary).stdout
+    offset = re.search(r'^\w+ <rare> \(File Offset: 0x(\w+)\)', listing, re.M)[1]
+    offsets = export(binary, 'autofdo-offsets', tmp_path).read_text()
+    assert re.search(rf'^{offset}-\w+:100$', offsets, re.M) and re.search(rf'^\w+->{offset}:100$', offsets, re.M)
+    old = cstrace('profile', recording(binary), '--format', 'autofdo')
+    assert ('need --format autofdo-offsets' in old.stderr) == (old.stdout != offsets) == ('lld' in binary.parent.name)
+
+
 def test_llvm_profgen_finds_the_known_counts(binary, tmp_path):
     run(tool('llvm-profgen-19'), '--binary', binary, '--unsymbolized-profile', export(binary, 'llvm', tmp_path),
         '--format=text', '--output', tmp_path / 'out')

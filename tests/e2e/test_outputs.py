@@ -49,6 +49,14 @@ def test_a_private_file_stays_private(folder):
     assert stat.S_IMODE((folder / 'private').stat().st_mode) == 0o600
 
 
+@pytest.mark.parametrize('command, status', [('profile -o kept', 2), ('record --emulate -o kept -- ./app', 125)])
+def test_a_read_only_file_is_not_replaced(folder, command, status):
+    (folder / 'kept').write_text('precious')
+    (folder / 'kept').chmod(0o444)
+    assert 'is read-only' in cstrace(*command.split(), status=status).stderr
+    assert (folder / 'kept').read_text() == 'precious'
+
+
 def test_a_killed_command_leaves_nothing(tmp_path):
     command = [CSTRACE, 'decode', '--disasm', corpus('snapshots/bugfix-exact-match'), '-o', tmp_path / 'listing']
     with subprocess.Popen(command) as decoder:

@@ -145,7 +145,29 @@ def test_a_recording_with_no_etm_event_says_how_to_make_one(recording, tmp_path)
     for kind in (pd.AUXTRACE_INFO, pd.AUXTRACE, pd.AUX):
         recording.drop(kind)
     message = cstrace('decode', recording.write(tmp_path / 'cycles.data'), status=2).stderr
-    assert 'no ETM event' in message and 'cstrace record' in message
+    assert 'no ETM event' in message and '`cstrace record -- /opt/corpus/calls`' in message
+    assert 'cstrace record -- /opt/corpus/calls' in cstrace('decode', corpus('perf/empty.data'), status=2).stderr
+
+
+@pytest.mark.parametrize('offset, value, what', [(68, 0x7c3ddd57, 'strobing'),  # the upper half of config2
+                                                 (116, 1, 'AUX pause'), (116, 2, 'AUX pause')])  # aux_action
+def test_strobed_or_paused_trace_is_not_complete(recording, tmp_path, offset, value, what):
+    recording.set_in_first_event(offset, value)
+    assert [gap['detail'] for gap in counted(recording.write(tmp_path / 'sample.data'))['gaps']] == [what]
+
+
+def test_simpleperfs_initial_mappings_are_read(recording, tmp_path):
+    recording.add_last_feature(134, b''.join(bytes(record) for record in recording.records if record.type == pd.MMAP2))
+    recording.drop(pd.MMAP2)
+    recording.records = [record for record in recording.records if not record.misc & pd.COMM_EXEC]
+    assert_exact(counted(recording.write(tmp_path / 'system-wide.data')))
+
+
+def test_a_cut_file_does_not_blame_the_recorder(tmp_path):
+    data = corpus('perf/per-thread.data').read_bytes()
+    trace = pd.PerfData(corpus('perf/per-thread.data')).first(pd.AUXTRACE).payload
+    (tmp_path / 'cut.data').write_bytes(data[:data.index(trace) + len(trace) * 3 // 4])
+    assert gap_causes(counted(tmp_path / 'cut.data')) - {'cut-packet'} == {'incomplete-file'}
 
 
 def test_other_kinds_of_trace_are_named(recording, tmp_path):

@@ -113,6 +113,17 @@ TEST(PerfWriter, LeavesAnExistingFileAloneUntilRecordingStarts) {
     EXPECT_EQ(read_file(path + ".old"), "earlier");
 }
 
+TEST(PerfWriter, OfTwoRecordersWithOneOutputEachFindsItsOwnFileWhenItFinishes) {
+    Recording first;
+    first.writer.start();
+    PerfWriter second(first.path, four_cpus());
+    second.start();
+    EXPECT_THAT(contents_of(first.start(0, 101).copy(0).read()), testing::SizeIs(1));
+    second.finish();
+    EXPECT_THAT(contents_of(open_trace(first.path)), testing::IsEmpty());
+    EXPECT_THAT(contents_of(open_trace(first.path + ".old")), testing::SizeIs(1));
+}
+
 TEST(PerfWriter, ReplacesADirectoryOnlyIfItIsARecording) {
     const TemporaryFolder folder;
     const std::string path = folder.path() + "/perf.data";

@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cctype>
+#include <cstddef>
 #include <map>
 #include <set>
 
@@ -56,6 +58,17 @@ bool has_untraced_child(const OrderedRecords& records) {
     });
 }
 
+std::string quoted_for_shell(const std::string& word) {
+    const auto is_plain = [](unsigned char letter) {
+        return std::isalnum(letter) != 0 ||
+               std::string_view("+,-./:=@_").find(static_cast<char>(letter)) != std::string_view::npos;
+    };
+    if (!word.empty() && std::ranges::all_of(word, is_plain)) return word;
+    std::string quoted = "'";
+    for (const char letter : word) quoted += letter == '\'' ? std::string("'\\''") : std::string(1, letter);
+    return quoted + "'";
+}
+
 std::string explain_failed_start(const AuxtraceInfo& info) {
     const std::string others =
         "the sink is in use by another session or a debugger, or there are more address filters than the trace unit "
@@ -99,6 +112,55 @@ std::vector<Gap> find_untraced_time(const OrderedRecords& records, const Session
                         "The recorder stopped tracing to empty the sink, while the workload ran on."});
     }
     return gaps;
+}
+
+std::vector<Gap> find_strobing(std::span<const perf_event_attr> events, const perf_event_attr& etm_event) {
+    std::vector<Gap> gaps;
+    // `configid` is the upper half of config2. The one configuration that Linux has built in, autofdo, strobes.
+    if (etm_event.config2 >> 32 != 0) {
+        gaps.push_back({GapCause::not_recorded, "strobing",
+                        "The event selects a CoreSight configuration, such as cs_etm/autofdo/, which turns tracing on "
+                        "and off. The counts are a sample."});
+    }
+    // Linux 6.13 named this word `aux_action`. Its low bits are aux_start_paused, aux_pause and aux_resume.
+    const auto pauses = [](const perf_event_attr& event) {
+        constexpr size_t aux_action = offsetof(perf_event_attr, aux_sample_size) + sizeof(uint32_t);
+        return (load<uint32_t>(reinterpret_cast<const uint8_t*>(&event) + aux_action) & 3) != 0;
+    };
+    if (std::ranges::any_of(events, pauses)) {
+        gaps.push_back({GapCause::not_recorded, "AUX pause",
+                        "An event has an aux-action that pauses tracing, and no record shows for how long."});
+    }
+    return gaps;
+}
+
+void blame_the_cut(const std::string& early_end, Trace& trace) {
+    for (Fragment& fragment : trace.fragments) {
+        for (std::optional<Gap>* gap : {&fragment.lost_before, &fragment.lost_after}) {
+            if (*gap && (*gap)->cause == GapCause::lost_records) *gap = Gap{GapCause::incomplete_file, early_end};
+        }
+    }
+}
+
+std::string command_for_trace(const Origin& origin, std::span<const SideBand> side_band) {
+    const std::vector<std::string>& words = origin.command_line;
+    std::vector<std::string> workload;
+    if (const auto dashes = std::ranges::find(words, "--"); dashes != words.end())
+        workload.assign(dashes + 1, words.end());
+    // perf needs no "--", and then only the name that the workload took at its exec tells where its words begin.
+    for (const SideBand& record : side_band) {
+        const auto* thread = std::get_if<ThreadSeen>(&record);
+        if (!workload.empty() || thread == nullptr || !thread->exec || words.empty()) continue;
+        constexpr size_t longest_name = 15;
+        const auto is_program = [&](const std::string& word) {
+            return file_name(word).substr(0, longest_name) == thread->comm;
+        };
+        workload.assign(std::find_if(words.begin() + 1, words.end(), is_program), words.end());
+        break;
+    }
+    std::string command = origin.emulated ? "cstrace record --emulate --" : "cstrace record --";
+    for (const std::string& word : workload) command += ' ' + printable(quoted_for_shell(word));
+    return workload.empty() ? command + " COMMAND" : command;
 }
 
 bool pipe_ends_early(const OrderedRecords& records, const Session& session) {

@@ -1,6 +1,7 @@
 // The losses that belong to a perf.data as a whole, and to no one fragment.
 #pragma once
 
+#include <span>
 #include <string>
 #include <vector>
 
@@ -11,6 +12,16 @@ namespace cstrace::tracefile {
 
 // Periods in which the workload ran and nothing traced it.
 std::vector<Gap> find_untraced_time(const OrderedRecords& records, const Session& session, const Origin& origin);
+
+// The settings under which the kernel turns tracing off and on without a record of it.
+std::vector<Gap> find_strobing(std::span<const perf_event_attr> events, const perf_event_attr& etm_event);
+
+// In a file that ends early, an AUX record without its bytes, or bytes without their record, are no fault of the
+// recorder's. This gives such gaps the cause that they do have.
+void blame_the_cut(const std::string& early_end, Trace& trace);
+
+// The command that records a trace of the same workload.
+std::string command_for_trace(const Origin& origin, std::span<const SideBand> side_band);
 
 // Whether a stream in pipe mode, which has no stated length, stops before the recording did.
 bool pipe_ends_early(const OrderedRecords& records, const Session& session);

@@ -14,7 +14,7 @@
 namespace cstrace::tracefile {
 namespace {
 
-[[noreturn]] void refuse_file_without_trace(const PerfFile& file) {
+[[noreturn]] void refuse_file_without_trace(const PerfFile& file, const std::string& command) {
     if (file.feature(perf::feature::simpleperf_branch_list)) {
         fail("{} holds simpleperf's branch lists and no ETM trace: record again without --decode-etm", file.path());
     }
@@ -22,9 +22,9 @@ namespace {
         fail("{} ends before it describes any ETM event: {}", file.path(), file.early_end());
     }
     fail(
-        "{} has no ETM event, so it holds no instruction trace. Record one with `cstrace record -- COMMAND`, or with "
-        "`perf record -e cs_etm//u -- COMMAND`",
-        file.path());
+        "{} has no ETM event, so it holds no instruction trace. Record one with `{}`, or give `perf record` the event "
+        "cs_etm//u",
+        file.path(), command);
 }
 
 const perf_event_attr& etm_event_of(const PerfFile& file, const AuxtraceInfo& info) {
@@ -114,7 +114,7 @@ TraceOrSamples read_perf_data(std::shared_ptr<const MappedFile> mapped, const st
         add_lost_records(records, trace);
         return read_samples(std::move(trace), records);
     }
-    if (!records.info) refuse_file_without_trace(file);
+    if (!records.info) refuse_file_without_trace(file, command_for_trace(origin, records.side_band));
 
     const AuxtraceInfo& info = *records.info;
     const perf_event_attr& event = etm_event_of(file, info);
@@ -136,13 +136,19 @@ TraceOrSamples read_perf_data(std::shared_ptr<const MappedFile> mapped, const st
         early_end = "the stream stops before the recording did";
     }
     if (!early_end.empty()) trace.losses.push_back({GapCause::incomplete_file, early_end});
+    if (!early_end.empty() && records.lost_records == 0) blame_the_cut(early_end, trace);
     add_lost_records(records, trace);
+    std::ranges::move(find_strobing(file.events(), event), std::back_inserter(trace.losses));
     std::ranges::move(find_untraced_time(records, session, origin), std::back_inserter(trace.losses));
 
     if (std::ranges::any_of(trace.fragments, [](const Fragment& fragment) { return !fragment.data.empty(); })) {
         trace.why_empty.clear();
     } else if (trace.why_empty.empty()) {
         trace.why_empty = explain_no_trace(records, info, trace);
+        if (early_end.empty() && !origin.recorder.starts_with("cstrace")) {
+            trace.why_empty += fmt::format(". To record it with settings that are tried first: {}",
+                                           command_for_trace(origin, records.side_band));
+        }
     }
     trace.side_band = std::move(records.side_band);
     return trace;

@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "tracefile/input_limits.h"
+#include "tracefile/perf/losses.h"
 
 namespace cstrace::tracefile {
 namespace {
@@ -166,8 +167,9 @@ private:
 void refuse_samples(const Samples& samples) {
     fail(
         "{} has no ETM event: it holds samples of {}, which miss most of what ran. Only `cstrace profile` reads those; "
-        "for trace, run `cstrace record` without -e",
-        samples.recording.path, join(samples.events, ", "));
+        "for trace, run `{}`",
+        samples.recording.path, join(samples.events, ", "),
+        command_for_trace(samples.recording.origin, samples.recording.side_band));
 }
 
 Samples read_samples(Trace recording, OrderedRecords& records) {
