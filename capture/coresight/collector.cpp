@@ -140,6 +140,7 @@ void TraceCollector::drain() {
         cpu.ring.free_trace(head);
     }
     writer_.finish_round();
+    anonymous_code_.copy_if_due(writer_, wants_every_process_ ? nullptr : &processes_);
 }
 
 // When a TRBE's ring fills, Linux 6.12 leaves the event active, so that enabling it alone would do nothing.

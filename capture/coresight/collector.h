@@ -6,6 +6,7 @@
 
 #include "capture/coresight/fragments.h"
 #include "capture/coresight/setup.h"
+#include "capture/jit/anonymous_code.h"
 #include "capture/perf/side_band.h"
 
 namespace cstrace::capture {
@@ -30,6 +31,8 @@ public:
     void look();
     // Looks, and writes everything out.
     void drain();
+    // After the last drain().
+    void write_anonymous_code() { anonymous_code_.write(writer_); }
     // Empties a CPU's rings into memory, which never waits for the disk. The next drain() writes that out.
     void set_aside(int cpu);
     uint64_t bytes_set_aside() const { return bytes_set_aside_; }
@@ -89,6 +92,7 @@ private:
     std::vector<Sink> sinks_;
     std::set<pid_t> processes_;
     BuildIds build_ids_;
+    AnonymousCode anonymous_code_;
     std::vector<SavedTrace> set_aside_;
     uint64_t bytes_set_aside_ = 0;
     topology::CpuSet stalled_;  // their AUX rings have filled since the last restart

@@ -60,6 +60,7 @@ public:
         }
         set_affinity(0, old_cpus);
         collector_.drain();
+        collector_.write_anonymous_code();
         run_.end.build_ids = collector_.build_ids().list();
         run_.never_started = collector_.never_started();
     }

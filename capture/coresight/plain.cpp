@@ -22,6 +22,7 @@ public:
         }
         run_.events.disable(0);
         collector_.drain();
+        collector_.write_anonymous_code();
         run_.end.build_ids = collector_.build_ids().list();
         run_.never_started = collector_.never_started();
     }

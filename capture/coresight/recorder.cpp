@@ -1,4 +1,5 @@
 #include "capture/coresight/recorder.h"
+#include "capture/jit/clock_pair.h"
 
 #include "base/text.h"
 #include "capture/coresight/loops.h"
@@ -110,6 +111,11 @@ private:
         return start;
     }
 
+    static void add_clock_pair(TraceRun& run) {
+        const auto clock = clock_in(run.events.cpus().begin()->second.ring.page());
+        if (const auto pair = clock ? read_clock_pair(*clock) : std::nullopt) run.end.clock_pairs.push_back(*pair);
+    }
+
     void describe_what_exists(EventSet& events, tracefile::PerfWriter& writer) {
         if (const auto clock = clock_in(events.cpus().begin()->second.ring.page())) writer.write_clock(*clock);
         if (kernel_) {
@@ -151,6 +157,7 @@ private:
             writer.start();
         };
         TraceRun run{host_, setup_, events, writer, control, target_.pid, begin, request_.announce};
+        add_clock_pair(run);
         if (tracing_.is_lossless()) {
             record_losslessly(run, pause_.get(), tracing_.timestamps || tracing_.cycles);
         } else if (tracing_.is_snapshot()) {
@@ -162,6 +169,7 @@ private:
         RecordResult result;
         explain_losses(run, elsewhere.get(), result.notes);
         if (writer.trace_bytes() == 0) result.notes.push_back("the recording is empty. " + run.end.why_empty);
+        add_clock_pair(run);
         finish_with_code_hashes(writer, run.end);
         result.status = control.finish();
         return result;

@@ -12,6 +12,7 @@
 #include "base/text.h"
 #include "capture/emulator/binary_store.h"
 #include "capture/emulator/drain.h"
+#include "capture/jit/runtime_files.h"
 #include "tracefile/recording_folder.h"
 
 namespace cstrace::capture {
@@ -78,6 +79,7 @@ public:
         for (const std::string& note : notes_) recorder_.send({.kind = Kind::note, .text = note});
         if (!drain_.has_started()) return false;
         binaries_.embed_changed(writer_);
+        save_runtime_files(writer_);
         writer_.finish(drain_.recording_end());
         return true;
     }

@@ -68,9 +68,7 @@ void AnonymousCode::copy_range(pid_t pid, const Descriptor& memory, const Descri
     }
 }
 
-void AnonymousCode::finish(tracefile::PerfWriter& writer, const std::set<pid_t>* processes) {
-    next_copy_ = {};
-    copy_if_due(writer, processes);
+void AnonymousCode::write(tracefile::PerfWriter& writer) const {
     for (const auto& [pid, pages] : pages_) {
         for (const auto& [address, page] : pages) writer.write_saved_memory(pid, {address, as_bytes(page)});
     }

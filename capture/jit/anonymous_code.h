@@ -23,8 +23,7 @@ public:
     // Copies those of the writer's jit_processes() that are among `processes`, or all of them if that is null. Does
     // nothing if copying would then take more than a twentieth of the time.
     void copy_if_due(const tracefile::PerfWriter& writer, const std::set<pid_t>* processes);
-    // Copies once more, and writes everything.
-    void finish(tracefile::PerfWriter& writer, const std::set<pid_t>* processes);
+    void write(tracefile::PerfWriter& writer) const;
 
     void copy(pid_t pid);
     // By address.

@@ -179,9 +179,9 @@ public:
 
     void on_target(const decode::Block& /*from*/, const decode::Location& to) override {
         if (!awaits_target_) return;
-        auto& [binary, text] = targets_[{to.runtime_address() | 1}];
-        if (text.empty() || binary != to.binary) text = formatter_.target(to);
-        binary = to.binary;
+        auto& [known, text] = targets_[{to.runtime_address() | 1}];
+        if (text.empty() || known.binary != to.binary || known.address != to.address) text = formatter_.target(to);
+        known = to;
         page_ += text;
         end_line();
     }
@@ -288,7 +288,7 @@ private:
     Style style_;
     BlockFormatter formatter_;
     analysis::BlockCache<BlockLines> blocks_;
-    FlatMap<WordKey, std::pair<const decode::Binary*, std::string>> targets_;
+    FlatMap<WordKey, std::pair<decode::Location, std::string>> targets_;  // the last at each address at run time
     analysis::PerThread<uint64_t> threads_;
     uint64_t* executed_ = nullptr;
     Margin margin_;

@@ -1,6 +1,6 @@
 #include "report/path/listing.h"
 
-#include <gtest/gtest.h>
+#include <gmock/gmock.h>
 
 #include "base/text.h"
 #include "disasm/generated_image.h"
@@ -26,6 +26,27 @@ TEST(Listing, NumbersKeepTheirFirstDigitsPastTheWidthOfTheMargin) {
         if (line.ends_with("nop")) numbers.push_back(split(line, ' ').front());
     }
     EXPECT_EQ(join(numbers, " "), "99999999999 100000000000 100000000001");
+}
+
+TEST(Listing, NamesTheTargetInALibraryThatMovedUnderAnAddress) {
+    const std::string code(16, '\0');
+    const decode::Binary library{
+        "lib.so", "",
+        disasm::make_generated_image("lib.so", {{{.bytes = as_bytes(code)}}, {{0, 8, "first"}, {8, 8, "second"}}})};
+    const decode::Block call{
+        .start = {&library}, .size = 4, .instructions = 1, .last = {.flow = disasm::Flow::call, .indirect = true}};
+    const decode::Thread thread{0, 7, 7};
+    const auto walk = [&](analysis::SelectionListener& listener) {
+        listener.on_context({0, &thread});
+        listener.on_shown(true);
+        for (const uint64_t address : {8, 0}) {
+            listener.on_run(call, true);
+            listener.on_target(call, {&library, address, 0x1000 - address});
+        }
+    };
+    Output out;
+    write_listing({.sources = {{}}}, walk, {}, out);
+    EXPECT_THAT(out.text(), testing::ContainsRegex("-> second\n.*-> first\n"));
 }
 
 }  // namespace
