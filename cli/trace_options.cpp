@@ -30,6 +30,7 @@ void TraceOptions::declare(Options& options, bool with_output) {
                 "Code: an ELF file and its load bias, or bytes and where they lie");
     options.add("--trace-id", "N", dump.trace_id, "Decode only this trace ID");
     options.add("--protocol", "NAME", dump.protocol, "etmv3, ptm, etmv4 or ete");
+    options.add("--core", "NAME", dump.core, "The core, such as Cortex-M7; by default, what --image was built for");
     options.add("--reg", "NAME=VALUE", dump.registers, "A trace unit register, such as TRCIDR2=0x488");
     options.flag("--unframed", dump.unframed, "The bytes of one source, with no formatter frames");
     options.group("Options");

@@ -9,7 +9,7 @@
 #include "base/text.h"
 #include "decode/stream/deformatter.h"
 #include "decode/stream/packets.h"
-#include "etm/software_trace.h"
+#include "decode/stream/software_trace.h"
 
 namespace cstrace::decode {
 namespace {
@@ -54,7 +54,7 @@ public:
             frames = frames.subspan(std::min(frames.size(), deformatter_.feed(frames) + frame_size));
         }
         for (uint8_t id = 1; id <= etm::trace_id::highest; ++id) {
-            if (const auto name = etm::software_trace_name(stream(id).bytes())) {
+            if (const auto name = software_trace_name(stream(id).bytes())) {
                 software[id] = *name;
             } else {
                 clean_syncs += count_clean_syncs(source, stream(id));
@@ -139,7 +139,7 @@ void find_dump_layout(tracefile::Trace& trace) {
     tracefile::Fragment& fragment = trace.fragments.front();
     if (fragment.data.empty()) return make_empty(trace, "the file is empty");
     const auto unframed_software =
-        etm::software_trace_name(fragment.data.first(std::min(layout_sample, fragment.data.size())));
+        software_trace_name(fragment.data.first(std::min(layout_sample, fragment.data.size())));
     if (route.framing == tracefile::Framing::none) {
         if (unframed_software) make_empty(trace, only_software_trace(*unframed_software));
         return;

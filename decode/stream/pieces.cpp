@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "etm/software_trace.h"
+#include "decode/stream/software_trace.h"
 
 namespace cstrace::decode {
 namespace {
@@ -203,7 +203,7 @@ void PieceCutter::discard_stream(uint8_t id, const tracefile::Route& route, Batc
         if (id == Deformatter::no_id) {
             batch.gaps_before.push_back({GapCause::unsynchronised, sink_of(trace_, route)});
         } else if (std::ranges::count(route.other_ids, id) == 0 && !is_software_[id]) {
-            is_software_[id] = etm::software_trace_name(stream.bytes()).has_value();
+            is_software_[id] = software_trace_name(stream.bytes()).has_value();
             if (!is_software_[id])
                 batch.gaps_before.push_back({GapCause::unknown_source, fmt::format("trace ID {:#04x}", id)});
         }

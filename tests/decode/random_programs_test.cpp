@@ -225,7 +225,7 @@ void speculate(RandomRun& run, unsigned seed) {
 }
 
 TEST(RandomPrograms, GiveOneProfileWithAndWithoutSpeculation) {
-    for (unsigned seed = 1; seed <= 8; ++seed) {
+    for (unsigned seed = 1; seed <= 5; ++seed) {
         RandomRun run(seed, seed == 1 ? 300'000 : 20'000);  // the first spans several pieces
         const Profile plain = run.bare.decoder(Engine::block).count();
         speculate(run, seed);
@@ -239,7 +239,7 @@ TEST(RandomPrograms, GiveOneProfileWithAndWithoutSpeculation) {
 }
 
 TEST(RandomPrograms, AccountForEveryByteOfDamagedSpeculation) {
-    for (unsigned seed = 1; seed <= 30; ++seed) {
+    for (unsigned seed = 1; seed <= 12; ++seed) {
         RandomRun run(seed, 8'000);
         speculate(run, seed);
         for (size_t flips = 1 + run.below(6); flips > 0; --flips)

@@ -18,7 +18,7 @@ def test_trace_that_crashes_opencsd_1_3_3_costs_only_its_piece(tmp_path):
     (tmp_path / 'dump').write_bytes(bytes(11) + bytes.fromhex('80 01 01 00 95 01 30 f7 34'))  # mispredicts no atom
     done = cstrace('info', '--raw', '--unframed', '--reg', 'TRCIDR8=4', '--engine', 'opencsd', tmp_path / 'dump',
                    status=None)
-    assert 'Bytes' in done.stdout
+    assert 'Sources' in done.stdout
     assert 'decoder-crash' in done.stdout + done.stderr or '1.3.3' not in done.stdout + done.stderr
 
 

@@ -6,9 +6,9 @@
 
 #include "base/bytes.h"
 
-namespace cstrace::etm {
+namespace cstrace::decode {
 
 // "ITM" or "STM", if `stream` is the bytes of one. Too few bytes to tell by are neither.
 std::optional<std::string_view> software_trace_name(Bytes stream);
 
-}  // namespace cstrace::etm
+}  // namespace cstrace::decode

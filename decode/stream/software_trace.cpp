@@ -1,11 +1,13 @@
-#include "etm/software_trace.h"
+#include "decode/stream/software_trace.h"
 
 #include <algorithm>
 #include <string>
 
-#include "etm/packet_headers.h"
+#include "decode/stream/deformatter.h"
+#include "decode/stream/packets.h"
+#include "tracefile/unit_names.h"
 
-namespace cstrace::etm {
+namespace cstrace::decode {
 namespace {
 
 // The size of the ITM packet at the start of `rest`, or 0 if it is none. The commonest atom packets read as DWT packets
@@ -45,6 +47,22 @@ bool is_itm(Bytes stream) {
     return with_data >= convincing;
 }
 
+// A loop's trace repeats, and so can read as ITM packets for ever. Bytes that could be either are not called ITM.
+bool could_be_instruction_trace(Bytes bytes) {
+    constexpr size_t longest_address_packet = 9;
+    const tracefile::Source source{.registers = tracefile::usual_registers(etm::Protocol::etmv4)};
+    Stream stream;
+    stream.append(bytes);
+    stream.reserve(read_ahead);
+    for (size_t start = 0; start < longest_address_packet; ++start) {
+        PacketReader reader(source, stream.bytes(), start);
+        size_t valid = start;
+        while (valid < bytes.size() && reader.next().kind != PacketKind::unknown) valid = reader.offset();
+        if (valid + longest_address_packet >= bytes.size()) return true;
+    }
+    return false;
+}
+
 // STPv2's ASYNC is 21 nibbles of 0xf and a 0, and its VERSION (0xf00) follows. Either nibble of a byte may come first.
 bool is_stm(Bytes stream) {
     using namespace std::string_view_literals;
@@ -55,14 +73,16 @@ bool is_stm(Bytes stream) {
 }  // namespace
 
 std::optional<std::string_view> software_trace_name(Bytes stream) {
-    const std::string etm_start = std::string(as_text(alignment_sync)) + static_cast<char>(header::trace_info);
+    const std::string etm_start =
+        std::string(as_text(etm::alignment_sync)) + static_cast<char>(etm::header::trace_info);
     if (as_text(stream).find(etm_start) != std::string_view::npos) return std::nullopt;
     if (is_stm(stream)) return "STM";
     constexpr size_t longest_source_packet = 5;  // a capture may start inside one
     for (size_t start = 0; start < std::min(stream.size(), longest_source_packet); ++start) {
-        if (is_itm(stream.subspan(start))) return "ITM";
+        if (is_itm(stream.subspan(start)))
+            return could_be_instruction_trace(stream) ? std::nullopt : std::optional("ITM");
     }
     return std::nullopt;
 }
 
-}  // namespace cstrace::etm
+}  // namespace cstrace::decode
