@@ -27,7 +27,7 @@ void TraceOptions::declare(Options& options, bool with_output) {
     options.group("A bare buffer dump");
     options.flag("--raw", input_.raw, "TRACE is a bare dump; by default, framed ETMv4 from a Cortex-A");
     options.add("--image", "FILE@ADDRESS", dump.images,
-                "Code: an ELF file and its load bias, or bytes and where they lie");
+                "Code: an ELF file and its load bias, or bytes and where they lie; bytes also go with a perf.data");
     options.add("--trace-id", "N", dump.trace_id, "Decode only this trace ID");
     options.add("--protocol", "NAME", dump.protocol, "etmv3, ptm, etmv4 or ete");
     options.add("--core", "NAME", dump.core, "The core, such as Cortex-M7; by default, what --image was built for");

@@ -30,7 +30,7 @@ public:
         const Symbol* symbol = symbol_at(address);
         const auto after = std::ranges::upper_bound(rows_, address, {}, &GeneratedContents::Row::address);
         if (symbol == nullptr || after == rows_.begin() || after[-1].address < symbol->address) return std::nullopt;
-        return after[-1].source;
+        return after[-1].source.line != 0 ? std::optional(after[-1].source) : std::nullopt;
     }
 
 private:

@@ -9,6 +9,7 @@
 #include "base/files.h"
 #include "base/json.h"
 #include "base/text.h"
+#include "base/utf8.h"
 #include "decode/count/test_totals.h"
 #include "disasm/branch_names.h"
 
@@ -158,6 +159,19 @@ std::pair<decode::Gap, uint64_t> read_gap(const StoredObject& stored) {
     return {{*cause, stored.text_or_empty("detail"), stored.text_or_empty("explanation")}, stored.count("count")};
 }
 
+// An edge names its target's binary by "path", in which bytes that are not UTF-8 were replaced.
+void restore_edge_paths(std::vector<decode::BinaryProfile>& binaries) {
+    for (const decode::BinaryProfile& target : binaries) {
+        const std::string as_stored = valid_utf8(target.path);
+        if (as_stored == target.path) continue;
+        for (decode::BinaryProfile& binary : binaries) {
+            for (decode::EdgeCount& edge : binary.edges) {
+                if (edge.to_binary == as_stored) edge.to_binary = target.path;
+            }
+        }
+    }
+}
+
 decode::Profile read_profile_fields(const StoredObject& stored) {
     decode::Profile profile{stored.count("instructions"), stored.flag("emulated"), stored.flag("filtered")};
     profile.conditions_measured = stored.flag("conditions_measured");
@@ -173,6 +187,7 @@ decode::Profile read_profile_fields(const StoredObject& stored) {
                                    thread.count("instructions")};
     });
     profile.binaries = stored.list("binaries", read_binary);
+    restore_edge_paths(profile.binaries);
     std::ranges::stable_sort(profile.binaries, {}, [](const auto& b) { return std::tie(b.path, b.build_id); });
     return profile;
 }

@@ -39,7 +39,8 @@ void AnonymousCode::copy(pid_t pid) {
     const Descriptor page_map = open_process_file(pid, "pagemap");
     if (!memory || !page_map) return;
     for (const MemoryRegion& region : read_maps(pid)) {
-        if (region.executable && is_anonymous_mapping(region.path))
+        // An executable stack holds far more of a program's secrets than of its code.
+        if (region.executable && is_anonymous_mapping(region.path) && !region.path.starts_with("[stack"))
             copy_range(pid, memory, page_map, region.start, region.end);
     }
 }

@@ -8,6 +8,7 @@
 #include "analysis/input/stored_profile.h"
 #include "base/json.h"
 #include "base/text.h"
+#include "base/utf8.h"
 #include "disasm/branch_names.h"
 
 namespace cstrace::report {
@@ -64,8 +65,7 @@ void write_binary_fields(const decode::BinaryProfile& binary, const CallGraph* c
     out.print("\n{}\"path\": {}, \"build_id\": {}, \"instructions\": {}", indent, json_string(binary.path),
               json_string(binary.build_id), binary.instructions);
     // JSON text is UTF-8, and a path need not be.
-    if (Json::parse(json_string(binary.path)) != binary.path)
-        out.print(R"(, "path_bytes": "{}")", to_hex(as_bytes(binary.path)));
+    if (valid_utf8(binary.path) != binary.path) out.print(R"(, "path_bytes": "{}")", to_hex(as_bytes(binary.path)));
     if (!binary.code_hash.empty()) out.print(R"(, "code_hash": {})", json_string(binary.code_hash));
     write_json_list(out, indent, "functions", binary.functions, [&](const decode::FunctionCount& function) {
         out.print(R"("name": {}, "address": "{:#x}", "instructions": {}, "calls": {})", json_string(function.name),

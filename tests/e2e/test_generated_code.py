@@ -24,7 +24,8 @@ def test_a_jitdump_names_each_version_and_travels_in_the_recording(jit, tmp_path
     dump.unlink()
     cstrace('archive', '-o', 'run.cstrace', cwd=tmp_path)
     for trace in 'perf.data', 'run.cstrace':
-        assert generated_functions(profile(tmp_path / trace, '--verify')) == {'add_9': (100, 1000), 'add_19': (100, 2000)}
+        report = profile(tmp_path / trace, '--verify')
+        assert generated_functions(report) == {'add_9': (100, 1000), 'add_19': (100, 2000)}
     listing = cstrace('decode', '--disasm', '--function', 'add_19', cwd=tmp_path).stdout
     assert len(re.findall(r'add +x0, x0, #1', listing)) == 1900
     mappings = run(tool('perf'), 'script', '--itrace=e', '--show-mmap-events', '-i', 'perf.data', cwd=tmp_path).stdout

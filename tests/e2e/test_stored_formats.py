@@ -32,3 +32,9 @@ def test_stored_conditions_and_generated_code_open(name):
     assert report['conditions_measured']
     assert [(each['held'], each['failed']) for each in program['conditions']] == [(3, 7)]
     assert (generated['path'], generated['instructions']) == ('[jit]', 2)
+
+
+def test_a_stored_binary_and_jitdump_open():
+    """From samples/jit.c with no build ID, by `cstrace record --emulate -- sh -c './jit jitdump; rm jit'`."""
+    found = calls(profile(ROOT / 'tests/formats/0.2/jit.data.xz'))
+    assert [found[name] for name in ('main', 'add_9', 'add_19')] == [1, 100, 100]

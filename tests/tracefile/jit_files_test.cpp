@@ -37,6 +37,18 @@ TEST(Jitdump, V8GivesItsLinesAnElfHeaderTooFar) {
     EXPECT_THAT(describe(read_jitdump(file.bytes(), "").functions), testing::ElementsAre("f 1000+8 1004=a.js:7"));
 }
 
+TEST(Jitdump, LinesThatV8GarblesAreUnknown) {
+    JitdumpWriter file;
+    file.lines(0x1000,
+               {{0x1000, 1, "\x03P\x05"}, {0x1004, 2, "a.js"}, {0x9eda36b90afafc00, 7, ""}, {0x1008, 3, "a.js"}});
+    file.load(1, "optimised", 0x1000, {1, 2, 3});
+    file.lines(0x2000, {{0x2000, 1, "a.js"}, {0x2005, 2, "a.js"}}).load(1, "baseline", 0x2000, {1, 2, 3});
+    file.record(2, 0, ByteWriter().put(uint64_t{0x3000}, uint64_t{5})).load(1, "overrun", 0x3000, {1});
+    EXPECT_THAT(describe(read_jitdump(file.bytes(), "").functions),
+                testing::ElementsAre("optimised 1000+c 1000=\x03P\x05:0 1004=a.js:0 1008=a.js:3", "baseline 2000+c",
+                                     "overrun 3000+4"));
+}
+
 TEST(Jitdump, ACutFileKeepsItsWholeRecords) {
     JitdumpWriter file;
     const size_t first_end = file.load(1, "f", 0x1000, {1}).bytes().size();

@@ -6,6 +6,7 @@
 #include <unordered_map>
 
 #include "base/error.h"
+#include "base/utf8.h"
 
 namespace cstrace::tracefile {
 namespace {
@@ -65,6 +66,11 @@ std::string_view take_c_string(ByteReader& in) {
     return as_text(in.take(size + 1).first(size));
 }
 
+bool is_file_name(std::string_view text) {
+    const auto is_control = [](uint8_t byte) { return byte < ' '; };
+    return !text.empty() && std::ranges::none_of(as_bytes(text), is_control) && valid_utf8(text) == text;
+}
+
 class JitdumpReader {
 public:
     JitdumpReader(Bytes file, const std::string& name) : in_(file, name), name_(name), allowance_(64 * file.size()) {}
@@ -93,30 +99,51 @@ private:
         if (header.size < sizeof header) fail("{} is damaged: its header has a size of {}", name_, header.size);
         in_.skip(header.size);
         dump_.has_monotonic_times = (header.flags & JitdumpHeader::arch_timestamp) == 0;
+        if (header.machine == EM_AARCH64) instruction_alignment_ = 4;
         // V8 adds the size of an ELF header to the address of each line, to suit the files that `perf inject` made.
         if (header.padding == JitdumpHeader::v8_padding) {
             line_offset_ = header.machine == EM_ARM ? sizeof(Elf32_Ehdr) : sizeof(Elf64_Ehdr);
         }
     }
 
-    // A function's lines come before its code.
+    // A function's lines come before its code. Entries that run past the record's end are left to sound_lines().
     void on_debug_info(ByteReader& body) {
         constexpr std::string_view same_file = "\xff";
         std::vector<JitLine>& lines = lines_by_function_[body.read<uint64_t>()] = {};
         for (auto count = body.read<uint64_t>(); count > 0; --count) {
+            const Bytes name = body.rest().subspan(std::min(body.remaining(), sizeof(JitDebugEntry)));
+            if (std::ranges::find(name, 0) == name.end()) return lines.push_back({});
             const auto entry = body.read<JitDebugEntry>();
             std::string_view file = take_c_string(body);
             if (file == same_file && !lines.empty()) file = lines.back().file;
             lines.push_back({entry.address - line_offset_, entry.line, file});
         }
+    }
+
+    // The V8 of Node.js 18 writes freed memory in place of some file names. A zero byte in such a name makes nonsense
+    // of the next entry or more, so the line before that is not known to hold up to the next sound one. For its
+    // baseline compiler, it gives offsets in the bytecode, which show by not being those of instructions.
+    std::vector<JitLine> sound_lines(const std::vector<JitLine>& entries, const JitFunction& function) const {
+        std::vector<JitLine> lines;
+        for (JitLine entry : entries) {
+            if (entry.address - function.start > function.size) {
+                if (!lines.empty()) lines.back().line = 0;
+                continue;
+            }
+            if (entry.address % instruction_alignment_ != 0) return {};
+            if (!is_file_name(entry.file)) entry.line = 0;
+            lines.push_back(entry);
+        }
         std::ranges::stable_sort(lines, {}, &JitLine::address);
+        return lines;
     }
 
     void on_load(uint64_t time, ByteReader& body) {
         const auto record = body.read<JitCodeLoad>();
         JitFunction function{std::string(take_c_string(body)), record.address, record.size, body.take(record.size),
                              time};
-        if (auto lines = lines_by_function_.extract(record.address)) function.lines = std::move(lines.mapped());
+        if (auto lines = lines_by_function_.extract(record.address))
+            function.lines = sound_lines(lines.mapped(), function);
         add(record.index, std::move(function));
     }
 
@@ -146,6 +173,7 @@ private:
     const std::string& name_;
     uint64_t allowance_;
     uint64_t line_offset_ = 0;
+    uint64_t instruction_alignment_ = 1;
     Jitdump dump_;
     std::unordered_map<uint64_t, std::vector<JitLine>> lines_by_function_;
     std::unordered_map<uint64_t, size_t> by_index_;  // the latest entry of each function in dump_.functions

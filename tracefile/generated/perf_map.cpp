@@ -1,8 +1,7 @@
 #include "tracefile/generated/perf_map.h"
 
-#include <algorithm>
-
 #include "base/text.h"
+#include "base/utf8.h"
 
 namespace cstrace::tracefile {
 namespace {
@@ -17,13 +16,9 @@ std::optional<uint64_t> take_hex_field(std::string_view& line) {
 }  // namespace
 
 std::vector<JitFunction> read_perf_map(std::string_view text) {
-    constexpr std::string_view byte_order_mark = "\xef\xbb\xbf";
-    if (text.starts_with(byte_order_mark)) text.remove_prefix(byte_order_mark.size());
     std::vector<JitFunction> functions;
-    while (!text.empty()) {
-        const size_t end = std::min(text.find_first_of("\r\n"), text.size() - 1) + 1;
-        std::string_view line = trim(text.substr(0, end));
-        text.remove_prefix(end);
+    for (const std::string& whole_line : source_lines(text)) {
+        std::string_view line = trim(whole_line);
         const std::optional<uint64_t> start = take_hex_field(line);
         const std::optional<uint64_t> size = take_hex_field(line);
         if (start && size && *size != 0 && *size <= ~*start && !line.empty()) {
