@@ -4,7 +4,7 @@ import re
 import pytest
 
 from recordings import (DEVICES, LONG, UNTIL_RECORDING, as_user, assert_exact, assert_ten_exact_runs, cpus_in, leaves,
-                        report, ten_times)
+                        only_if_long, report, ten_times)
 from rig import Machine
 from support import calls, cstrace, gap_causes
 
@@ -31,17 +31,19 @@ HIDE_EL2 = HIDE_LINKS + '''
 '''
 
 SYSFS_STATE = f'grep . {DEVICES}/*/enable_s*'
-# It comes first, since perf events leave their own settings in the trace units.
+# A perf event leaves its settings in a trace unit: user code only, with thread IDs. The first session resets them.
 SYSFS_SESSION = f'''
+    cstrace record -- workload; echo 1 > {DEVICES}/etm2/reset
     echo 1 > {DEVICES}/tmc_etf1/enable_sink; echo 1 > {DEVICES}/etm2/enable_source
     taskset 4 act getppid 3000 & usleep 1500; echo 0 > {DEVICES}/etm2/enable_source; wait
     {SYSFS_STATE} > before; cstrace dump -o out; status=$?; {SYSFS_STATE} > after
     cstrace dump -o again; echo 0 > {DEVICES}/tmc_etf1/enable_sink
     exit $status'''
 RUNNING_SESSION = f'''
-    echo 1 > {DEVICES}/tmc_etf0/enable_sink; echo 1 > {DEVICES}/etm1/enable_source; taskset 2 act getppid 10
+    echo 1 > {DEVICES}/tmc_etf0/enable_sink; echo 1 > {DEVICES}/etm1/enable_source
+    taskset 2 act forever 500 & usleep 3000
     {SYSFS_STATE} > before; taskset 4 cstrace dump -o out; {SYSFS_STATE} > after
-    echo 0 > {DEVICES}/etm1/enable_source; cat /dev/tmc_etf0 > rest; echo 0 > {DEVICES}/tmc_etf0/enable_sink'''
+    echo 0 > {DEVICES}/etm1/enable_source; cat /dev/tmc_etf0 > rest; echo 0 > {DEVICES}/tmc_etf0/enable_sink; kill $!'''
 
 
 @pytest.fixture(scope='module')
@@ -161,6 +163,11 @@ def test_a_dump_leaves_the_devices_as_they_were(tx2, step):
     assert before == after and 'enable_sink:1' in after
     assert ('enable_source:1' in after) == ('still running' in tx2[step].stderr) == (step == 'dump_running')
     assert cpus_in(report(tx2, step, file='out')) == {1 if step == 'dump_running' else 2}
+
+
+@only_if_long
+def test_a_dump_with_thread_ids_shows_processes_that_still_run(tx2):
+    assert calls(report(tx2, 'dump_running', file='out'))['leaf'] > 1000
 
 
 def test_the_static_binary_names_todays_instructions(tx2):
