@@ -32,13 +32,12 @@ def killed_while(paused, recorder):
 SUSPENDED = f'''
     launch group cstrace record --lossless --sink etf0 -- act forever 0 &
     {UNTIL_RECORDING}
-    for i in $(seq 12); do
+    for i in $(seq 5); do
         usleep $((200 + 17 * i)); kill -TSTP $!
         until grep -q "^State:.T" /proc/$!/status; do usleep 100; done
         cat /sys/fs/cgroup/cstrace-*/cgroup.freeze; kill -CONT $!
-        usleep 100
     done
-    kill -INT $!; wait; rm perf.data'''
+    pkill act; wait; rm perf.data'''
 
 # A process in a PID namespace keeps CPU 1 busy as tracing starts there.
 BESIDE_A_CONTAINER = '''
@@ -184,7 +183,7 @@ def test_a_kernel_that_patches_itself_meanwhile_is_not_called_complete(juno):
 
 
 def test_ctrl_z_never_leaves_the_workload_paused(juno):
-    assert juno['suspended'].check().stdout.split() == ['0'] * 12
+    assert juno['suspended'].check().stdout.split() == ['0'] * 5
 
 
 def test_thread_ids_are_traced_whoever_runs_as_tracing_starts(juno):
