@@ -26,6 +26,23 @@ std::string find_project_config() {
     return "";
 }
 
+// CLI11 2.1 misreads a list that starts on the next line, holds a comment or is never closed, so it gets each on one
+// line.
+std::string with_lists_joined(std::string_view text, const std::string& path) {
+    std::string joined;
+    bool in_list = false;
+    for (const std::string& line : lines_of(text)) {
+        const std::string_view code = trim(std::string_view(line).substr(0, line.find('#')));
+        if (in_list && !code.empty() && code.find_first_of("\"']") != 0) break;
+        const size_t equals = code.find('=');
+        in_list |= equals != std::string_view::npos && trim(code.substr(equals + 1)).starts_with('[');
+        in_list &= !code.ends_with(']');
+        joined.append(code).append(in_list ? "" : "\n");
+    }
+    if (in_list) fail("{}: a list has no closing ], or has a value that lacks quotes or holds #", path);
+    return joined;
+}
+
 // CLI11 reads the file. This checks the names, and makes paths relative to the file, so that it means the same in
 // every folder.
 class ProjectConfig final : public CLI::ConfigTOML {
@@ -37,7 +54,7 @@ public:
         path_ = app_.get_config_ptr()->as<std::string>();
         const std::string text(std::istreambuf_iterator<char>(input), {});
         if (text.find('\0') != std::string::npos) fail("{} is not UTF-8 text; save it as that", path_);
-        std::istringstream settings{std::string(without_byte_order_mark(text))};
+        std::istringstream settings(with_lists_joined(without_byte_order_mark(text), path_));
 
         std::map<std::string, std::vector<std::string>> values;
         for (const CLI::ConfigItem& item : CLI::ConfigTOML::from_config(settings)) {
@@ -80,12 +97,10 @@ private:
     }
 
     std::string checked_value(const CLI::Option& option, const std::string& value) const {
-        // CLI11 takes a comment in a list for a value, and # in a string for a comment. Either leaves a quote behind.
-        if (value.find_first_of("\"'#") != std::string::npos) {
-            fail(
-                "{}: cannot read the value of {}, at {}; close each quote and list, and keep comments, # and quotes "
-                "out of both",
-                path_, option.get_single_name(), value);
+        // A # starts a comment even in a string, and CLI11 knows no escapes. Either leaves a quote behind.
+        if (value.find_first_of("\"'") != std::string::npos) {
+            fail("{}: cannot read the value of {}, at {}; close each quote, and keep # and quotes out of values", path_,
+                 option.get_single_name(), value);
         }
         const std::string kind = option.get_type_name();
         if ((kind == "FILE" || kind == "DIR") && value != "-") return from_its_folder(value);

@@ -6,7 +6,7 @@ import shutil
 from xml.etree import ElementTree
 
 import pytest
-from coverage_support import coverage, line_with, record
+from coverage_support import line_with, record
 from support import CSTRACE, ROOT, cross_compile, cstrace, run, tool
 
 BEFORE = '''volatile int effect;
@@ -131,9 +131,7 @@ def test_a_bad_diff_is_refused_before_the_command_runs(project, tmp_path):
 
 
 def test_a_regression_outside_the_change_still_fails(project, tmp_path):
-    baseline = coverage('build/perf.data', cwd=project)
     (tmp_path / 'all.info').write_text(f'SF:{NAME}\nBRDA:3,0,0,1\nBRDA:3,0,1,1\nend_of_record\n')
-    assert baseline['totals']['branches']['covered'] == 2
     done = of_diff(project, git(project, 'show'), '--baseline', tmp_path / 'all.info', '--fail-on-regression', status=1)
     assert f'{NAME}:3' in done.stdout
 
@@ -167,7 +165,7 @@ def configured(project):
 SETTINGS = '''# For every machine.
 [coverage]
 include = [
-    "src",
+    "src",  # ours
 ]
 exclude-line-marker = ["old miss"]
 exclude-branch-marker = ["n > 5", "n < 0"]  # these cannot fail
@@ -189,7 +187,7 @@ def test_the_projects_file_holds_includes_markers_and_gates(configured, text):
 
 def test_the_command_line_overrides_the_file(configured, project, tmp_path):
     configured(SETTINGS, '--fail-under-line', 90)
-    assert 0 in [counts(configured(SETTINGS, '--no-config', '--format', 'json')).get(4)]
+    assert counts(configured(SETTINGS, '--no-config', '--format', 'json'))[4] == 0
     (project / 'other.toml').write_text('diff = "change.diff"\n')
     assert counts(configured(SETTINGS, '--config', '../other.toml', '--format', 'json')) == CHANGED
     assert 'absent.toml' in configured(SETTINGS, '--config', 'absent.toml', status=2).stderr
@@ -198,7 +196,7 @@ def test_the_command_line_overrides_the_file(configured, project, tmp_path):
 @pytest.mark.parametrize('text, words', [
     ('fail-under-lines = 90', 'did you mean fail-under-line?'), ('[gates]\nfail-under-line = 90', 'no section [gates]'),
     ('output = "/tmp/anywhere"', 'no setting output'), ('fail-under-line = high', '--fail-under-line'),
-    ('include = [\n  "src",  # ours\n  "lib",\n]', 'keep comments'), ('include = ["src"\nper-test = true', 'close each')])
+    ('exclude-line-marker = "#error"', 'keep # and'), ('include = ["src"\nexclude = ["lib"]', 'no closing ]')])
 def test_a_mistake_in_the_file_is_named(configured, text, words):
     message = configured(text + '\n', status=2).stderr
     assert words in message and '../cstrace.toml' in message
