@@ -58,7 +58,7 @@ const LoadedCode* CodeLibrary::without_bytes(const tracefile::GeneratedCode& cod
     if (code.source == tracefile::GeneratedCode::Source::contested) {
         return absent({GapCause::ambiguous_mapping, jit_name,
                        "the jitdump has several functions at one address, and its times cannot be compared with the "
-                       "recording's; record with cstrace, or with `perf record -k 1`"},
+                       "recording's; record with cstrace"},
                       kind);
     }
     if (code.pid == tracefile::kernel_pid && code.function) {

@@ -11,15 +11,21 @@ def board(boot, tmp_path_factory):
     program = cross_compile(tmp_path_factory.mktemp('build') / 'jit', '-O1', '-static', ROOT / 'samples/jit.c')
     return boot(Machine('juno'), {
         'jitdump': 'cstrace record -- jit jitdump && rm jit-*.dump',
-        'perf': 'perf record -q -N --no-bpf-event -k 1 -e cs_etm//u -- jit jitdump',
+        'perf': 'perf record -q -N --no-bpf-event -e cs_etm//u -- jit jitdump',
         'map': 'cstrace record -- jit map',
     }, files={'jit': program})
 
 
-@pytest.mark.parametrize('step', ['jitdump', 'perf'])
-def test_a_jitdumps_times_tell_two_functions_at_one_address_apart(board, step):
-    board[step].check()
-    assert_exact(report(board, step), add_9=100, add_19=100)
+def test_a_jitdumps_times_tell_two_functions_at_one_address_apart(board):
+    board['jitdump'].check()
+    assert_exact(report(board, 'jitdump'), add_9=100, add_19=100)
+
+
+def test_perf_has_another_clock_so_a_reused_address_is_a_gap(board):
+    board['perf'].check()
+    result = report(board, 'perf')
+    assert ('ambiguous-mapping', '[jit]') in {(gap['cause'], gap['detail']) for gap in result['gaps']}
+    assert not {'add_9', 'add_19'} & calls(result).keys()
 
 
 def test_a_copy_of_memory_is_decoded_and_not_called_complete(board):
