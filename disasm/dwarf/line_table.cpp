@@ -6,27 +6,15 @@
 #include <filesystem>
 
 #include "base/error.h"
+#include "disasm/dwarf/encoding.h"
 
 namespace cstrace::disasm {
 namespace {
 
+using dwarf::read_c_string;
+using dwarf::read_leb128;
+
 constexpr std::string_view line_table_name = "a DWARF line table";
-
-uint64_t read_leb128(ByteReader& reader, bool is_signed = false) {
-    uint64_t value = 0;
-    for (unsigned shift = 0;; shift += 7) {
-        const auto byte = reader.read<uint8_t>();
-        if (shift < 64) value |= uint64_t{byte & 0x7fU} << shift;
-        if ((byte & 0x80) != 0) continue;
-        return is_signed && (byte & 0x40) != 0 && shift < 57 ? value | ~uint64_t{0} << (shift + 7) : value;
-    }
-}
-
-std::string_view read_c_string(ByteReader& reader) {
-    const std::string_view text = as_text(reader.take(std::min(as_text(reader.rest()).find('\0'), reader.remaining())));
-    reader.skip(1);
-    return text;
-}
 
 std::string_view c_string_at(Bytes section, uint64_t offset) {
     ByteReader reader(section, "a DWARF string table");

@@ -88,7 +88,7 @@ std::optional<JumpTable> read_aarch32_jump_table(const FunctionGraph& graph, con
             if (table.entries.empty())
                 table.entries = read_inline_entries<uint32_t>(graph, image, start, count, to_address);
         }
-    } else if (count) {
+    } else if (count > 1U) {
         table.entries = read_branch_entries(graph, start, *count);
     }
     if (table.entries.empty()) return is_table_branch || reads_pc ? std::optional(table) : std::nullopt;

@@ -71,7 +71,8 @@ CauseWords words_for(analysis::UnmeasuredCause cause) {
             "condition", "a condition with no branch",
             "Record AArch64 with --emulate, or make branches of most with GCC's -fno-if-conversion -fno-if-conversion2 "
             "-fno-ssa-phiopt -fno-tree-loop-if-convert, or Clang's -mllvm -two-entry-phi-node-folding-threshold=0 "
-            "-mllvm -phi-node-folding-threshold=0 -mllvm -aarch64-enable-early-ifcvt=false -mllvm "
+            "-mllvm -phi-node-folding-threshold=0 -mllvm -speculate-one-expensive-inst=false -mllvm "
+            "-simplifycfg-branch-fold-threshold=0 -mllvm -aarch64-enable-early-ifcvt=false -mllvm "
             "-aarch64-enable-ccmp=false."};
     case jump_table:
         return {"jump-table", "a jump whose table could not be recovered",

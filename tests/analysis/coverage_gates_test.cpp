@@ -25,6 +25,24 @@ TEST(CoverageGates, PassAtTheThresholdAndFailJustAboveIt) {
                 ElementsAre(HasSubstr("line coverage is 29.0% (29 of 100)"), HasSubstr("66.6% (2 of 3)")));
 }
 
+TEST(CoverageGates, UnmeasuredIsNotCoveredUnlessItIsIgnored) {
+    Coverage coverage{.files = {{.functions = {{"ran", 1, {3}}, {"folded", 5, {.cause = UnmeasuredCause::folded}}}}}};
+    add_up(coverage);
+    EXPECT_THAT(gate_failures(coverage, {.function = 51}), ElementsAre(HasSubstr("(1 of 2)")));
+    coverage.unmeasured_policy = UnmeasuredPolicy::ignored;
+    add_up(coverage);
+    EXPECT_THAT(gate_failures(coverage, {.function = 100}), IsEmpty());
+    EXPECT_EQ(coverage.totals.functions.ignored, 1);
+}
+
+TEST(CoverageGates, AFifthOfTheBaselineMayGoUncompared) {
+    const CoverageGates gates{.regression_baseline = "base.json"};
+    EXPECT_THAT(gate_failures({.lost_outcomes = 0, .baseline_outcomes = 100, .uncompared_outcomes = 20}, gates),
+                IsEmpty());
+    EXPECT_THAT(gate_failures({.lost_outcomes = 0, .baseline_outcomes = 100, .uncompared_outcomes = 21}, gates),
+                ElementsAre(HasSubstr("21 of the 100")));
+}
+
 TEST(CoverageGates, TakeOnlyPercentages) { EXPECT_THROW(check_gate_options({.branch = 100.5}), Error); }
 
 TEST(CoverageGates, AnAbsentBinaryFailsAnyGateAndIsOtherwiseAWarning) {
