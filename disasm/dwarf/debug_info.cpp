@@ -192,7 +192,7 @@ struct DebugInfo::State {
         const bool is_in_wanted = std::exchange(scope.is_wanted, wanted(copy.declared.file)) && copy.inlined;
         if (!scope.is_wanted && !is_in_wanted) return;
         copy.declared.line = number_of(die, DW_AT_decl_line).value_or(0);
-        copy.call_line = copy.inlined ? number_of(die, DW_AT_call_line).value_or(0) : 0;
+        copy.call_line = is_in_wanted ? number_of(die, DW_AT_call_line).value_or(0) : 0;
         copy.name = function_name(die);
         if (dwarf_entrypc(&die, &copy.entry) != 0 || !is_live(copy.entry)) copy.entry = copy.ranges.front().start;
         all.push_back(std::move(copy));

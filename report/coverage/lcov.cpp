@@ -73,7 +73,7 @@ private:
             end = std::find_if(last, all.rend(), [&](const Function& one) { return one.line != last->line; });
             const bool are_lambdas = std::all_of(last, end, [](const Function& one) { return one.is_lambda; });
             const auto line = first_line_from(last->line);
-            const bool has_line = line != lines_.end() && (*line)->number == last->line;
+            const bool has_line = line != first_line_from(next_start);
             const bool any_ran = std::any_of(last, end, [](const Function& one) { return one.calls != 0; });
             const bool any_line_ran =
                 std::any_of(line, first_line_from(next_start), [](const auto* one) { return one->hits.covered(); });

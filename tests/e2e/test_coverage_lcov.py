@@ -3,7 +3,7 @@ import os
 
 import pytest
 from arm64 import Unavailable, unpacked
-from coverage_support import PROGRAMS, build, record
+from coverage_support import PATHS, PROGRAMS, build, record
 from random_source import random_source
 from support import ROOT, cstrace, run, tool, unavailable
 
@@ -18,6 +18,7 @@ def tracefiles(tmp_path_factory):
     for compiler, level in ('gcc', '-O0'), ('gcc', '-O2'), ('clang', '-O2'):
         folder = tmp_path_factory.mktemp(compiler + level)
         programs = [build(folder, compiler, level, ROOT / 'samples/tokens.c', name='tokens'),
+                    build(folder, compiler, level, PATHS, name='paths'),
                     build(folder, compiler, level, PROGRAMS / 'coverage_shapes.cpp', name='shapes'),
                     build(folder, compiler, level, name='lambdas', sources={'lambdas.cpp': LAMBDAS}),
                     build(folder, compiler, level, name='random', sources={'random.cpp': random_source(1, cxx=True)})]

@@ -85,7 +85,7 @@ std::optional<uint32_t> FunctionBody::line_within(uint32_t copy, const SourceRow
     if (inner == copy) return row.row.line;
     if (inner == no_copy) inner = row.copy;
     for (; inner != no_copy; inner = copies()[inner].outer) {
-        if (copies()[inner].outer == copy && copies()[inner].function.inlined)
+        if (copies()[inner].outer == copy && copies()[inner].function.call_line != 0)
             return copies()[inner].function.call_line;
     }
     return std::nullopt;

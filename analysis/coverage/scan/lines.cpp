@@ -28,7 +28,7 @@ private:
     using Kind = RowEvidence::Kind;
 
     // Of the rows of one line in one copy of its function. Marks decide where there are any.
-    static RowEvidence sum_up(std::span<const RowEvidence> rows) {
+    static RowEvidence sum_up(std::span<const RowEvidence> rows, LineStyle style) {
         RowEvidence sum{rows.front().file, rows.front().line, rows.front().copy};
         const bool has_marker = std::ranges::count(rows, Kind::marker, &RowEvidence::kind) != 0;
         for (const RowEvidence& row : rows) {
@@ -44,6 +44,12 @@ private:
                 if (!sum.hits.covered()) sum.probes.insert(sum.probes.end(), row.probes.begin(), row.probes.end());
             }
         }
+        // The scheduler may lift a mark out of its branch, but not the store or call that the statement is there for.
+        const auto is_fixed_and_ran = [](const RowEvidence& row) { return row.has_fixed_code && !row.hits.missed(); };
+        if (style == LineStyle::marked && sum.hits.covered() && sum.has_fixed_code &&
+            std::ranges::none_of(rows, is_fixed_and_ran)) {
+            sum.unproven_count = std::exchange(sum.hits, {.cause = UnmeasuredCause::moved}).count;
+        }
         return sum;
     }
 
@@ -53,7 +59,7 @@ private:
         for (auto first = evidence_.begin(), end = first; first != evidence_.end(); first = end) {
             end = std::find_if(first, evidence_.end(),
                                [&](const RowEvidence& one) { return one.place() != first->place(); });
-            sums.push_back(sum_up({first, end}));
+            sums.push_back(sum_up({first, end}, body_.style()));
         }
         evidence_ = std::move(sums);
     }
@@ -80,7 +86,7 @@ private:
                 header.probes = copy_probes_[index];
             }
             if (counts_calls || function.inlined) tally_function(body_.scan(), copy, header.hits, busiest);
-            evidence_.push_back(header);
+            if (!function.inlined || body_.style() != LineStyle::unoptimised) evidence_.push_back(header);
             if (!function.inlined || copy.outer == no_copy) continue;
             credit_copy(copy.outer, header);
             const SourceCopy& caller = body_.copies()[copy.outer];

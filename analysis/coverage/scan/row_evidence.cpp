@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "base/text.h"
 #include "disasm/condition.h"
 
 namespace cstrace::analysis {
@@ -146,6 +147,13 @@ private:
             if (evidence.copy != no_copy && weigh_shared_tail(first, evidence)) return;
         }
         add_probe(evidence, first);
+        // `if (a) if (b)` may become `cmp a; ccmp b`, and the source reaches the second test only if the first held.
+        if (body_.style() == LineStyle::unmarked && graph_[first].isa == disasm::Isa::a64 &&
+            disasm::a64::is_conditional_compare(graph_[first].word)) {
+            evidence.unproven_count = evidence.hits.count;
+            evidence.hits = code_.condition_hits(first)[1];
+            return;
+        }
         if (evidence.kind != Kind::movable || evidence.hits.missed() || row.file == nullptr) return;
         if (is_predicated) {
             evidence.hits = {.cause = UnmeasuredCause::condition};
@@ -182,11 +190,13 @@ private:
         return false;
     }
 
-    void weigh_before_label(const SourceRow& row, Index index, RowEvidence& evidence) const {
+    void weigh_before_label(const SourceRow& row, Index index, RowEvidence& evidence) {
         const Hits arrivals = evidence.hits;
         const Hits from_above = code_.runs_between(index - 1, index);
         add_probe(evidence, index - 1, index);
         evidence.hits = from_above;
+        if (evidence.copy != no_copy && !graph_[index - 1].branch.conditional && weigh_shared_tail(index - 1, evidence))
+            return;
         const SourceRow& above = body_.row_of(index - 1);
         const bool ends_own_code = above.file == row.file && above.row.line == row.row.line;
         if (from_above.covered() || arrivals.missed() || ends_own_code) return;
@@ -195,11 +205,20 @@ private:
         add_probe(evidence, index);
     }
 
-    // Whether the source can go from line `from` to `line` without first passing a line with the same text.
+    // Whether the source can go from line `from` to `line`, without first passing a line with the same text or one that
+    // jumps away, as the `break` of an earlier case does.
     static bool is_own_way_in(const SourceText& outline, uint32_t from, uint32_t line) {
         const std::span<const uint32_t> twins = outline.twins(line);
         const auto next_twin = std::ranges::lower_bound(twins, from);
-        return from >= outline.controller(line) && from <= line && (next_twin == twins.end() || *next_twin == line);
+        if (from < outline.controller(line) || from > line || (next_twin != twins.end() && *next_twin != line))
+            return false;
+        if (from == outline.controller(line) || outline.depth(from) < outline.depth(line)) return true;
+        for (uint32_t between = from; between < line; ++between) {
+            const std::string_view code = trim(outline.code(between));
+            const bool jumps = code.starts_with("break;") || code.starts_with("return ") || code.starts_with("return;");
+            if (jumps && outline.depth(between) == outline.depth(line)) return false;
+        }
+        return true;
     }
 
     // Tail merging leaves one copy of the statements that end several paths, with the lines of just one of them:

@@ -157,7 +157,11 @@ private:
         for (const SourceCopy* copy : copies_in(body)) {
             if (!root || copy->function.root == *root) body.copies.push_back(*copy);
         }
-        if (std::ranges::any_of(body.copies, [](const SourceCopy& one) { return !one.function.inlined; })) return;
+        // A copy that was inlined at the very start has the first row, which then says nothing of the function itself.
+        const auto has_start = [&](const SourceCopy& one) {
+            return !one.function.inlined || (!by_gcc_ && one.function.entry == body.entry);
+        };
+        if (std::ranges::any_of(body.copies, has_start)) return;
         if (std::optional<SourceCopy> own = copy_from_symbol(body))
             body.copies.insert(body.copies.begin(), std::move(*own));
     }
