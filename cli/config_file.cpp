@@ -6,9 +6,9 @@
 #include <map>
 #include <sstream>
 
-#include "base/byte_order_mark.h"
 #include "base/error.h"
 #include "base/text.h"
+#include "base/utf8.h"
 
 namespace cstrace::cli {
 namespace {

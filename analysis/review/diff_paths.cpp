@@ -4,9 +4,9 @@
 #include <map>
 #include <optional>
 
-#include "base/byte_order_mark.h"
 #include "base/files.h"
 #include "base/text.h"
+#include "base/utf8.h"
 
 namespace cstrace::analysis {
 namespace {

@@ -5,9 +5,9 @@
 #include <optional>
 #include <utility>
 
-#include "base/byte_order_mark.h"
 #include "base/error.h"
 #include "base/text.h"
+#include "base/utf8.h"
 #include "tracefile/input_file.h"
 
 namespace cstrace::analysis {
