@@ -4,13 +4,17 @@
 #include <algorithm>
 #include <array>
 #include <filesystem>
+#include <functional>
+#include <map>
 #include <set>
 #include <utility>
 
 #include "analysis/coverage/sources.h"
+#include "analysis/review/changed_text.h"
 #include "analysis/review/diff_paths.h"
 #include "analysis/review/test_lines.h"
 #include "base/error.h"
+#include "base/files.h"
 #include "base/text.h"
 
 namespace cstrace::analysis {
@@ -27,39 +31,39 @@ FileKind kind_by_extension(const std::string& path) {
     return std::ranges::count(headers, extension) != 0 ? FileKind::header : FileKind::other;
 }
 
-// With no binary to ask, every line is taken for code unless it is plainly empty or a comment.
-bool may_add_code(const DiffFile& file) {
-    return std::ranges::any_of(file.added, [](const auto& added) {
-        std::string_view line = trim(added.second);
-        const bool continues_comment =
-            line == "*" || ((line.starts_with("* ") || line.starts_with("*/")) && !line.ends_with(';'));
-        if (line.starts_with("/*") || continues_comment) {
-            const size_t end = line.find("*/");
-            line = end == std::string_view::npos ? "" : trim(line.substr(end + 2));
-        }
-        return !line.empty() && !line.starts_with("//");
-    });
+std::string real_path(const std::filesystem::path& path) {
+    std::error_code error;
+    const std::filesystem::path real = std::filesystem::weakly_canonical(path, error);
+    return error ? path : real;
 }
+
+bool has_code_in(const FileCoverage& file, const LineRun& run) {
+    const auto has_one = [&run](const auto& sorted, auto number_of) {
+        const auto found = std::ranges::lower_bound(sorted, run.first, {}, number_of);
+        return found != sorted.end() && std::invoke(number_of, *found) <= run.last;
+    };
+    return has_one(file.lines, &LineCoverage::number) || has_one(file.cleanup_lines, &LineCoverage::number) ||
+           has_one(file.excluded_lines, std::identity());
+}
+
+// A file whose every line is excluded is not in the report, although it has code.
+bool has_marker(const std::string& path) { return read_file(path).value_or("").find("_EXCL_") != std::string::npos; }
 
 // Sorts the files of a diff by what became of them.
 class ChangeBuilder {
 public:
     ChangeBuilder(const Coverage& coverage, const CoverageOptions& options)
         : root_(coverage.root), root_is_stated_(!options.root.empty()), sources_(without_maps(options)) {
-        for (const std::string& name : coverage.compiled_sources) compiled_.insert(root_ / name);
-        for (const FileCoverage& file : coverage.files) {
-            compiled_.insert(file.path);
-            reported_[file.path] = &file;
+        for (const std::string& name : coverage.compiled_sources) {
+            compiled_.insert(root_ / name);
+            compiled_.insert(real_path(root_ / name));
         }
+        for (const FileCoverage& file : coverage.files) reported_.emplace(real_path(file.path), &file);
     }
 
     Change build(const std::vector<DiffFile>& diff) {
         const std::vector<std::string> paths = locate_diff_files(diff, root_, compiled_);
-        for (size_t i = 0; i < diff.size(); ++i) {
-            std::error_code ignored;
-            add(diff[i], compiled_.contains(paths[i]) ? paths[i]
-                                                      : std::filesystem::weakly_canonical(paths[i], ignored).string());
-        }
+        for (size_t i = 0; i < diff.size(); ++i) add(diff[i], real_path(paths[i]));
         return std::move(change_);
     }
 
@@ -75,27 +79,52 @@ private:
         const bool is_below_root = !relative.starts_with("../");
         const std::string name = is_below_root ? relative : path;
         const FileKind kind = kind_by_extension(path);
-        if (const auto file = reported_.find(path); file != reported_.end()) {
-            std::vector<uint32_t>& lines = change_.lines[file->second->name];
-            for (const auto& [number, text] : changed.added)
-                lines.insert(std::ranges::lower_bound(lines, number), number);
-            const uint32_t differing =
-                file->second->text.empty() ? 0 : first_line_that_differs(changed, file->second->text);
-            if (differing != 0) change_.stale.push_back(fmt::format("{}:{}", name, differing));
-        } else if (kind == FileKind::other || !may_add_code(changed)) {
-            return;
-        } else if ((root_is_stated_ && !is_below_root) || sources_.find(path) == nullptr) {
+        const auto [first, end] = reported_.equal_range(path);
+        std::vector<const FileCoverage*> files;  // several, if it was also compiled through a symbolic link
+        std::transform(first, end, std::back_inserter(files), [](const auto& entry) { return entry.second; });
+        for (const FileCoverage* file : files) add_lines(changed, *file);
+        if (kind == FileKind::other || !may_add_code(changed)) return;
+
+        std::vector<std::string>& unbuilt =
+            kind == FileKind::source ? change_.unbuilt_sources : change_.unbuilt_headers;
+        if (files.empty() && ((root_is_stated_ && !is_below_root) || sources_.find(path) == nullptr)) {
             change_.left_out.push_back(name);
-        } else if (!compiled_.contains(path)) {
-            (kind == FileKind::source ? change_.unbuilt_sources : change_.unbuilt_headers).push_back(name);
+        } else if (files.empty() && !compiled_.contains(path)) {
+            unbuilt.push_back(name);
+        } else if (!files.empty() || !has_marker(path)) {
+            // The compiler or the linker drops a function that nothing calls, and that is one that no test calls.
+            for (const LineRun& function : added_functions(changed)) {
+                if (std::ranges::none_of(files,
+                                         [&](const FileCoverage* file) { return has_code_in(*file, function); })) {
+                    unbuilt.push_back(fmt::format("{}:{}", name, function.first));
+                }
+            }
         }
+    }
+
+    void add_lines(const DiffFile& changed, const FileCoverage& file) {
+        std::vector<uint32_t>& known = change_.lines[file.name];
+        std::set<uint32_t> lines(known.begin(), known.end());
+        LineRun condition;
+        for (const auto& [number, text] : changed.added) {
+            lines.insert(number);
+            if (number <= condition.last) continue;
+            condition = condition_around(file.text, number);
+            auto line = std::ranges::lower_bound(file.lines, condition.first, {}, &LineCoverage::number);
+            for (; line != file.lines.end() && line->number <= condition.last; ++line) {
+                if (line->hits.covered() && !line->decisions.empty()) lines.insert(line->number);
+            }
+        }
+        known.assign(lines.begin(), lines.end());
+        const uint32_t differing = file.text.empty() ? 0 : first_line_that_differs(changed, file.text);
+        if (differing != 0) change_.stale.push_back(fmt::format("{}:{}", file.name, differing));
     }
 
     std::filesystem::path root_;
     bool root_is_stated_;
     CoverageSources sources_;
     std::set<std::string> compiled_;
-    std::map<std::string, const FileCoverage*> reported_;
+    std::multimap<std::string, const FileCoverage*> reported_;  // by real path
     Change change_;
 };
 

@@ -43,8 +43,9 @@ std::vector<std::string> change_remarks(const analysis::Coverage& coverage) {
     std::vector<std::string> remarks;
     if (coverage.files.empty()) {
         const bool is_certain = change.unbuilt_sources.empty() && change.stale.empty();
-        remarks.emplace_back(is_certain ? "The diff adds or changes no code, so there is nothing to cover."
-                                        : "No line of the diff has code in these binaries.");
+        remarks.emplace_back(
+            is_certain ? "The diff adds or changes no code that is in these binaries, so there is nothing to cover."
+                       : "No line of the diff has code in these binaries.");
     }
     if (!change.unbuilt_headers.empty())
         remarks.push_back(

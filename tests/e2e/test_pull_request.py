@@ -118,6 +118,38 @@ def test_a_changed_source_in_no_binary_is_named_and_fails_a_gate(project):
     assert 'left out by' in of_diff(project, diff, '--fail-under-line', 1, '--exclude', 'new.c').stdout
 
 
+def gate_on_lines(folder, name, numbers, program, status=1):
+    text = (folder / name).read_text().splitlines()
+    diff = (f'--- a/{name}\n+++ b/{name}\n@@ -{numbers[0] - 1},0 +{numbers[0]},{len(numbers)} @@\n'
+            + ''.join(f'+{text[number - 1]}\n' for number in numbers))
+    return cstrace('coverage', record(program), '--diff', '-', '--fail-under-line', 100, '--fail-under-branch', 100,
+                   input=diff, cwd=folder, status=status).stderr
+
+
+def test_a_header_that_was_compiled_through_a_link_is_found(tmp_path):
+    (tmp_path / 'real.h').write_text('static int f(int x) {\n  if (x > 5)\n    return 77;\n  return 0;\n}\n')
+    (tmp_path / 'link.h').symlink_to('real.h')
+    (tmp_path / 'app.c').write_text('#include "link.h"\nint main(void) { return f(0); }\n')
+    program = cross_compile(tmp_path / 'app', 'app.c', cwd=tmp_path)
+    assert 'line coverage is 50.0% (1 of 2)' in gate_on_lines(tmp_path, 'real.h', [2, 3], program)
+
+
+def test_a_new_operand_is_gated_wherever_clang_puts_its_branch(tmp_path):
+    (tmp_path / 'app.c').write_text('int f(int a, int b) {\n  if (a > 0\n      && b > 0\n      && b != 99)\n'
+                                    '    return 1;\n  return 0;\n}\n'
+                                    'int main(void) { return f(0, 0) + f(1, 0) + f(1, 1) - 1; }\n')
+    program = cross_compile(tmp_path / 'app', '--target=aarch64-linux-gnu', 'app.c', compiler='clang-19', cwd=tmp_path)
+    assert 'branch coverage is 83.3% (5 of 6)' in gate_on_lines(tmp_path, 'app.c', [4], program)
+
+
+def test_a_new_function_that_the_linker_dropped_fails_a_gate(tmp_path):
+    (tmp_path / 'app.c').write_text('struct pair {\n  int a, b;\n};\nint main(void) { return 0; }\n'
+                                    'int untested(int x)\n{\n  return x + 1;\n}\n')
+    program = cross_compile(tmp_path / 'app', '-ffunction-sections', '-Wl,--gc-sections', 'app.c', cwd=tmp_path)
+    assert 'app.c:5 is changed, and is in no binary' in gate_on_lines(tmp_path, 'app.c', [5, 6, 7, 8], program)
+    gate_on_lines(tmp_path, 'app.c', [1, 2, 3, 4], program, status=0)
+
+
 def test_a_diff_of_another_version_fails_a_gate(project):
     diff = git(project, 'show').replace('effect = 4', 'effect = 5')
     assert f'{NAME}:10 does not read as the diff says' in of_diff(project, diff, '--fail-under-line', 1, status=1).stderr
