@@ -22,12 +22,15 @@ bool is_system_binary(std::string_view path) {
 }
 
 // Leaves out the binaries with no source lines, unless no other binary would remain.
-void drop_bare_binaries(std::vector<const decode::BinaryProfile*>& chosen, Coverage& coverage) {
+void drop_bare_binaries(std::vector<const decode::BinaryProfile*>& chosen, const CoverageOptions& options,
+                        Coverage& coverage) {
     const auto is_bare = [](const decode::BinaryProfile* binary) { return !has_source_lines(*binary->image); };
     if (std::ranges::all_of(chosen, is_bare)) return;
     for (const decode::BinaryProfile* binary : chosen) {
         if (!is_bare(binary)) continue;
-        if (binary->path.starts_with(coverage.root + '/')) coverage.uncounted.push_back(binary->path);
+        // With --include it may be only a test program, and the sources that are asked for are checked by themselves.
+        if (options.include.empty() && binary->path.starts_with(coverage.root + '/'))
+            coverage.uncounted.push_back(binary->path);
         coverage.warnings.push_back(
             fmt::format("{} is left out, since it has no debug information; build it with -g, or choose with --binary",
                         binary->path));
@@ -67,7 +70,7 @@ std::vector<const decode::BinaryProfile*> choose_binaries(const decode::Profile&
             coverage.absent_binaries.push_back(gap.detail);
         }
     }
-    if (!options.binaries_are_chosen) drop_bare_binaries(chosen, coverage);
+    if (!options.binaries_are_chosen) drop_bare_binaries(chosen, options, coverage);
     if (!chosen.empty() || !options.objects.empty()) return chosen;
     if (system_names.empty()) fail("there is nothing to cover: no code ran");
     fail("only system binaries ran ({}); choose among them with --binary", join(system_names, ", "));

@@ -143,7 +143,10 @@ SourceText::SourceText(std::span<const std::string> lines) : lines_(lines.size()
         }
         outliner.read(line, number);
         if (line.kind != LineKind::statement && line.kind != LineKind::body) continue;
-        std::vector<uint32_t>& twins = by_essence_[essence_of(text)];
+        const std::string essence =
+            essence_of(std::string_view(text).substr(line.has_label ? line.code.rfind(':') + 1 : 0));
+        if (essence.empty()) continue;
+        std::vector<uint32_t>& twins = by_essence_[essence];
         twins.push_back(number);
         line.twins = &twins;
     }

@@ -123,6 +123,12 @@ private:
         if (profile.binaries.size() > 1) {
             report_note(fmt::format("this profile is of {}; --binary chooses another", binary.path));
         }
+        if (format_ != "bolt" && binary.image && binary.image->debug_info() == nullptr) {
+            report_warning(
+                fmt::format("{} has no debug information, so the compiler's tools will find no lines for this profile; "
+                            "build it with -g, or put its debug file under --symfs",
+                            binary.path));
+        }
         if (profile.filtered) report_warning("an address filter left code out, which an optimiser will take for cold");
         if (format_ == "autofdo" && report::autofdo_forms_differ(binary)) {
             report_warning(

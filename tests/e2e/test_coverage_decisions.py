@@ -96,6 +96,14 @@ def test_cases_that_no_trace_shows_are_unmeasured(tmp_path, compiler, source, ca
     assert switch['unmeasured'] == cause
 
 
+def test_a_chain_of_ifs_that_became_a_table_of_values_is_unmeasured(tmp_path):
+    chain = ' else'.join(f'  if (n == {n})\n    return "{"x" * n}";\n' for n in range(5))
+    program = build(tmp_path, 'clang', '-O2', sources={
+        'lib.c': f'const char* f(unsigned n) {{\n{chain}  return "many";\n}}\n', 'main.c': calling('f')})
+    [switch] = lines_of(coverage(record(program, '1', '99')), 'lib.c')[2]['switches']
+    assert switch['unmeasured'] == 'lookup-table'
+
+
 @pytest.fixture(scope='module')
 def limit(tmp_path_factory):
     return build(tmp_path_factory.mktemp('limit'), 'gcc', '-O2', sources={'lib.c': LIMIT, 'main.c': calling('limit')})
@@ -173,3 +181,4 @@ def test_programs_share_a_decision_whatever_their_instructions(tmp_path, first, 
               for name, flags, value in (('a', first, '-1'), ('b', second, '9'))]
     lines = lines_of(coverage(*traces), 'lib.c')
     assert (outcomes(lines[4]), outcomes(lines[6])) == ([1, 3], [1, 2])
+    assert all(line['count'] for line in lines.values())

@@ -213,3 +213,26 @@ def test_no_gate_passes_over_code_without_debug_information(product):
     build(folder, 'gcc', '-shared', '-s', 'used.o', name='libbare.so')
     trace = record(build(folder, 'gcc', 'main.c', '-L.', '-lbare', f'-Wl,-rpath,{folder}', name='loader'))
     assert 'libbare.so' in cstrace('coverage', trace, *GATE, cwd=folder, status=1).stderr
+
+
+def test_a_case_is_not_covered_by_another_with_the_same_statements(tmp_path):
+    cases = ''.join(f'  case {n}: v = {n + 8}; v = {n + 1}; break;\n' for n in range(1, 5))
+    same = '  case {}:\n    v = 1;\n    break;\n'.format
+    program = build(tmp_path, 'gcc', '-O2', sources={
+        'lib.c': f'volatile int v;\nvoid pick(int x) {{\n  switch (x) {{\n{same(0)}{cases}{same(5)}  }}\n}}\n',
+        'main.c': 'void pick(int);\nint main(void) { for (int i = -1; i < 5; i++) pick(i); }\n'})
+    counts = counts_in(coverage(record(program)), 'lib.c')
+    assert {counts[12], counts[13]} <= {0, 'merged'} and counts[5] in (1, 'merged')
+
+
+def test_a_line_that_holds_both_values_of_a_select_is_not_missed(tmp_path):
+    program = build(tmp_path, 'gcc', '-O2', sources={
+        'lib.c': 'const char* name(int x) {\n  if (x == 4)\n    return "four";\n  return "many";\n}\n',
+        'main.c': 'const char* name(int);\nint main(void) { return !name(9); }\n'})
+    assert counts_in(coverage(record(program)), 'lib.c').get(4) != 0
+
+
+def test_an_optimiser_profile_needs_debug_information(tmp_path):
+    for flag, warns in ('-g0', True), ('-g', False):
+        trace = record(cross_compile(tmp_path / 'demo', flag, ROOT / 'samples/demo.c'))
+        assert ('build it with -g' in cstrace('profile', trace, '--format', 'llvm', '--binary', 'demo').stderr) == warns

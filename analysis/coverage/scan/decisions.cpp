@@ -74,6 +74,16 @@ private:
         return row.file != nullptr && row.file->outline().has_word(row.row.line, "switch");
     }
 
+    // Clang makes a switch of `if (x == 0) ... else if (x == 1) ...`. A table that the source indexes itself is no
+    // such.
+    static bool may_start_chain(const SourceRow& row) {
+        const SourceText& outline = row.file->outline();
+        const auto has = [&](uint32_t line, std::string_view text) {
+            return outline.code(line).find(text) != std::string_view::npos;
+        };
+        return has(row.row.line, "==") && !has(row.row.line, "[") && !has(row.row.line + 1, "[");
+    }
+
     // In the source, a value beyond the table and a hole in it are both the switch's default.
     void absorb_range_checks(CodeDecision& multiway) {
         for (const disasm::JumpTable::RangeCheck& check : multiway.table->range_checks) {
@@ -196,7 +206,7 @@ private:
     std::optional<FoundDecision> cases_of_lookup_table(const CodeDecision& decision, const SourceRow& row,
                                                        const FoundDecision& check) const {
         if (decision.decision.kind != DecisionKind::branch || check.role != FoundDecision::Role::counted ||
-            body_.style() == LineStyle::unoptimised || !is_on_switch(row)) {
+            body_.style() == LineStyle::unoptimised || !(is_on_switch(row) || may_start_chain(row))) {
             return std::nullopt;
         }
         const std::optional<Index> load = disasm::guarded_table_load(graph_, decision.index);

@@ -1,5 +1,6 @@
 #include "analysis/coverage/scan/row_evidence.h"
 
+#include <bitset>
 #include <set>
 
 #include "base/text.h"
@@ -159,6 +160,8 @@ private:
             evidence.hits = {.cause = UnmeasuredCause::condition};
         } else if (body_.style() == LineStyle::marked && starts_statement(row, evidence.copy)) {
             weigh_unmarked_statement(first, end, evidence);
+            if (evidence.hits.unmeasured() && evidence.hits.cause == UnmeasuredCause::moved)
+                weigh_early_result(first, evidence);
         }
     }
 
@@ -231,6 +234,10 @@ private:
     bool weigh_shared_tail(Index index, RowEvidence& evidence) {
         while (graph_.jumps_to(index).empty() && graph_.is_fallen_into(index) && !graph_[index - 1].branch.conditional)
             --index;
+        if (evidence.hits.covered() && may_be_another_case(index, evidence)) {
+            evidence.hits = {.cause = UnmeasuredCause::merged};
+            return true;
+        }
         if (graph_.jumps_to(index).size() + (graph_.is_fallen_into(index) ? 1 : 0) < 2) return false;
         const SourceText& outline = evidence.file->outline();
         const LineKind kind = outline.kind(evidence.line);
@@ -250,6 +257,28 @@ private:
         if (!has_own_way || own.hits.covered() || !evidence.hits.covered()) return false;
         evidence.hits = {.cause = UnmeasuredCause::merged};
         return true;
+    }
+
+    // Two cases with the same statements get one body, and every way into it has the line of the `switch`. The case
+    // that kept its lines is proven only once there are several ways in, and all have run.
+    bool may_be_another_case(Index start, const RowEvidence& evidence) const {
+        const SourceText& outline = evidence.file->outline();
+        const uint32_t controller = outline.controller(evidence.line);
+        const uint32_t subject = evidence.line - (trim(outline.code(evidence.line)) == "break;" ? 1 : 0);
+        const auto lost_its_code = [&](uint32_t twin) {
+            return twin != subject && outline.controller(twin) == controller &&
+                   !lines_with_code_.contains({evidence.copy, twin});
+        };
+        if (!outline.has_word(controller, "switch") || std::ranges::none_of(outline.twins(subject), lost_its_code))
+            return false;
+        int dispatches = 0;
+        bool all_ran = true;
+        graph_.for_each_predecessor(start, [&](Index before) {
+            if (body_.line_within(evidence.copy, body_.row_of(before)) != controller) return;
+            ++dispatches;
+            all_ran &= code_.runs_between(before, start).covered();
+        });
+        return dispatches == 1 || !all_ran;
     }
 
     // For the line that lost its code to the tail of `kept`, if the way in from line `from` is plainly that line's.
@@ -281,26 +310,63 @@ private:
         evidence.hits = {.cause = UnmeasuredCause::moved};
         if (graph_[first].isa != disasm::Isa::a64) return;
         constexpr Index farthest = 24;
-        std::optional<unsigned> value;
-        for (Index index = first; index < std::min(first + farthest, graph_.size()); ++index) {
+        Index index = first;
+        while (first - index < farthest && graph_.is_fallen_into(index) && graph_.jumps_to(index).empty() &&
+               !graph_[index - 1].branch.is_branch())
+            --index;
+        std::bitset<32> values;  // the registers that hold what the line worked out
+        for (; index < std::min(first + farthest, graph_.size()); ++index) {
             const uint32_t word = graph_[index].word;
-            const bool takes_value = is_conditional_select(word) && (rn(word) == value) != (rm(word) == value);
-            if (branchless_condition(word) && (takes_value || index < end)) {
+            const int chosen = is_conditional_select(word) ? int{values[rn(word)]} + int{values[rm(word)]} : 0;
+            if (index >= first && branchless_condition(word) && (chosen != 0 || index < end)) {
                 const auto [failed, held] = code_.condition_hits(index);
-                const bool went_both_ways = failed.covered() && held.covered();
-                evidence.hits = takes_value ? (rn(word) == value ? held : failed)
-                                            : Hits{went_both_ways ? std::min(failed.count, held.count) : 0,
-                                                   UnmeasuredCause::condition};
-                if (takes_value) evidence.unproven_count = 0;
+                if (chosen == 1) {
+                    evidence.hits = values[rn(word)] ? held : failed;
+                    evidence.unproven_count = 0;
+                } else {
+                    evidence.hits = {std::min(failed.count, held.count), UnmeasuredCause::condition};
+                }
                 return;
             }
             if (graph_[index].branch.is_branch()) return;
-            if (index < end ||
-                (value && (rn(word) == value || rm(word) == value) && body_.row_of(index).row.line == evidence.line)) {
-                if (writes_register(graph_[index], rd(word))) value = rd(word);
-            } else if (value && writes_register(graph_[index], *value)) {
-                return;
-            }
+            if (rd(word) != 31 && writes_register(graph_[index], rd(word)))
+                values[rd(word)] = body_.row_of(index).row.line == evidence.line;
+        }
+    }
+
+    // For `if (x > 5) return f(); return 0;` GCC sets the result ahead of the test. The last statement ran if that
+    // value got to a return, and no other statement returns the same.
+    void weigh_early_result(Index first, RowEvidence& evidence) const {
+        const SourceText& outline = evidence.file->outline();
+        if (graph_[first].isa != disasm::Isa::a64 || evidence.copy == no_copy ||
+            !outline.has_word(evidence.line, "return") || !disasm::a64::writes_register(graph_[first], 0)) {
+            return;
+        }
+        const uint32_t declared = body_.copies()[evidence.copy].function.declared.line;
+        const auto is_rival = [&](uint32_t twin) {
+            return twin != evidence.line && twin >= declared && twin <= last_lines_[evidence.copy];
+        };
+        if (std::ranges::any_of(outline.twins(evidence.line), is_rival)) return;
+
+        struct Step {
+            Index index;
+            uint64_t count;
+            bool has_joined;  // from there on, the counts of a branch may be those of other paths
+        };
+        std::vector<Step> pending{{first, code_.runs(first).count, false}};
+        for (int budget = 64; !pending.empty() && budget > 0; --budget) {
+            const Step step = pending.back();
+            pending.pop_back();
+            const disasm::Instruction& instruction = graph_[step.index];
+            if (instruction.branch.flow == disasm::Flow::function_return) evidence.hits.count += step.count;
+            if ((step.index != first && disasm::a64::writes_register(instruction, 0)) ||
+                (step.has_joined && instruction.branch.conditional))
+                continue;
+            graph_.for_each_successor(step.index, [&](Index next) {
+                const uint64_t count = std::min(step.count, code_.runs_between(step.index, next).count);
+                const bool joins = graph_.jumps_to(next).size() + (graph_.is_fallen_into(next) ? 1 : 0) > 1;
+                if (count != 0) pending.push_back({next, count, step.has_joined || joins});
+            });
         }
     }
 
