@@ -154,7 +154,8 @@ def test_a_stopped_command_stays_stopped_until_it_is_continued(programs):
 
 def test_a_daemon_does_not_hold_up_the_recording_and_can_still_exec(programs):
     os.mkfifo('go')
-    shell('"$0"; (read line <go; "$0" late >partial; mv partial late) >/dev/null 2>&1 &', programs.started)
+    done = shell('"$0"; (read line <go; "$0" late >partial; mv partial late) >/dev/null 2>&1 &', programs.started)
+    assert 'the command left sh running' in done.stderr
     assert exact_calls() == 3
     Path('go').write_text('\n')
     wait_until(Path('late').exists)

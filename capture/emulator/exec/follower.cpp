@@ -68,7 +68,7 @@ void run_follower(const Launcher& launcher, HelperSocket& to_command, const Help
     }
     to_command.send({.kind = HelperMessage::Kind::following});
     std::ignore = ::chdir("/");  // a daemon may keep us for long
-    follow_until_all_end(launcher, reports);
+    follow_until_all_end(command->pid, launcher, reports);
 }
 
 }  // namespace

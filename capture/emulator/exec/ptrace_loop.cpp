@@ -19,8 +19,8 @@ constexpr int system_call_stop = SIGTRAP | 0x80;  // with PTRACE_O_TRACESYSGOOD
 
 class PtraceLoop {
 public:
-    PtraceLoop(const Launcher& launcher, const HelperSocket& reports)
-        : reports_(reports), rewriter_(launcher, reports) {}
+    PtraceLoop(pid_t command, const Launcher& launcher, const HelperSocket& reports)
+        : command_(command), reports_(reports), rewriter_(launcher, reports) {}
 
     void run() {
         // WNOWAIT leaves a dead process hidden from its parent until its end has been reported.
@@ -35,6 +35,7 @@ public:
 
 private:
     void take_end(pid_t tid, int signal) {
+        if (tid == command_ && command_has_forked_) report_survivors();
         reports_.send({.kind = HelperMessage::Kind::ended, .pid = tid, .signal = signal});
         ::waitpid(tid, nullptr, __WALL);
         rewriter_.on_thread_end(tid);
@@ -61,6 +62,7 @@ private:
     std::optional<__ptrace_request> on_stop(const Tracee& tracee, int event, int signal) {
         if (signal == system_call_stop) rewriter_.on_call_exit(tracee);
         if (leaving_.contains(tracee.tid())) return PTRACE_DETACH;
+        command_has_forked_ |= event == PTRACE_EVENT_FORK || event == PTRACE_EVENT_VFORK;
         if (event == PTRACE_EVENT_SECCOMP) return on_filtered_call(tracee);
         if (event == PTRACE_EVENT_EXEC) {
             unsigned long former_tid = tracee.tid();
@@ -108,6 +110,19 @@ private:
         reports_.send({.kind = HelperMessage::Kind::note, .text = text});
     }
 
+    // A host program that runs on is no gap, since it may never start an AArch64 one. But it may, so it is named.
+    void report_survivors() const {
+        const std::string tracer = std::to_string(::getpid());
+        for (const pid_t pid : list_processes()) {
+            if (status_field(pid, "TracerPid") != tracer || status_field(pid, "State").starts_with('Z')) continue;
+            const std::string text = fmt::format(
+                "the command left {} running; what that starts from now on is not traced", printable(thread_name(pid)));
+            reports_.send({.kind = HelperMessage::Kind::note, .text = text});
+        }
+    }
+
+    pid_t command_;
+    bool command_has_forked_ = false;
     const HelperSocket& reports_;
     ExecRewriter rewriter_;
     // Threads to detach from at their next stop, each with the cloner that waits for that.
@@ -128,8 +143,8 @@ int seize_process_tree(pid_t pid) {
     }
 }
 
-void follow_until_all_end(const Launcher& launcher, const HelperSocket& reports) {
-    PtraceLoop(launcher, reports).run();
+void follow_until_all_end(pid_t command, const Launcher& launcher, const HelperSocket& reports) {
+    PtraceLoop(command, launcher, reports).run();
 }
 
 }  // namespace cstrace::capture

@@ -10,6 +10,6 @@ namespace cstrace::capture {
 int seize_process_tree(pid_t pid);
 
 // Returns once no tracee is left. Each thread that ends is reported before its parent can learn of that.
-void follow_until_all_end(const Launcher& launcher, const HelperSocket& reports);
+void follow_until_all_end(pid_t command, const Launcher& launcher, const HelperSocket& reports);
 
 }  // namespace cstrace::capture
