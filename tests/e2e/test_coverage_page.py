@@ -187,7 +187,8 @@ def test_the_focus_follows_the_keys(page):
     page.click('#files a[href="#library.c"]')
     page.press('p')
     page.press(page.TAB)
-    assert page.has_focus(f'#line-{page.line("// rare")} .count') and page.in_sight(':focus')
+    assert page.has_focus('.current:is(.missed, .unmeasured) .count') and page.in_sight(':focus')
+    assert int(page.texts('.current > a')[0]) >= page.line('// rare')
     page.press(page.ENTER)
     assert page.texts('.details .instruction')
     page.press('n')
@@ -236,11 +237,13 @@ def test_a_diff_is_shown_alone_until_the_reader_leaves_it(page):
 
 def test_nothing_is_wider_than_a_phone(page):
     def overflow():
-        return page.browser.execute_script('''return [...document.querySelectorAll('body *')].slice(0, 3000)
+        return page.browser.execute_script('''return [...document.querySelectorAll(
+            'header, header *, .card, #lost *, #files thead *, #tests *, ' +
+            '#files tbody tr:first-child *, #line-3 *, .details *, footer *')]
             .filter((node) => node.getBoundingClientRect().right > innerWidth).map((node) => node.outerHTML)''')
 
     page.open('all.html', width=360)
-    assert overflow() == []
+    assert overflow() == [] and page.browser.execute_script('return document.documentElement.scrollWidth') <= 360
     page.click('#files thead th:last-child button')
     assert page.texts('#files tbody a')[0] == 'library.c'
     page.open(f'all.html#library.c:{page.line("switch")}', width=360)

@@ -72,4 +72,4 @@ for (const link of document.querySelectorAll('#lost a')) link.href = addressOf(f
 for (const heading of headings) heading.firstElementChild.onclick = () => sortBy(heading);
 headings[0].ariaSort = 'ascending';
 $('#filter').oninput = search;
-$('#filter').onkeydown = (event) => event.key === 'Enter' && openFirstResult();
+$('#filter').addEventListener('keydown', (event) => event.key === 'Enter' && openFirstResult());
