@@ -14,21 +14,21 @@ namespace {
 
 using TableEntries = std::vector<JumpTable::Entry>;
 
-// Empty unless every entry leads to an instruction of the function. With no `count`, the table ends with the data.
+// Empty unless every entry leads to an instruction of the function. If `count` is 0, the table ends with the data.
 template <typename Stored, typename ToAddress>
-TableEntries read_inline_entries(const FunctionGraph& graph, const Image& image, uint64_t start,
-                                 std::optional<uint32_t> count, ToAddress to_address) {
+TableEntries read_inline_entries(const FunctionGraph& graph, const Image& image, uint64_t start, uint32_t count,
+                                 ToAddress to_address) {
     const auto after = std::ranges::lower_bound(graph.code(), start, {}, &Instruction::address);
     const Bytes bytes = image.code_at(start);
     // Without mapping symbols the table looks like code, and only `count` tells its size.
     const size_t room = after == graph.code().end() ? 0 : (after->address - start) / sizeof(Stored);
-    const size_t size = count.value_or(room);
+    const size_t size = count != 0 ? count : room;
     if (bytes.size() < size * sizeof(Stored)) return {};
     TableEntries entries;
     for (size_t entry = 0; entry < size; ++entry) {
         const auto stored = load<Stored>(&bytes[entry * sizeof(Stored)]);
         const auto target = graph.index_at(static_cast<uint32_t>(to_address(stored)) & ~1U);
-        const bool is_padding = !count && sizeof(Stored) == 1 && entry + 1 == size && stored == 0;
+        const bool is_padding = count == 0 && sizeof(Stored) == 1 && entry + 1 == size && stored == 0;
         if (!target && !is_padding) return {};
         if (target) entries.push_back({*target, *target});
     }
@@ -68,7 +68,7 @@ std::optional<JumpTable> read_aarch32_jump_table(const FunctionGraph& graph, con
                                                                                      : std::nullopt;
     }
     const std::optional<UnsignedBound> bound = bound_before(graph, jump);
-    const std::optional<uint32_t> count = bound ? std::optional(bound->values) : std::nullopt;
+    const uint32_t count = bound ? bound->values : 0;
     const bool is_table_branch = instruction.isa == Isa::t32 && (instruction.word & 0xffffffe0) == 0xe8dff000;
     // In A32 the PC reads as two instructions on, and the one between branches to the default.
     const bool reads_pc = instruction.isa == Isa::a32 && bit_field(instruction.word, 16, 4) == 15 &&
@@ -88,8 +88,8 @@ std::optional<JumpTable> read_aarch32_jump_table(const FunctionGraph& graph, con
             if (table.entries.empty())
                 table.entries = read_inline_entries<uint32_t>(graph, image, start, count, to_address);
         }
-    } else if (count > 1U) {
-        table.entries = read_branch_entries(graph, start, *count);
+    } else if (count > 1) {
+        table.entries = read_branch_entries(graph, start, count);
     }
     if (table.entries.empty()) return is_table_branch || reads_pc ? std::optional(table) : std::nullopt;
     if (bound) table.range_checks.push_back(bound->check);
