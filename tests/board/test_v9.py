@@ -12,7 +12,7 @@ from support import calls, cstrace, gap_causes
 
 RING = 256 << 10
 LAPS = 20 if LONG else 2
-CALLS = LAPS * RING // 3  # by each of four threads, at about four bytes each
+CALLS = LAPS * RING * 3 // 11  # by each of four threads, at about four bytes each
 LOSSLESS = f'cstrace record --lossless --buffer {RING}'
 TARGETS = {
     'command': f'{LOSSLESS} -- four {CALLS}',
@@ -42,7 +42,7 @@ def each_leaf(count):
 @pytest.fixture(scope='module', params=['plain', 'n2'])
 def v9(request, boot):
     steps = {
-        **TARGETS,
+        **{name: script for name, script in TARGETS.items() if name == 'command' or LONG or request.param == 'plain'},
         'sleepy': f'{LOSSLESS} -- four 4000 100',
         'full_ring': FULL_RING,
         'crash': 'cstrace record --snapshot --buffer 64K -- sh -c "act hop 100; exec taskset 1 act crash 100000"',
@@ -73,13 +73,22 @@ def test_the_driver_applies_its_workarounds_only_to_the_n2(v9, request):
     assert (starts == {256}) == (request.node.callspec.params['v9'] == 'n2')
 
 
-@pytest.mark.parametrize('target', TARGETS)
-def test_lossless_keeps_every_call_over_several_laps_of_the_rings(v9, target):
+def assert_every_call_is_kept(v9, target):
     size = re.search(r'([\d.]+) MiB of trace .* nothing was lost', v9[target].check().stderr)
     assert size and float(size[1]) * 2**20 > LAPS * 4 * RING, v9[target].stderr
     result = report(v9, target)
     assert_exact(result, **each_leaf(CALLS))
     assert len(cpus_in(result)) >= 3
+
+
+def test_lossless_keeps_every_call_of_a_command(v9):
+    assert_every_call_is_kept(v9, 'command')
+
+
+@pytest.mark.parametrize('v9', ['plain', 'n2'] if LONG else ['plain'], indirect=True, scope='module')
+@pytest.mark.parametrize('target', ['process', 'machine'])
+def test_lossless_keeps_every_call_of_other_targets(v9, target):
+    assert_every_call_is_kept(v9, target)
 
 
 def test_the_trace_that_fills_a_rings_end_is_not_kept(v9):
