@@ -190,7 +190,7 @@ def test_the_focus_follows_the_keys(page):
     assert page.has_focus('.current:is(.missed, .unmeasured) .count') and page.in_sight(':focus')
     assert int(page.texts('.current > a')[0]) >= page.line('// rare')
     page.press(page.ENTER)
-    assert page.texts('.details .instruction')
+    assert page.texts('.details h3')
     page.press('n')
     assert page.has_focus(f'#line-{page.line("switch")}')
     page.press(page.ESCAPE)
