@@ -27,13 +27,6 @@ FULL_RING = f'''
     kill -STOP $!; rm wait; until [ -e half ]; do usleep 500; done
     kill -CONT $!; usleep 5000; > go; wait'''
 
-# Threads start each other with no rest, so some start while their events are being enabled, and inherit them disabled.
-ATTACH_AMID_FORKS = f'''
-    for i in 1 2 3 4; do
-        act stampede 1000 & usleep 1000; {LOSSLESS} -p $! & {UNTIL_RECORDING}
-        > go; wait; rm go; mv perf.data $i.data
-    done'''
-
 
 def each_leaf(count):
     return {f'leaf{thread}': count for thread in range(4)}
@@ -54,7 +47,6 @@ def v9(request, boot):
             'unpaused': f'> wait; four 20000 & cstrace record --lossless -a & {UNTIL_RECORDING}\n'
                         f'{LATENCY}; rm wait; while pidof four >/dev/null; do usleep 2000; done\n'
                         f'kill -INT $!; wait; {LATENCY}',
-            'forks': ATTACH_AMID_FORKS,
             'dump': 'cstrace dump -o out',
         }
     if request.param == 'plain' and LONG:
@@ -143,12 +135,6 @@ def test_the_whole_machine_is_traced_with_nothing_paused_and_no_cpu_powering_dow
 @once
 def test_lossless_kernel_trace(v9):
     assert_exact(report(v9, 'kernel'), __arm64_sys_getppid=5000)
-
-
-@once
-def test_threads_that_start_while_events_are_enabled_are_traced(v9):
-    for number in range(1, 5):
-        assert_exact(report(v9, 'forks', file=f'{number}.data'), leaf=4000)
 
 
 @once

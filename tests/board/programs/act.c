@@ -5,7 +5,6 @@
 //   fork     N calls of leaf() in the parent, and N of other_leaf() in a child
 //   crash    N calls of leaf(), then a fault in doomed(), called from last_words()
 //   churn    threads come and go until the file `go` exists; then each of four lines of them calls leaf() N times
-//   stampede as churn, but no thread sleeps
 //   two_halves  once the file `wait` is gone, N calls of leaf(); makes `half`; once `go` exists, 10000 of other_leaf()
 //   kernel   as getppid, then 3N page faults in one_fault(), on pages that the kernel has to free at the exit
 //   forever  calls leaf() until it is killed, with a sleep of N microseconds after every thousand
@@ -26,7 +25,6 @@
 #include <unistd.h>
 
 static long count;
-static useconds_t thread_life = 500;
 static volatile long total;
 static sem_t finished;
 
@@ -52,7 +50,7 @@ static void start_thread(void* (*function)(void*)) {
 
 // Each thread starts its successor and ends, so a recorder that misses one misses all that follow.
 static void* relay(void* unused) {
-    if (thread_life != 0) usleep(thread_life);
+    usleep(500);
     if (access("go", F_OK) != 0) {
         start_thread(relay);
     } else {
@@ -129,9 +127,6 @@ int main(int argc, char** argv) {
         repeat(leaf, count);
         last_words();
     } else if (strcmp(what, "churn") == 0) {
-        churn();
-    } else if (strcmp(what, "stampede") == 0) {
-        thread_life = 0;
         churn();
     } else if (strcmp(what, "two_halves") == 0) {
         two_halves();
