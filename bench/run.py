@@ -158,7 +158,28 @@ class Benchmark:
         plain = cost_of('qemu-aarch64', '-L', program.sysroot, *program.command, keep_output=True)
         ours = cost_of(*self.workloads.record_command(program, self.scratch / 'perf.data'), keep_output=True, seconds=5)
         expect(f'the output of {name} while it is recorded', ours.output, plain.output)
-        yield slower('record / qemu-aarch64', self.workloads.trace(name), ours, plain, 3)
+        yield slower('record / qemu-aarch64', self.workloads.trace(name), ours, plain, 2.5)
+
+    def conditions(self, name: str) -> Iterator[Result]:
+        path = self.scratch / f'{name}-conditions.data'
+        record = self.workloads.record_command(self.workloads.program(name), path)
+        costs = []
+        for setting in (1, 0):
+            costs.append(cost_of('env', f'CSTRACE_CONDITIONS={setting}', *record, seconds=5))
+            report = json.loads(output_of(self.workloads.cstrace, 'profile', path, '--format', 'json'))
+            expect(f'whether conditions were measured in {path}', report['conditions_measured'], bool(setting))
+        yield slower('record / without conditions', Trace(path, report['instructions']), costs[0], costs[1], 1.2)
+
+    def libraries(self, _name: str) -> Iterator[Result]:
+        path, costs = self.scratch / 'libraries.data', []
+        for count in (100, 1000):
+            program = self.workloads.loader_of_libraries(count, self.scratch)
+            costs.append(cost_of(*self.workloads.record_command(program, path)))
+        report = json.loads(output_of(self.workloads.cstrace, 'profile', path, '--format', 'json'))
+        functions = (function for binary in report['binaries'] for function in binary['functions'])
+        expect(f'calls into libraries in {path}',
+               sum(function['calls'] for function in functions if function['name'] == 'next_number'), 1000)
+        yield slower('10x the libraries, record', Trace(path, report['instructions']), costs[1], costs[0], 11)
 
 
 def piped(command: Command, consumer: str) -> str:
@@ -176,6 +197,8 @@ ROWS: dict[str, tuple[Callable[[Benchmark, str], Iterator[Result]], Sequence[str
     'scaling': (Benchmark.scaling, ['mix']),
     'huge': (Benchmark.huge, ['mix']),
     'record': (Benchmark.record, RECORDED),
+    'conditions': (Benchmark.conditions, RECORDED),
+    'libraries': (Benchmark.libraries, ['dlopen']),
 }
 LINE = '{:<29} {:<8} {:>6} {:>8} {:>8} {:>6} {:>8} {:>10} {:>11}  {}'
 
@@ -227,7 +250,7 @@ def main() -> None:
     build = options.build.resolve()
     workloads = Workloads(build, (options.cache or build / 'bench-cache').resolve(), options.scale)
     if options.prepare:
-        for name in options.workloads:
+        for name in (name for name in options.workloads if name != 'dlopen'):  # its row records it afresh
             trace = workloads.trace(name)
             print(f'{trace.path}: {trace.megabytes:.1f} MB, {trace.instructions} instructions')
         return

@@ -14,11 +14,12 @@ from measure import Command, output_of
 ROOT = Path(__file__).resolve().parents[1]
 CORPUS = Path(os.environ.get('CSTRACE_CORPUS', ROOT / '../shared/corpus')).resolve()
 CROSS_SYSROOT = Path('/usr/aarch64-linux-gnu')
+SYSROOT = CROSS_SYSROOT if (CROSS_SYSROOT / 'lib/libc.so.6').exists() else Path('/')
 
 SAMPLES = ('mix', 'interp', 'bigcxx')
 RECORDED = (*SAMPLES, 'cc1', 'threads')
 ALL = (*RECORDED, 'silicon')
-NAMES = (*ALL, 'gtest')
+NAMES = (*ALL, 'gtest', 'dlopen')
 
 # Source, and the argument that gives about 30 MB of trace.
 PROGRAMS = {
@@ -64,11 +65,20 @@ class Workloads:
                                   **os.environ).strip())
             return Program(tree, (tree / 'usr/lib/gcc/aarch64-linux-gnu/12/cc1', '-quiet', '-nostdinc', '-O1',
                                   '-frandom-seed=1', ROOT / 'bench/compiler_input.c', '-o', os.devnull))
-        sysroot = CROSS_SYSROOT if CROSS_SYSROOT.joinpath('lib/libc.so.6').exists() else Path('/')
         if name == 'gtest':
-            return Program(sysroot, (self.google_tests(),))
+            return Program(SYSROOT, (self.google_tests(),))
         argument = max(1, round(PROGRAMS[name][1] * self.scale * fraction))
-        return Program(sysroot, (self.compiled(name), str(argument)))
+        return Program(SYSROOT, (self.compiled(name), str(argument)))
+
+    def loader_of_libraries(self, count: int, folder: Path) -> Program:
+        """Each library is another copy of one file."""
+        loader, library = folder / 'loader', folder / 'library.so'
+        output_of('aarch64-linux-gnu-gcc', '-O2', '-o', loader, ROOT / 'bench/libraries.c')
+        output_of('aarch64-linux-gnu-gcc', '-O2', '-shared', '-fPIC', '-o', library, ROOT / 'bench/libraries.c')
+        copies = [folder / f'library{number}.so' for number in range(count)]
+        for copy in copies:
+            copy.write_bytes(library.read_bytes())
+        return Program(SYSROOT, (loader, *copies))
 
     def compiled(self, name: str) -> Path:
         source, binary = ROOT / PROGRAMS[name][0], self.cache / name
