@@ -34,10 +34,10 @@ public:
     // After the last drain().
     void write_anonymous_code() { anonymous_code_.write(writer_); }
     // Empties a CPU's rings into memory, which never waits for the disk. The next drain() writes that out.
-    void set_aside(int cpu);
+    void set_aside(int number);
     uint64_t bytes_set_aside() const { return bytes_set_aside_; }
     // As set_aside(), but the new fragments that the recorder itself made are dropped.
-    void discard_own_trace(int cpu);
+    void discard_own_trace(int number);
 
     void start(const Sink& sink) const { events_.enable(0, {sink.cpus.begin(), sink.cpus.end()}); }
     // The last CPU to stop copies the sink out.
@@ -51,7 +51,7 @@ public:
     // How many of the sink's CPUs ran traced code since the last call.
     size_t busy_cpus(const Sink& sink);
     // The processes of the workload that were on the CPU at any moment since the last call. -1 stands for lost records.
-    std::set<pid_t> take_recent_processes(int cpu);
+    std::set<pid_t> take_recent_processes(int number);
     pid_t running_on(int cpu) const { return cpus_[cpu].running; }
     // With CPU-wide events, also every other process that has started since.
     const std::set<pid_t>& processes() const { return processes_; }
