@@ -77,7 +77,9 @@ private:
             const bool any_ran = std::any_of(last, end, [](const Function& one) { return one.calls != 0; });
             const bool any_line_ran =
                 std::any_of(line, first_line_from(next_start), [](const auto* one) { return one->hits.covered(); });
-            if (are_lambdas || (has_line && any_ran == any_line_ran)) {
+            if (has_line && (are_lambdas || any_ran == any_line_ran)) {
+                // genhtml 2 needs a record for the function's line, which an always_inline function has not got.
+                std::for_each(last, end, [&](Function& one) { one.line = (*line)->number; });
                 kept.insert(kept.end(), last, end);
                 if (!are_lambdas) next_start = last->line;
             } else {

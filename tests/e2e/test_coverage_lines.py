@@ -236,3 +236,10 @@ def test_an_optimiser_profile_needs_debug_information(tmp_path):
     for flag, warns in ('-g0', True), ('-g', False):
         trace = record(cross_compile(tmp_path / 'demo', flag, ROOT / 'samples/demo.c'))
         assert ('build it with -g' in cstrace('profile', trace, '--format', 'llvm', '--binary', 'demo').stderr) == warns
+
+
+def test_a_line_does_not_get_the_arguments_of_the_next_inlined_call(tmp_path):
+    program = build(tmp_path, 'gcc', sources={
+        'p.c': 'int k;\nstatic inline __attribute__((always_inline)) void put(int n) { k = n; }\n'
+               'int main(int c, char** v) {\n  if (c > 1) {\n    k = 7;\n  } else {\n    put(c);\n  }\n}\n'})
+    assert counts_in(coverage(record(program)), 'p.c')[5] == 0

@@ -82,9 +82,14 @@ private:
         if (tally != nullptr) keep_busiest(tally->cleanup_hits, code_.runs(index));
     }
 
-    // A row may run on past a label: a closing brace starts with the `nop` that ends the last case of a switch.
+    // A closing brace's row may run on past a label, having started with the `nop` that ends the last case of a switch.
+    // What follows a label in any other row has no line of its own, like the arguments of an always_inline call.
     void weigh_unoptimised(Index first, Index end, RowEvidence& evidence) const {
-        for (Index index = first; index < end; ++index) {
+        constexpr uint32_t a64_nop = 0xd503201f;
+        const LineKind kind =
+            evidence.file != nullptr ? evidence.file->outline().kind(evidence.line) : LineKind::unknown;
+        const bool is_brace = kind == LineKind::braces || (kind == LineKind::unknown && graph_[first].word == a64_nop);
+        for (Index index = first; index < (is_brace ? end : first + 1); ++index) {
             if (code_.is_cleanup(index) || (index != first && graph_.jumps_to(index).empty())) continue;
             keep_busiest(evidence.hits, code_.runs(index));
             add_probe(evidence, index);
