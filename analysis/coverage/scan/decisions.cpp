@@ -54,7 +54,8 @@ private:
         // GCC may leave even the comparison without a line. The `if` is then the last that started in the same block.
         for (Index index = decision.comparison;; --index) {
             const std::span<const SourceRow> here = body_.rows_at(index);
-            for (auto row = here.rbegin(); row != here.rend(); ++row) {
+            for (const SourceRow* row = here.data() + here.size(); row != here.data();) {
+                --row;
                 if (row->file != nullptr && row->file->outline().has_word(row->row.line, "if")) return *row;
             }
             if (!graph_.is_fallen_into(index) || !graph_.jumps_to(index).empty() ||
