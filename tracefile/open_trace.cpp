@@ -103,7 +103,7 @@ TraceOrSamples open_among(const std::vector<std::string>& files, const std::stri
 
 // Returns the names of the files, of which an archive's marker is the first.
 std::vector<std::string> unpack_into(const std::string& folder, const MappedFile& file, const std::string& name) {
-    const std::vector<std::string> marker{std::string(archive_layout::marker)};
+    std::vector<std::string> marker{std::string(archive_layout::marker)};
     if (Unpacker::recognises(file.bytes()) && extract_archive(file, name, folder)) return marker;
     std::vector<std::string> files = unpack_files(file, name, folder);
     if (files.size() != 1) return files;

@@ -117,10 +117,11 @@ void MappingResolver::keep_time_order(std::vector<Interval>& intervals) {
         if (!interval.candidates.empty()) oldest = interval.candidates.front().epoch;
     }
     std::map<const Process*, const MappingEpoch*> newest_possible;
-    for (auto interval = intervals.rbegin(); interval != intervals.rend(); ++interval) {
-        const MappingEpoch*& newest = newest_possible[interval->process];
-        std::erase_if(interval->candidates, [&](const auto& each) { return newest != nullptr && each.epoch > newest; });
-        if (!interval->candidates.empty()) newest = interval->candidates.back().epoch;
+    for (size_t index = intervals.size(); index-- > 0;) {
+        Interval& interval = intervals[index];
+        const MappingEpoch*& newest = newest_possible[interval.process];
+        std::erase_if(interval.candidates, [&](const auto& each) { return newest != nullptr && each.epoch > newest; });
+        if (!interval.candidates.empty()) newest = interval.candidates.back().epoch;
     }
 }
 

@@ -17,7 +17,7 @@ def build(folder, source, *flags):
 
 def forget_code_hashes(trace):
     """Leaves what perf would have recorded."""
-    trace.write_bytes(trace.read_bytes().replace(b'code-hash', b'some-note'))
+    trace.write_bytes(trace.read_bytes().replace(b'code-hash', b'some-note').replace(b'CSTRHASH', bytes(8)))
 
 
 @pytest.mark.parametrize('build_id', ['sha1', 'none'])

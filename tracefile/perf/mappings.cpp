@@ -59,8 +59,8 @@ std::optional<Mapping> read_mapping(const PerfRecord& record, ByteReader& in) {
 void identify_mappings(std::vector<SideBand>& side_band, const BuildIds& build_ids, const RecorderNote& note) {
     // By path and device, since containers have different files at one path without any being replaced.
     std::map<std::pair<std::string_view, uint64_t>, Inode> last_inodes;
-    for (auto record = side_band.rbegin(); record != side_band.rend(); ++record) {
-        auto* mapping = std::get_if<Mapping>(&*record);
+    for (size_t index = side_band.size(); index-- > 0;) {
+        auto* mapping = std::get_if<Mapping>(&side_band[index]);
         if (mapping == nullptr || mapping->id().known() || is_anonymous_mapping(mapping->path)) continue;
         const std::string& path = mapping->path;
         const Inode& last = last_inodes.try_emplace({path, mapping->inode.device}, mapping->inode).first->second;
