@@ -71,7 +71,7 @@ std::vector<tracefile::TraceUnit> find_units(const Host& host, const SinkContent
     const topology::CpuSet reaching = host.topology.reaching(contents.sink);
     std::vector<int> cpus(reaching.begin(), reaching.end());
     std::erase_if(cpus, [&](int cpu) { return taken.contains(cpu); });
-    std::ranges::stable_partition(cpus, [&](int cpu) {
+    std::stable_partition(cpus.begin(), cpus.end(), [&](int cpu) {
         return unit_of(cpu).in_sysfs_session || unexplained.contains(topology::fixed_trace_id(cpu));
     });
 

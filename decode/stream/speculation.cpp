@@ -309,7 +309,8 @@ bool SpeculationResolver::rewind(uint32_t cancel, bool mispredict) {
         }
     }
     while (!held_.marks.empty() && held_.marks.back().offset > held_.size) held_.marks.pop_back();
-    for (auto each = set_aside_.rbegin(); each != set_aside_.rend(); ++each) add(each->first, as_bytes(each->second));
+    std::ranges::reverse(set_aside_);
+    for (const auto& [kind, packet] : set_aside_) add(kind, as_bytes(packet));
     return set_aside_.size() < most_elements_rewound && (!mispredict || unseen_ != 0);
 }
 

@@ -55,7 +55,7 @@ std::string unmeasured_in(const analysis::FileCoverage& file, analysis::Unmeasur
         if (function.calls.unmeasured() && function.calls.cause == cause)
             names.push_back(printable(analysis::brief_name(disasm::demangle(function.name))));
     }
-    const std::string lines = line_runs_text(analysis::missed_line_runs(file.lines, cause));
+    std::string lines = line_runs_text(analysis::missed_line_runs(file.lines, cause));
     if (names.empty()) return lines;
     return fmt::format("{}{}function{} {}", lines, lines.empty() ? "" : "; ", names.size() > 1 ? "s" : "",
                        join(names, ", "));

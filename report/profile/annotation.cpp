@@ -26,6 +26,7 @@ std::string heaviest_names(const std::vector<analysis::Transfer>& transfers) {
     std::vector<std::pair<std::string, uint64_t>> heaviest(counts.begin(), counts.end());
     const size_t total = keep_heaviest(heaviest, most, [](const auto& entry) { return entry.second; });
     std::vector<std::string> parts;
+    parts.reserve(heaviest.size() + 1);
     for (const auto& [name, count] : heaviest) parts.push_back(fmt::format("{} ({})", name, with_commas(count)));
     if (total > most) parts.push_back(fmt::format("and {} more", total - most));
     return join(parts, ", ");

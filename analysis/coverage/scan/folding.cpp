@@ -95,7 +95,7 @@ void FoldedBodies::tally_body(uint64_t entry, Body& body) const {
                        {claim.calls, body.unknown_calls != 0 ? UnmeasuredCause::folded : UnmeasuredCause::none});
     }
     const bool has_one_source = calls_by_source.size() == 1;
-    std::ranges::stable_partition(claims, [](const Claim& one) { return !one.outline.rows.empty(); });
+    std::stable_partition(claims.begin(), claims.end(), [](const Claim& one) { return !one.outline.rows.empty(); });
     for (Claim& claim : claims) {
         const auto source = calls_by_source.extract(source_of(claim.function()));
         if (!source || claim.function().file == nullptr) continue;
