@@ -38,7 +38,6 @@ def test_a_stored_binary_and_jitdump_open():
     """From samples/jit.c with no build ID, by `cstrace record --emulate -- sh -c './jit jitdump; rm jit'`."""
     found = calls(profile(ROOT / 'tests/formats/0.2/jit.data.xz'))
     assert [found[name] for name in ('main', 'add_9', 'add_19')] == [1, 100, 100]
-<<<<<<< HEAD
 
 
 @pytest.mark.parametrize('name', ['runs', 'deleted.data'])
@@ -46,5 +45,3 @@ def test_stored_copies_of_binaries_open(name):
     """Made with `record --emulate -o runs/ -- ./tiny`, and with `-o deleted.data -- sh -c './tiny; rm tiny'`."""
     report = profile(ROOT / 'tests/formats/0.2' / name, '--require-complete')
     assert calls(report) == {'_start': 1, 'leaf': 100, 'sometimes': 25}
-=======
->>>>>>> ab1d3a5 (Leave out the lines that Node.js 18 garbles in its jitdump)
