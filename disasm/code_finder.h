@@ -21,9 +21,8 @@ struct SearchPaths {
     // Copies that a recorder kept, by CodeId::name(): ELF files in parts, and folders that hold them under that name.
     std::map<std::string, std::vector<Bytes>> saved_binaries;
     std::vector<std::string> saved_binary_directories;
-    std::map<std::string, std::string> code_hashes;  // by traced path
-    std::set<std::string> shared_names;              // the file names of several traced files that have no CodeId
-    bool any_machine = false;                        // also take code that is not Arm's, for its symbols
+    std::set<std::string> shared_names;  // the file names of several traced files that have no CodeId
+    bool any_machine = false;            // also take code that is not Arm's, for its symbols
 };
 
 // A mapping as the recorder saw it.

@@ -165,8 +165,6 @@ struct Trace {
     std::string why_empty;           // the likely cause, if there are no trace bytes
     std::optional<Clock> clock;      // only if every source's timestamps can be converted
 
-    std::map<std::string, std::string> code_hashes;  // by path, of files that have no build ID
-
     std::optional<std::vector<ProcessConditions>> conditions;  // nothing unless the recorder measured them all
 
     // Code that came with the trace.

@@ -176,7 +176,7 @@ std::optional<JumpTable> read_a64_jump_table(const FunctionGraph& graph, const I
     const std::optional<TableForm> form = table_form(graph, tracer, jump);
     if (!form) return std::nullopt;
     // A table of whole addresses may be one of functions, for a tail call.
-    const auto unread = form->label == 0U ? std::nullopt : std::optional(JumpTable{jump});
+    auto unread = form->label == 0U ? std::nullopt : std::optional(JumpTable{jump});
 
     JumpTable table{jump};
     const uint32_t load = graph[form->load].word;
