@@ -62,7 +62,8 @@ def write_gcov_report(tree: Path, folder: Path, path: Path) -> None:
 
 def take_out(tree: Path, patch: Path) -> bool:
     """Leaves the tree as it was, one commit ahead of a version without the patch."""
-    command: list[str | Path] = ['patch', '-p1', '--reverse', '--force', '--fuzz=0', '--no-backup-if-mismatch', '-i', patch]
+    command: list[str | Path] = ['patch', '-p1', '--reverse', '--force', '--fuzz=0', '--no-backup-if-mismatch',
+                                 '-i', patch]
     if subprocess.run([*command, '--dry-run'], cwd=tree, capture_output=True).returncode:
         return False
     output_of(*command, cwd=tree)

@@ -174,7 +174,8 @@ def test_the_warning_stays_in_sight(page):
 
 @pytest.mark.parametrize('address, message', [
     ('nowhere.c:3', 'There is no file nowhere.c in this report.'), ('%', 'There is no file % in this report.'),
-    ('main.c:999', 'main.c has no line 999 in this report.'), ('main.c:x"]', 'main.c has no line x%22] in this report.')])
+    ('main.c:999', 'main.c has no line 999 in this report.'),
+    ('main.c:x"]', 'main.c has no line x%22] in this report.')])
 def test_a_link_to_nothing_says_so(page, address, message):
     page.open(f'all.html#{address}')
     assert page.texts('#notice') == [message] and page.in_sight('#notice')

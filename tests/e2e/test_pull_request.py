@@ -152,7 +152,8 @@ def test_a_new_function_that_the_linker_dropped_fails_a_gate(tmp_path):
 
 def test_a_diff_of_another_version_fails_a_gate(project):
     diff = git(project, 'show').replace('effect = 4', 'effect = 5')
-    assert f'{NAME}:10 does not read as the diff says' in of_diff(project, diff, '--fail-under-line', 1, status=1).stderr
+    done = of_diff(project, diff, '--fail-under-line', 1, status=1)
+    assert f'{NAME}:10 does not read as the diff says' in done.stderr
 
 
 def test_a_bad_diff_is_refused_before_the_command_runs(project, tmp_path):
