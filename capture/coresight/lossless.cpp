@@ -204,6 +204,10 @@ private:
         const bool first_time = !std::exchange(emptied_before_, true);
         collector_.restart_after_losses();
         if (cpu_wide_ || first_time) run_.events.enable(0);
+        if (!cpu_wide_) return;
+        // Our visit to each CPU has woken its migration thread, which must not count as a busy spell.
+        collector_.look();
+        for (const TraceCollector::Sink& sink : collector_.sinks()) collector_.busy_cpus(sink);
     }
 
     void stop_tracing() {

@@ -144,8 +144,8 @@ private:
         RunControl control(workload, tracing_.scope.pid(), request_.target.seconds);
         const bool stopped =
             workload != nullptr && (setup_.needs.cpu_wide || tracing_.is_lossless()) && workload->start_stopped();
-        if (stopped || workload == nullptr) writer.start();
         const auto begin = [&] {
+            if (stopped || workload == nullptr) writer.start();
             if (!events.specs().front().attr.enable_on_exec) events.enable(0);
             if (tracing_.scope.pid() && !tracing_.is_lossless()) {  // again, for a thread that was starting just then
                 ::usleep(1000);
