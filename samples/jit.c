@@ -41,7 +41,7 @@ static FILE* open_jitdump(void) {
     const uint32_t header[10] = {0x4a695444, 1, sizeof header, EM_AARCH64, 0, getpid()};
     fwrite(header, sizeof header, 1, dump);
     // This mapping tells the recorder where the file is.
-    mmap(NULL, getpagesize(), PROT_READ | PROT_EXEC, MAP_PRIVATE, fileno(dump), 0);
+    if (mmap(NULL, getpagesize(), PROT_READ | PROT_EXEC, MAP_PRIVATE, fileno(dump), 0) == MAP_FAILED) perror(path);
     return dump;
 }
 

@@ -17,4 +17,6 @@ extern "C" [[gnu::noinline]] void descend(int depth) {
     effect = effect + 1;
 }
 
-int main() { descend(6); }
+int main() try { descend(6); } catch (int) {
+    return 1;
+}
