@@ -181,4 +181,6 @@ def test_programs_share_a_decision_whatever_their_instructions(tmp_path, first, 
               for name, flags, value in (('a', first, '-1'), ('b', second, '9'))]
     lines = lines_of(coverage(*traces), 'lib.c')
     assert (outcomes(lines[4]), outcomes(lines[6])) == ([1, 3], [1, 2])
-    assert all(line['count'] for line in lines.values())
+    # At -O2, all that is left of `return 0` is a move above the test, which runs either way. The -O0 build proves it.
+    unproven = {number: line['unmeasured'] for number, line in lines.items() if not line['count']}
+    assert unproven == ({} if '-O0' in first else {8: 'moved'})

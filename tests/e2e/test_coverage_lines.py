@@ -222,7 +222,8 @@ def test_a_case_is_not_covered_by_another_with_the_same_statements(tmp_path):
         'lib.c': f'volatile int v;\nvoid pick(int x) {{\n  switch (x) {{\n{same(0)}{cases}{same(5)}  }}\n}}\n',
         'main.c': 'void pick(int);\nint main(void) { for (int i = -1; i < 5; i++) pick(i); }\n'})
     counts = counts_in(coverage(record(program)), 'lib.c')
-    assert {counts[12], counts[13]} <= {0, 'merged'} and counts[5] in (1, 'merged')
+    # Only case 0 ran. GCC gives the body that it shares the lines of case 5, and leaves it none of its own.
+    assert (counts[12], counts[13]) == ('merged', 'merged') and 5 not in counts
 
 
 def test_a_line_that_holds_both_values_of_a_select_is_not_missed(tmp_path):
