@@ -206,6 +206,9 @@ std::vector<DiffFile> parse_unified_diff(std::string_view text, const std::strin
     }
     text = without_byte_order_mark(text);
     if (trim(text).empty()) return {};
+    if (text.find('\n') == std::string_view::npos && text.find('\r') != std::string_view::npos) {
+        fail("the lines of {} end in CR alone; write it again with `git diff --output=FILE`", source);
+    }
     return DiffParser(text, source).parse();
 }
 

@@ -79,6 +79,11 @@ TEST(UnifiedDiff, NothingAndAChangeOfModeAddNoLines) {
     EXPECT_THAT(parse_diff("diff --git a/run b/run\nold mode 100644\nnew mode 100755\n"), ElementsAre());
 }
 
+TEST(UnifiedDiff, LinesThatEndInCrAloneAreRefused) {
+    EXPECT_THAT([] { parse_diff("diff --git a/x.c b/x.c\r--- a/x.c\r+++ b/x.c\r@@ -0,0 +1 @@\r+int x;\r"); },
+                ThrowsMessage<Error>(HasSubstr("CR alone")));
+}
+
 TEST(UnifiedDiff, WhatWouldPassAGateUnreadIsRefused) {
     using namespace std::string_literals;
     const std::string names = "--- a/f.c\n+++ b/f.c\n";
