@@ -148,6 +148,7 @@ DumpResult dump_sinks(const DumpRequest& request) {
     check_can_write(request.output);
 
     std::vector<SinkContents> sinks;
+    sinks.reserve(chosen.size());
     for (const size_t sink : chosen) sinks.push_back({sink, read_sink(host.topology.devices[sink])});
     DumpResult result;
     std::vector<std::string> parts;

@@ -10,4 +10,4 @@ def test_one_command_loses_nothing_though_the_sink_is_small(boot):
     [file] = report['files']
     assert {function['name']: function['calls'] for function in file['functions']} == {'leaf': 200000, 'main': 1}
     counts = [(branch['taken'], branch['not_taken']) for line in file['lines'] for branch in line['branches']]
-    assert (199999, 1) in counts
+    assert (200000, 1) in counts  # `i < calls`, whose copies before and in the loop are one decision
