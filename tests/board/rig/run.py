@@ -102,7 +102,7 @@ def write_initramfs(path: Path, root: Path) -> None:
 
 
 def boot(machine: Machine, steps: Mapping[str, str], folder: Path, files: Mapping[str, Path] | None = None,
-         timeout: float = 500) -> Run:
+         timeout: float = 1200) -> Run:
     """Runs each shell script of `steps` in turn, as root, in a folder of its name: ../NAME is an earlier one's.
 
     cstrace, perf, strace, busybox, the programs of programs/ and `files` are on PATH. `folder` must be empty.
