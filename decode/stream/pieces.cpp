@@ -136,8 +136,9 @@ void PieceCutter::cut_streams(const tracefile::Route& route, bool last, Batch& b
 }
 
 void PieceCutter::resolve_stream(uint8_t id, size_t source, bool last, Batch& batch) {
-    tracefile::Source& unit = resolved_units_.try_emplace(source, trace_.sources[source]).first->second;
-    unit.registers.idr8 = 0;
+    const auto [entry, is_new] = resolved_units_.try_emplace(source, trace_.sources[source]);
+    tracefile::Source& unit = entry->second;
+    if (is_new) unit.registers.idr8 = 0;  // only once: other jobs read the unit of the pieces that they hold
     auto found = resolved_.find(id);
     if (found == resolved_.end())
         found = resolved_.emplace(id, ResolvedStream{SpeculationResolver(trace_.sources[source])}).first;
