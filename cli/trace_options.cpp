@@ -19,6 +19,8 @@ void TraceOptions::declare(Options& options, bool with_output) {
     options.add("--vmlinux", "FILE", input_.vmlinux, "The traced kernel, as an ELF file");
     options.add("--binary", "NAME", input_.binaries.names, "Report only this binary, by path or file name; repeatable");
     options.flag("--all-processes", input_.all_processes, "Also report processes that were traced only by the way");
+    options.add("--timestamp-rate", "HZ", input_.timestamp_rate,
+                "How fast the timestamps count, if the trace does not say");
     options.add("-j,--jobs", "N", input_.jobs, "Decode on this many cores (default: all)");
     options.choice("--engine", {"opencsd", "block"}, engine_, "The decoder to use");
     options.flag("--verify", input_.verify, "Run both engines first, and exit 1 if they differ");

@@ -75,6 +75,7 @@ struct Context {
     size_t source = 0;               // index into Trace::sources
     const Thread* thread = nullptr;  // never null in an event
     uint8_t exception_level = 0;
+    uint32_t pauses = 0;  // how often the recorder has paused the workload so far
 
     bool operator==(const Context&) const = default;
 };

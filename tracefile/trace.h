@@ -56,6 +56,7 @@ struct Fragment {
     size_t begin = 0;
     size_t end = 0;
     std::optional<int32_t> tid;  // set if the container knows that only this thread ran
+    uint32_t pauses = 0;         // how often the recorder had paused the workload before this trace
     std::optional<Gap> lost_before;
     std::optional<Gap> lost_after;
 };

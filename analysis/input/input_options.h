@@ -24,7 +24,8 @@ struct InputOptions {
     std::optional<decode::Engine> engine;  // none: the one that suits the work
     bool verify = false;                   // compare the engines on each trace as it is opened
     bool all_processes = false;
-    bool raw = false;  // each input is a bare buffer dump, as `raw_description` describes
+    std::optional<uint64_t> timestamp_rate;  // in Hz, for a trace that does not give it
+    bool raw = false;                        // each input is a bare buffer dump, as `raw_description` describes
     tracefile::RawDescription raw_description;
 
     MessageCallback on_note = [](const std::string&) {};

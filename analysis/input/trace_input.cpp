@@ -26,6 +26,12 @@ decode::DecodeOptions decode_options(const InputOptions& options, decode::Engine
             .on_progress = options.on_progress};
 }
 
+tracefile::Clock clock_with_rate(uint64_t hertz) {
+    constexpr uint64_t shift = 32, second = 1'000'000'000, fastest = 100 * second;
+    if (hertz == 0 || hertz > fastest) fail("--timestamp-rate takes 1 to {} Hz", fastest);
+    return {.shift = shift, .multiplier = ((second << shift) + hertz - 1) / hertz};
+}
+
 // Firmware says which profile it was built for, and exception numbers mean other things on the M profile.
 tracefile::Trace open_dump(const std::string& path, tracefile::RawDescription description) {
     for (const std::string& image : description.images) {
@@ -68,6 +74,11 @@ tracefile::TraceOrSamples open_recording(const std::string& path, const InputOpt
 TraceInput::TraceInput(tracefile::Trace trace, InputOptions options, decode::Engine usual_engine)
     : trace_(std::move(trace)), options_(std::move(options)) {
     const decode::DecodeOptions decoding = decode_options(options_, usual_engine);
+    if (options_.timestamp_rate) {
+        if (trace_.clock)
+            options_.on_note("the trace gives the rate of its timestamps, so --timestamp-rate is not used");
+        trace_.clock = trace_.clock.value_or(clock_with_rate(*options_.timestamp_rate));
+    }
     for (const std::string& note : trace_.notes) options_.on_note(note);
     decoder_ = std::make_unique<decode::Decoder>(trace_, options_.search_paths(), decoding);
     if (!options_.verify) return;

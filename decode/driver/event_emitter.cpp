@@ -26,7 +26,8 @@ void EventEmitter::set_context(const PeContext& pe, size_t offset) {
     static const AddressSpace not_wanted(never_reported);
 
     const Running running = worker_.system.running(piece_.source, piece_.fragment, pe);
-    context_ = {piece_.source, &running.task->thread, pe.exception_level};
+    context_ = {piece_.source, &running.task->thread, pe.exception_level,
+                worker_.system.trace().fragments[piece_.fragment].pauses};
     visible_ = worker_.all_processes || running.task->process->in_workload;
     must_announce_ = true;
     // The kernel's path must be followed even for other processes, since it leads into ours.

@@ -1,7 +1,9 @@
 #include "tracefile/perf/fragments.h"
 
 #include <algorithm>
+#include <map>
 #include <set>
+#include <utility>
 
 #include "base/page_releaser.h"
 #include "etm/sink_bytes.h"
@@ -33,6 +35,7 @@ public:
 
     void run() {
         find_order_and_threads();
+        if (session_.pauses) find_pauses();
         const std::vector<SinkUse> uses = find_races();
         for (size_t i = 0; i < records_.trace_records.size(); ++i) {
             const TraceRecord& record = records_.trace_records[i];
@@ -74,6 +77,16 @@ private:
                       std::ranges::none_of(records_.side_band, is_fork);
     }
 
+    // In each pause, the recorder copies the rings in the order of their CPUs.
+    void find_pauses() {
+        uint32_t pauses = 0;
+        int32_t last_cpu = -1;
+        for (const AuxtraceRecord& copy : records_.auxtraces) {
+            if (copy.cpu <= std::exchange(last_cpu, copy.cpu)) ++pauses;
+            pauses_[{copy.cpu, copy.offset + copy.data.size()}] = pauses;
+        }
+    }
+
     std::vector<SinkUse> find_races() {
         if (session_.is_cpu_wide() || trace_.origin.emulated) return {};
         if (ordered_ && !rings_.per_thread()) {
@@ -108,6 +121,8 @@ private:
                    (one_thread_ || (use.users == SinkUsers::own_thread && records_.lost_records == 0))) {
             fragment.tid = record.tid;
         }
+        if (const auto copy = pauses_.upper_bound({record.cpu, aux.offset}); copy != pauses_.end())
+            fragment.pauses = copy->second;
         mark_losses(fragment, aux, claim, sink);
         if (aux.size > 0) drop_if_repeated(fragment, last_copies_[sink_index], use.users, sink);
         if (!fragment.data.empty() || fragment.lost_before || fragment.lost_after) {
@@ -189,7 +204,8 @@ private:
     Trace& trace_;
     AuxRings rings_;
     PageReleaser pages_;
-    std::vector<LastCopy> last_copies_;  // by sink
+    std::vector<LastCopy> last_copies_;                        // by sink
+    std::map<std::pair<int32_t, uint64_t>, uint32_t> pauses_;  // before each copy of a ring, by its CPU and its end
     std::map<size_t, size_t> sink_bounds_;
     std::map<int32_t, size_t> ring_bounds_;
     // The side-band positions of ITRACE_START records. The emulator writes one for every fragment.

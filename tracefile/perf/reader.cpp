@@ -121,7 +121,8 @@ TraceOrSamples read_perf_data(std::shared_ptr<const MappedFile> mapped, const st
     const bool cpu_wide = !event.enable_on_exec && is_cpu_wide(file, records, note, origin);
     const Session session{cpu_wide ? Session::Scope::cpus : scope_of_task_events(file, records),
                           info.snapshot ? Session::Rings::overwritten : Session::Rings::streamed,
-                          event.enable_on_exec ? Session::Start::on_exec : Session::Start::at_once};
+                          event.enable_on_exec ? Session::Start::on_exec : Session::Start::at_once,
+                          note.lossless && !origin.emulated};
     origin.traces_kernel = !event.exclude_kernel;
     // Options that gave no trace may be the wrong ones for the kernel, and so prove nothing about its level.
     if (!origin.kernel_el && !records.auxtraces.empty()) origin.kernel_el = kernel_level_of(info.units.front());

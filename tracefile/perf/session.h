@@ -23,6 +23,7 @@ struct Session {
     Scope scope = Scope::tasks;
     Rings rings = Rings::streamed;
     Start start = Start::at_once;
+    bool pauses = false;  // the recorder paused the workload whenever it copied the rings
 
     bool is_cpu_wide() const { return scope == Scope::cpus; }
     bool has_switches() const { return scope == Scope::tasks_with_switches; }
