@@ -5,29 +5,17 @@
 #include <sys/stat.h>
 
 #include <array>
-#include <mutex>
-#include <set>
 
 #include "base/error.h"
+#include "base/program_hooks.h"
 
 namespace cstrace {
-namespace {
-
-std::mutex inputs_mutex;
-std::set<std::pair<dev_t, ino_t>> inputs;
-
-}  // namespace
 
 void note_input(const Descriptor& file) {
-    const std::lock_guard lock(inputs_mutex);
-    if (struct stat status{}; ::fstat(file.get(), &status) == 0) inputs.emplace(status.st_dev, status.st_ino);
+    if (program_hooks.note_input != nullptr) program_hooks.note_input(file);
 }
 
-bool is_input(const std::string& path) {
-    const std::lock_guard lock(inputs_mutex);
-    struct stat status {};
-    return ::stat(path.c_str(), &status) == 0 && inputs.contains({status.st_dev, status.st_ino});
-}
+bool is_input(const std::string& path) { return program_hooks.is_input != nullptr && program_hooks.is_input(path); }
 
 Descriptor open_regular_file(const std::string& path) {
     struct stat status {};

@@ -1,15 +1,11 @@
 #pragma once
 
-#include <sys/types.h>
-
+#include <memory>
 #include <string>
-
-#include "base/descriptor.h"
 
 namespace cstrace {
 
-// A private folder under TMPDIR. A child process removes it when this is destroyed, or when the program ends in any
-// other way: `cstrace decode | head` ends by a signal.
+// A private folder under TMPDIR. It is removed when this is destroyed; for any other end, see ProgramHooks.
 class TemporaryFolder {
 public:
     TemporaryFolder();
@@ -21,8 +17,7 @@ public:
 
 private:
     std::string path_;
-    Descriptor lifeline_;
-    pid_t remover_ = -1;
+    std::shared_ptr<void> watcher_;
 };
 
 // A template under TMPDIR, for mkstemp.

@@ -4,6 +4,7 @@
 #include <csignal>
 
 #include "cli/commands/commands.h"
+#include "cli/file_guards.h"
 
 namespace {
 
@@ -22,6 +23,7 @@ void prepare_process() {
 int main(int argc, char** argv) {
     using namespace cstrace::cli;
     prepare_process();
+    guard_files();
     std::vector<std::unique_ptr<Command>> commands;
     commands.push_back(make_topology_command());
     commands.push_back(make_doctor_command());
