@@ -12,6 +12,7 @@
 #include "base/utf8.h"
 #include "decode/count/test_totals.h"
 #include "disasm/branch_names.h"
+#include "tracefile/zstd_streams.h"
 
 namespace cstrace::analysis {
 namespace {
@@ -192,13 +193,36 @@ decode::Profile read_profile_fields(const StoredObject& stored) {
     return profile;
 }
 
+// Stops early once it has `enough`.
+std::string unpacked_text(Bytes packed, const std::string& path, size_t enough = SIZE_MAX) {
+    tracefile::Unpacker unpacker(path, packed.size());
+    unpacker.feed(packed);
+    std::string text;
+    while (text.size() < enough) {
+        const std::optional<Bytes> more = unpacker.next();
+        if (!more || (more->empty() && !unpacker.ends_frame())) fail("{} is damaged, or was cut short", path);
+        if (more->empty()) break;
+        text += as_text(*more);
+    }
+    return text;
+}
+
+bool starts_as_json(std::string_view text) {
+    return trim(without_byte_order_mark(text.substr(0, 4096))).starts_with('{');
+}
+
 }  // namespace
 
 decode::Profile read_stored_profile(const std::string& path) {
     const MappedFile file(path);
+    if (!tracefile::Unpacker::recognises(file.bytes())) return parse_stored_profile(as_text(file.bytes()), path);
+    return parse_stored_profile(unpacked_text(file.bytes(), path), path);
+}
+
+decode::Profile parse_stored_profile(std::string_view text, const std::string& path) {
     Json document;
     try {
-        document = Json::parse(as_text(file.bytes()));
+        document = Json::parse(text);
     } catch (const Json::exception& error) {
         fail("{} is not valid JSON, and may have been cut short: {}", path, error.what());
     }
@@ -221,7 +245,8 @@ bool is_stored_profile(const std::string& path) {
     if (path == "-") return false;
     try {
         const MappedFile file(path);
-        return trim(as_text(file.bytes()).substr(0, 4096)).starts_with('{');
+        if (!tracefile::Unpacker::recognises(file.bytes())) return starts_as_json(as_text(file.bytes()));
+        return is_compressed_profile_name(path) || starts_as_json(unpacked_text(file.bytes(), path, 1));
     } catch (const Error&) {
         return false;  // whoever opens it as a trace says what is wrong
     }

@@ -12,10 +12,14 @@ namespace cstrace::analysis {
 constexpr std::string_view profile_format = "cstrace-profile";
 constexpr uint64_t profile_version = 1;
 
-// Whether `path` is a regular file that holds JSON rather than a trace.
+inline bool is_compressed_profile_name(std::string_view path) { return path.ends_with(".json.zst"); }
+
+// Whether `path` is a regular file that holds JSON, plain or compressed with zstd, rather than a trace.
 bool is_stored_profile(const std::string& path);
 
 // Throws if the file is no profile, is damaged, or has a newer version.
 decode::Profile read_stored_profile(const std::string& path);
+// The same for plain JSON in memory, which messages call `path`.
+decode::Profile parse_stored_profile(std::string_view text, const std::string& path);
 
 }  // namespace cstrace::analysis

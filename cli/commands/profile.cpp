@@ -1,5 +1,6 @@
 #include "analysis/calls/call_profile.h"
 #include "analysis/input/load_profile.h"
+#include "analysis/input/stored_profile.h"
 #include "analysis/profile/optimiser_counts.h"
 #include "base/error.h"
 #include "cli/commands/commands.h"
@@ -37,6 +38,7 @@ public:
     }
 
     int run() override {
+        if (format_.empty()) format_ = compresses() ? "json" : "text";
         check_options();
         const analysis::InputOptions input = trace_options_.input();
         if (calls_ || format_ == "folded") analysis::require_call_stacks(paths_, input);
@@ -50,7 +52,10 @@ private:
         return top_.value_or(usual_top);
     }
 
+    bool compresses() const { return analysis::is_compressed_profile_name(trace_options_.output); }
+
     void check_options() const {
+        if (compresses() && format_ != "json") fail("a .json.zst file is for --format json; choose another name");
         if (tests_.wanted() && format_ != "json")
             fail("tests are kept only by --format json; `cstrace coverage --per-test` shows them");
         if (!annotate_.empty() && (calls_ || format_ != "text"))
@@ -87,6 +92,7 @@ private:
 
     int profile_instead(const tracefile::Samples& samples, Output& out) const {
         if (calls_) fail("--calls needs trace, and this file holds samples; use --format folded for their stacks");
+        if (compresses()) fail("a .json.zst file is for the profile of a trace, and this file holds samples");
         if (tests_.wanted())
             fail("tests can be told apart only in trace, and {} holds samples", samples.recording.path);
         if (analysis::input_paths(paths_).size() > 1) {
@@ -103,7 +109,9 @@ private:
 
     void write_counts(const decode::Profile& profile, const analysis::CallGraph& graph,
                       const report::SourceSearch& sources, Output& out) const {
-        if (format_ == "json") {
+        if (compresses()) {
+            report::write_compressed_profile(profile, out, calls_ ? &graph : nullptr);
+        } else if (format_ == "json") {
             report::write_profile_json(profile, out, calls_ ? &graph : nullptr);
         } else if (format_ != "text") {
             write_for_optimiser(profile, out);
@@ -142,7 +150,7 @@ private:
     }
 
     std::vector<std::string> paths_;
-    std::string format_ = "text";
+    std::string format_;
     std::string annotate_;
     std::vector<std::string> source_maps_;
     bool calls_ = false;

@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "base/utf8.h"
 #include "disasm/branch_names.h"
+#include "tracefile/zstd_streams.h"
 
 namespace cstrace::report {
 namespace {
@@ -130,6 +131,14 @@ void write_profile_json(const decode::Profile& profile, Output& out, const CallG
     write_json_list(out, indent, "binaries", profile.binaries,
                     [&](const decode::BinaryProfile& binary) { write_binary_fields(binary, calls, out); });
     out.write("\n}\n");
+}
+
+void write_compressed_profile(const decode::Profile& profile, Output& out, const CallGraph* calls) {
+    Output plain;
+    write_profile_json(profile, plain, calls);
+    tracefile::Packer packer(out);
+    packer.write(as_bytes(plain.text()));
+    packer.finish();
 }
 
 }  // namespace cstrace::report

@@ -9,5 +9,7 @@ namespace cstrace::report {
 
 // With `calls`, functions also get their inclusive counts, callers and callees. read_stored_profile() ignores those.
 void write_profile_json(const decode::Profile& profile, Output& out, const analysis::CallGraph* calls = nullptr);
+// The same, compressed with zstd.
+void write_compressed_profile(const decode::Profile& profile, Output& out, const analysis::CallGraph* calls = nullptr);
 
 }  // namespace cstrace::report

@@ -11,7 +11,7 @@ Add a folder when a format changes, and never rewrite one.
 """
 import pytest
 
-from support import ROOT, calls, profile
+from support import ROOT, calls, cstrace, profile, run, tool
 
 RELEASES = sorted(path.parent for path in ROOT.glob('tests/formats/*/tiny.data'))
 
@@ -45,3 +45,21 @@ def test_stored_copies_of_binaries_open(name):
     """Made with `record --emulate -o runs/ -- ./tiny`, and with `-o deleted.data -- sh -c './tiny; rm tiny'`."""
     report = profile(ROOT / 'tests/formats/0.2' / name, '--require-complete')
     assert calls(report) == {'_start': 1, 'leaf': 100, 'sometimes': 25}
+
+
+def test_a_compressed_profile_is_the_plain_one_in_zstd(tmp_path):
+    trace, packed = ROOT / 'tests/formats/0.1/tiny.cstrace', tmp_path / 'tiny.json.zst'
+    cstrace('profile', trace, '-o', packed)
+    assert run(tool('zstd'), '-dc', packed).stdout == cstrace('profile', trace, '--format', 'json').stdout
+    assert profile(packed.rename(tmp_path / 'any name')) == profile(trace)
+    assert '--format json' in cstrace('profile', trace, '--format', 'folded', '-o', packed, status=2).stderr
+
+
+def test_a_profile_that_zstd_compressed_opens_unless_it_is_cut(tmp_path):
+    plain, packed = ROOT / 'tests/formats/0.1/tiny.json', tmp_path / 'tiny.json.zst'
+    run(tool('zstd'), plain, '-o', packed)
+    assert profile(packed) == profile(plain)
+    whole = packed.read_bytes()
+    for size in (len(whole) // 2, len(whole) - 1):
+        packed.write_bytes(whole[:size])
+        assert 'cut short' in cstrace('profile', packed, status=2).stderr
