@@ -17,6 +17,7 @@ void TraceOptions::declare(Options& options, bool with_output) {
     options.group("Reading the trace");
     options.add("--symfs", "DIR", input_.symfs, "Look for binaries here, by path and then by file name");
     options.add("--vmlinux", "FILE", input_.vmlinux, "The traced kernel, as an ELF file");
+    options.flag("--debuginfod", input_.debuginfod, "Fetch missing binaries and debug files from DEBUGINFOD_URLS");
     options.add("--binary", "NAME", input_.binaries.names, "Report only this binary, by path or file name; repeatable");
     options.flag("--all-processes", input_.all_processes, "Also report processes that were traced only by the way");
     options.add("--timestamp-rate", "HZ", input_.timestamp_rate,

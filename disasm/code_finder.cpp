@@ -11,6 +11,7 @@
 #include "base/mapping_names.h"
 #include "base/text.h"
 #include "disasm/apk.h"
+#include "disasm/debuginfod.h"
 #include "disasm/elf/elf_image.h"
 #include "disasm/kernel/kcore.h"
 
@@ -113,7 +114,7 @@ struct CodeFinder::State {
             auto file = embedded != nullptr ? std::make_shared<const ElfFile>(*embedded, path)
                                             : std::make_shared<const ElfFile>(path);
             entry->second.image = std::make_shared<const ElfImage>(
-                std::move(file), DebugSearch{paths.symfs, traced_path}, paths.any_machine);
+                std::move(file), DebugSearch{paths.symfs, traced_path, paths.debuginfod}, paths.any_machine);
         } catch (const Error& error) {
             entry->second.problem = error.what();
         }
@@ -244,6 +245,18 @@ struct CodeFinder::State {
         return id.code_hash.empty() || id.code_hash == opened.image->code_hash();
     }
 
+    const Opened* download(const std::string& path, const CodeId& id) {
+        // Servers often have only the kernel's debug file, which holds its code too.
+        const auto kind =
+            path.starts_with(kernel_mapping_name) ? Debuginfod::Kind::debug_file : Debuginfod::Kind::executable;
+        for (const std::string& build_id : unpadded_ids(id.build_id)) {
+            const std::string file = paths.debuginfod->fetch(build_id, kind);
+            if (file.empty()) continue;
+            if (const Opened& opened = open(file, path); can_be(opened, id)) return &opened;
+        }
+        return nullptr;
+    }
+
     Opened search(const std::string& path, const CodeId& id, bool kernel) {
         if (id.code_hash == CodeId::replaced) {
             return {.problem =
@@ -277,6 +290,7 @@ struct CodeFinder::State {
                                                                   : "build ID " + found_id);
             }
         }
+        if (const Opened* downloaded = paths.debuginfod ? download(path, id) : nullptr) return *downloaded;
         const bool says_what_is_needed = refused.problem.find("; ") != std::string::npos;
         if (refused.problem.empty()) refused.problem = "not found";
         if (!says_what_is_needed) refused.problem += "; " + what_is_needed(path, id);

@@ -13,6 +13,8 @@
 
 namespace cstrace::disasm {
 
+class Debuginfod;
+
 struct SearchPaths {
     std::vector<std::string> symfs;  // in order; if there are any, a host file needs a matching build ID
     std::string vmlinux;
@@ -21,8 +23,9 @@ struct SearchPaths {
     // Copies that a recorder kept, by CodeId::name(): ELF files in parts, and folders that hold them under that name.
     std::map<std::string, std::vector<Bytes>> saved_binaries;
     std::vector<std::string> saved_binary_directories;
-    std::set<std::string> shared_names;  // the file names of several traced files that have no CodeId
-    bool any_machine = false;            // also take code that is not Arm's, for its symbols
+    std::set<std::string> shared_names;            // the file names of several traced files that have no CodeId
+    bool any_machine = false;                      // also take code that is not Arm's, for its symbols
+    std::shared_ptr<const Debuginfod> debuginfod;  // the last resort; null unless the user asked for it
 };
 
 // A mapping as the recorder saw it.

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/files.h"
+#include "disasm/debuginfod.h"
 
 namespace cstrace::analysis {
 
@@ -12,7 +13,9 @@ disasm::SearchPaths InputOptions::search_paths() const {
         if (!std::filesystem::is_directory(directory)) fail("--symfs {} is not a directory", directory);
     }
     if (!vmlinux.empty()) open_regular_file(vmlinux);
-    return {symfs, vmlinux};
+    disasm::SearchPaths paths{symfs, vmlinux};
+    if (debuginfod) paths.debuginfod = std::make_shared<const disasm::Debuginfod>(on_warning, on_waiting);
+    return paths;
 }
 
 }  // namespace cstrace::analysis

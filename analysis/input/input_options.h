@@ -19,6 +19,7 @@ using MessageCallback = std::function<void(const std::string&)>;
 struct InputOptions {
     std::vector<std::string> symfs;
     std::string vmlinux;
+    bool debuginfod = false;
     BinaryChoice binaries;
     std::optional<uint64_t> jobs;          // none: every CPU that this process may use
     std::optional<decode::Engine> engine;  // none: the one that suits the work
@@ -32,8 +33,11 @@ struct InputOptions {
     MessageCallback on_warning = [](const std::string&) {};
     // May be empty. Each pass over a trace ends with a call in which done equals total, even if the pass stops early.
     decode::ProgressCallback on_progress;
+    // May be empty. Called now and then during a download. To cancel the work, this or `on_progress` throws something
+    // that is no Error, on every job that calls it from then on.
+    std::function<void()> on_waiting;
 
-    // Throws if `symfs` or `vmlinux` names something that is not there.
+    // Throws if `symfs` or `vmlinux` names something that is not there, or `debuginfod` has no server.
     disasm::SearchPaths search_paths() const;
 };
 

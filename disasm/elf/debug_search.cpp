@@ -94,8 +94,12 @@ std::shared_ptr<const ElfFile> DebugSearch::find_debug_file(const ElfFile& code)
         if (!code.build_id().empty()) return file.build_id() == code.build_id();
         return link != nullptr && crc32_z(0, file.bytes().data(), file.bytes().size()) == checksum;
     };
-    std::shared_ptr<const ElfFile> found =
-        first_accepted(paths, [&](const ElfFile& file) { return DebugInfo::is_in(file) && belongs(file); });
+    const auto has_dwarf = [&](const ElfFile& file) { return DebugInfo::is_in(file) && belongs(file); };
+    std::shared_ptr<const ElfFile> found = first_accepted(paths, has_dwarf);
+    if (!found && debuginfod) {
+        paths.push_back(debuginfod->fetch(code.build_id(), Debuginfod::Kind::debug_file));
+        found = first_accepted({paths.back()}, has_dwarf);
+    }
     if (found || code.section_of_type(SHT_SYMTAB) != nullptr) return found;
     return first_accepted(paths,
                           [&](const ElfFile& file) { return file.section_of_type(SHT_SYMTAB) && belongs(file); });
@@ -109,7 +113,10 @@ std::shared_ptr<const ElfFile> DebugSearch::find_common_file(const ElfFile& debu
         paths.push_back(fmt::format("{}/{}", root, file_name(path)));
     }
     paths.push_back(path.starts_with('/') ? path : fmt::format("{}/{}", real_folder_of(debug.path()), path));
-    return first_accepted(paths, [&](const ElfFile& file) { return file.build_id() == build_id; });
+    const auto belongs = [&](const ElfFile& file) { return file.build_id() == build_id; };
+    std::shared_ptr<const ElfFile> found = first_accepted(paths, belongs);
+    if (found || !debuginfod) return found;
+    return first_accepted({debuginfod->fetch(build_id, Debuginfod::Kind::debug_file)}, belongs);
 }
 
 }  // namespace cstrace::disasm

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "disasm/debuginfod.h"
 #include "disasm/elf/elf_file.h"
 
 namespace cstrace::disasm {
@@ -17,6 +18,7 @@ std::vector<std::string> build_id_paths(const std::string& root, const std::stri
 struct DebugSearch {
     std::vector<std::string> roots;  // the --symfs folders; this machine's own root is searched after them
     std::string traced_path;         // of the binary, on the machine that ran it
+    std::shared_ptr<const Debuginfod> debuginfod;  // may be null
 
     // Each returns null unless it finds a file that belongs to this very build.
     std::shared_ptr<const ElfFile> find_debug_file(const ElfFile& code) const;
