@@ -1,9 +1,12 @@
 #include "analysis/profile/annotation.h"
 
 #include <algorithm>
+#include <map>
+#include <optional>
 #include <span>
 
 #include "analysis/names.h"
+#include "analysis/profile/execution_counts.h"
 #include "base/error.h"
 #include "base/heaviest.h"
 
@@ -20,23 +23,48 @@ Transfer caller_of(const decode::BinaryProfile& binary, const decode::EdgeCount&
     return {binary.path, binary.image.get(), symbol != nullptr ? symbol->address : edge.from, edge.count};
 }
 
+bool is_transfer(const decode::EdgeCount& edge) {
+    return edge.flow == disasm::Flow::call || edge.flow == disasm::Flow::jump;
+}
+
+// One pass over the edges serves all the functions, of which a template can have thousands.
+void add_callers(const decode::Profile& profile, std::vector<AnnotatedFunction>& functions) {
+    std::multimap<std::pair<uint64_t, std::string_view>, AnnotatedFunction*> by_entry;
+    for (AnnotatedFunction& each : functions) by_entry.insert({{each.function.address, each.binary.path}, &each});
+    for (const decode::BinaryProfile& binary : profile.binaries) {
+        for (const decode::EdgeCount& edge : binary.edges) {
+            if (!is_transfer(edge)) continue;
+            const bool stays_in_binary = edge.to_binary.empty();
+            auto [entry, end] = by_entry.equal_range({edge.to, stays_in_binary ? binary.path : edge.to_binary});
+            for (; entry != end; ++entry) {
+                AnnotatedFunction& callee = *entry->second;
+                if (stays_in_binary && &callee.binary != &binary) continue;
+                const Transfer caller = caller_of(binary, edge);
+                const bool is_loop = stays_in_binary && edge.flow == disasm::Flow::jump && caller.address == edge.to;
+                if (!is_loop) callee.callers.push_back(caller);
+            }
+        }
+    }
+}
+
 class Annotator {
 public:
-    Annotator(const decode::Profile& profile, const decode::BinaryProfile& binary, const disasm::Symbol& symbol)
+    Annotator(const decode::Profile& profile, const decode::BinaryProfile& binary, const ExecutionCounts& counts,
+              const disasm::Symbol& symbol)
         : profile_(profile),
           binary_(binary),
           start_(symbol.address),
           end_(symbol.address + symbol.size),
           code_(disasm::instructions_in(*binary.image, start_, end_)),
           flow_(code_.size()) {
-        count_instructions();
+        for (size_t i = 0; i < code_.size(); ++i) flow_[i].count = counts.at(code_[i].address);
         for (size_t i = 0; i < code_.size(); ++i) link(i);
     }
 
     AnnotatedFunction annotate(const decode::FunctionCount& function) const {
         AnnotatedFunction result{.binary = binary_, .function = function, .loops = find_loops(flow_)};
         for (size_t i = 0; i < code_.size(); ++i) result.code.push_back(annotate_instruction(i));
-        add_calls(result);
+        add_callees(result);
         return result;
     }
 
@@ -46,13 +74,6 @@ private:
     }
     bool stays_inside(const decode::EdgeCount& edge) const {
         return edge.flow == disasm::Flow::jump && edge.to_binary.empty() && edge.to >= start_ && edge.to < end_;
-    }
-
-    void count_instructions() {
-        for (const decode::RangeCount& range : binary_.ranges) {
-            if (range.end <= start_ || range.start >= end_) continue;
-            for (size_t i = index_of(range.start); i < index_of(range.end); ++i) flow_[i].count += range.count;
-        }
     }
 
     void link(size_t i) {
@@ -90,17 +111,10 @@ private:
         return result;
     }
 
-    void add_calls(AnnotatedFunction& result) const {
-        for (const decode::BinaryProfile& other : profile_.binaries) {
-            for (const decode::EdgeCount& edge : other.edges) {
-                if (edge.flow != disasm::Flow::call && edge.flow != disasm::Flow::jump) continue;
-                const bool from_here = &other == &binary_ && edge.from >= start_ && edge.from < end_;
-                if (from_here && stays_inside(edge)) continue;
-                const bool to_this_binary =
-                    edge.to_binary.empty() ? &other == &binary_ : edge.to_binary == binary_.path;
-                if (to_this_binary && edge.to == start_) result.callers.push_back(caller_of(other, edge));
-                if (from_here) result.callees.push_back(target_of(edge));
-            }
+    void add_callees(AnnotatedFunction& result) const {
+        auto edge = std::ranges::lower_bound(binary_.edges, start_, {}, &decode::EdgeCount::from);
+        for (; edge != binary_.edges.end() && edge->from < end_; ++edge) {
+            if (is_transfer(*edge) && !stays_inside(*edge)) result.callees.push_back(target_of(*edge));
         }
     }
 
@@ -118,6 +132,7 @@ std::vector<AnnotatedFunction> annotate(const decode::Profile& profile, const st
     std::vector<AnnotatedFunction> found;
     std::vector<std::string> others;
     for (const decode::BinaryProfile& binary : profile.binaries) {
+        std::optional<ExecutionCounts> counts;
         for (const decode::FunctionCount& function : binary.functions) {
             if (!names_function(name, function.name)) {
                 others.push_back(function.name);
@@ -130,10 +145,12 @@ std::vector<AnnotatedFunction> annotate(const decode::Profile& profile, const st
                     "--symfs",
                     name, binary.path);
             }
-            found.push_back(Annotator(profile, binary, *symbol).annotate(function));
+            if (!counts) counts.emplace(binary);
+            found.push_back(Annotator(profile, binary, *counts, *symbol).annotate(function));
         }
     }
     if (found.empty()) fail_no_function(name, others);
+    add_callers(profile, found);
     return found;
 }
 

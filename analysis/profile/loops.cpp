@@ -1,73 +1,109 @@
 #include "analysis/profile/loops.h"
 
 #include <algorithm>
-#include <map>
-#include <set>
+#include <functional>
+#include <numeric>
+#include <utility>
 
 namespace cstrace::analysis {
 namespace {
 
-struct BackEdges {
-    uint64_t count = 0;
-    std::vector<size_t> sources;
+// A node, as the depth-first search met it.
+struct SearchedNode {
+    size_t first = 0;  // its number in the search, from 1
+    size_t last = 0;   // that of its last descendant; 0 while it is on the search's path
+    std::vector<size_t> predecessors;
+    std::vector<size_t> back_sources;  // of the edges that close a loop here
+    uint64_t back_count = 0;
+
+    bool is_ancestor_of(const SearchedNode& other) const { return first <= other.first && other.first <= last; }
 };
 
-std::map<size_t, BackEdges> back_edges_by_head(const std::vector<FlowNode>& nodes) {
-    enum class Visit : uint8_t { not_yet, on_path, done };
-    std::vector<Visit> visits(nodes.size());
-    std::map<size_t, BackEdges> heads;
+std::vector<SearchedNode> search_depth_first(const std::vector<FlowNode>& nodes) {
+    std::vector<SearchedNode> searched(nodes.size());
     std::vector<std::pair<size_t, size_t>> path;  // each node with its next successor
+    size_t visited = 0;
+    const auto visit = [&](size_t node) {
+        if (searched[node].first != 0) return;
+        searched[node].first = ++visited;
+        path.emplace_back(node, 0);
+    };
     for (size_t root = 0; root < nodes.size(); ++root) {
-        if (visits[root] == Visit::not_yet) path.emplace_back(root, 0);
-        while (!path.empty()) {
+        for (visit(root); !path.empty();) {
             const size_t node = path.back().first;
             const size_t index = path.back().second++;
-            visits[node] = Visit::on_path;
             if (index == nodes[node].successors.size()) {
-                visits[node] = Visit::done;
+                searched[node].last = visited;
                 path.pop_back();
                 continue;
             }
             const FlowNode::Successor& next = nodes[node].successors[index];
-            if (visits[next.node] == Visit::not_yet) path.emplace_back(next.node, 0);
-            if (visits[next.node] != Visit::on_path) continue;
-            heads[next.node].count += next.count;
-            heads[next.node].sources.push_back(node);
+            SearchedNode& target = searched[next.node];
+            if (target.first != 0 && target.last == 0) {
+                target.back_sources.push_back(node);
+                target.back_count += next.count;
+            } else {
+                target.predecessors.push_back(node);
+            }
+            visit(next.node);
         }
     }
-    return heads;
+    return searched;
 }
 
-// Whether a branch that closes the loop can also leave it. One that ends an `if` in the body cannot.
-bool is_tested_at_end(const std::vector<FlowNode>& nodes, const std::vector<std::vector<size_t>>& predecessors,
-                      size_t head, const BackEdges& back) {
-    std::set<size_t> body{head};
-    for (std::vector<size_t> pending = back.sources; !pending.empty();) {
-        const size_t node = pending.back();
-        pending.pop_back();
-        if (body.insert(node).second)
-            pending.insert(pending.end(), predecessors[node].begin(), predecessors[node].end());
+// Takes loops from the inside out, and folds each body into its head, so that no node is searched twice.
+class LoopBodies {
+public:
+    explicit LoopBodies(const std::vector<SearchedNode>& nodes) : nodes_(nodes), folded_into_(nodes.size()) {
+        std::iota(folded_into_.begin(), folded_into_.end(), size_t{0});
     }
-    const auto stays = [&](const FlowNode::Successor& next) { return next.node != head && body.contains(next.node); };
-    return std::ranges::any_of(back.sources, [&](size_t source) {
-        return nodes[source].conditional && std::ranges::none_of(nodes[source].successors, stays);
-    });
-}
+
+    void fold(size_t head) {
+        for (std::vector<size_t> pending = nodes_[head].back_sources; !pending.empty();) {
+            const size_t node = outermost_head(pending.back());
+            pending.pop_back();
+            if (node == head || !nodes_[head].is_ancestor_of(nodes_[node])) continue;
+            folded_into_[node] = head;
+            pending.insert(pending.end(), nodes_[node].predecessors.begin(), nodes_[node].predecessors.end());
+        }
+    }
+
+    // Of the loops so far that hold `node`; or else itself.
+    size_t outermost_head(size_t node) {
+        while (folded_into_[node] != node) node = folded_into_[node] = folded_into_[folded_into_[node]];
+        return node;
+    }
+
+private:
+    const std::vector<SearchedNode>& nodes_;
+    std::vector<size_t> folded_into_;
+};
 
 }  // namespace
 
 std::vector<Loop> find_loops(const std::vector<FlowNode>& nodes) {
-    std::vector<std::vector<size_t>> predecessors(nodes.size());
-    for (size_t node = 0; node < nodes.size(); ++node) {
-        for (const FlowNode::Successor& next : nodes[node].successors) predecessors[next.node].push_back(node);
-    }
+    const std::vector<SearchedNode> searched = search_depth_first(nodes);
     std::vector<Loop> loops;
-    for (const auto& [head, back] : back_edges_by_head(nodes)) {
-        const uint64_t runs = nodes[head].count;
-        // The head of a loop that tests at its start runs once more than the body does.
-        const uint64_t trips = is_tested_at_end(nodes, predecessors, head, back) ? runs : back.count;
-        loops.push_back({head, runs - std::min(runs, back.count), trips});
+    for (size_t node = 0; node < nodes.size(); ++node) {
+        if (!searched[node].back_sources.empty()) loops.push_back({node});
     }
+    std::ranges::sort(loops, std::greater<>(), [&](const Loop& loop) { return searched[loop.head].first; });
+    LoopBodies bodies(searched);
+    for (Loop& loop : loops) {
+        bodies.fold(loop.head);
+        const auto stays = [&](const FlowNode::Successor& next) {
+            return next.node != loop.head && bodies.outermost_head(next.node) == loop.head;
+        };
+        // A branch that closes the loop is its test if it can also leave it. One that ends an `if` in the body cannot.
+        const bool is_tested_at_end = std::ranges::any_of(searched[loop.head].back_sources, [&](size_t source) {
+            return nodes[source].conditional && std::ranges::none_of(nodes[source].successors, stays);
+        });
+        const uint64_t runs = nodes[loop.head].count, repeats = searched[loop.head].back_count;
+        loop.entries = runs - std::min(runs, repeats);
+        // The head of a loop that tests at its start runs once more than the body does.
+        loop.trips = is_tested_at_end ? runs : repeats;
+    }
+    std::ranges::sort(loops, {}, &Loop::head);
     return loops;
 }
 

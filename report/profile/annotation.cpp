@@ -53,7 +53,7 @@ public:
 
     void write_code(SourceQuoter& quoter) const {
         const disasm::Image& image = *annotated_.binary.image;
-        const std::vector<analysis::Loop>& loops = annotated_.loops;
+        auto next_loop = annotated_.loops.begin();
         disasm::Disassembler disassembler;
         disasm::SourceLine last_line;
         for (size_t i = 0; i < annotated_.code.size(); ++i) {
@@ -62,8 +62,7 @@ public:
                 out_.print("{:{}}  {}\n", "", width_, style_.source(quoter.quote(*line, image)));
                 last_line = *line;
             }
-            if (const auto loop = std::ranges::find(loops, i, &analysis::Loop::head); loop != loops.end())
-                write_loop(*loop);
+            if (next_loop != annotated_.loops.end() && next_loop->head == i) write_loop(*next_loop++);
             for (const ShownInstruction& shown :
                  show_instructions(disassembler, image, instruction.isa, instruction.address, instruction.end())) {
                 write_instruction(annotated_.code[i], shown.text);
