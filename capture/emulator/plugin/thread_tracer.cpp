@@ -162,7 +162,8 @@ void ThreadTracer::trace_signal(uint64_t checkpoint, const Interruption& interru
 
 void ThreadTracer::trace_exception(etm::Exception type, uint64_t address) {
     slot_.encoder.exception(type, address);
-    if (channel_.timestamps) slot_.encoder.timestamp(monotonic_time());
+    if (channel_.timestamps)
+        slot_.encoder.timestamp(type == etm::Exception::call ? system_call_time_ : monotonic_time());
 }
 
 // After an exception, or at the thread's start.

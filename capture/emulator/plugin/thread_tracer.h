@@ -53,7 +53,10 @@ public:
     // From the host's signal handler.
     void on_fault() { publish_checkpoint(Checkpoint::faulted); }
     void on_fatal_signal() { publish_checkpoint(*checkpoint_ & Checkpoint::faulted); }
-    void on_system_call() { set_checkpoint(block_->last_checkpoint); }
+    void on_system_call() {
+        set_checkpoint(block_->last_checkpoint);
+        if (channel_.timestamps) system_call_time_ = monotonic_time();
+    }
     void on_sigreturn() { frames_.on_sigreturn(); }
     // In a system call that may not return: sends the recorder all trace up to the call.
     void flush_at_system_call();
@@ -114,6 +117,7 @@ private:
     std::atomic<uint64_t>* advanced_;    // what generated code advances; may be the same
     const Block* block_ = &no_block;
     guest::Cpu cpu_;
+    uint64_t system_call_time_ = 0;  // when the last began: it is traced only once it has returned
     SignalFrames frames_{cpu_};
     ConditionCounter conditions_{slot_writer_};
 };
