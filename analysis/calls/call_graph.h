@@ -2,9 +2,12 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 #include <vector>
 
-#include "analysis/calls/call_tree.h"
+#include "analysis/calls/function_table.h"
+#include "analysis/path/selection.h"
+#include "base/flat_map.h"
 
 namespace cstrace::analysis {
 
@@ -23,11 +26,24 @@ struct CallGraph {
         std::vector<Arc> callees;
     };
 
-    CallGraph(const std::vector<ThreadCalls>& threads, const FunctionTable& table);
-
-    const FunctionTable& functions;
+    FunctionTable functions;
     std::vector<Node> nodes;  // by function
     uint64_t instructions = 0;
+    std::string too_deep_thread;  // the first whose stack was deeper than the limit, if any
+};
+
+// Adds up any number of traces. It keeps no stacks, so its memory follows the code and not the length of the run.
+class CallGraphBuilder {
+public:
+    // Only instructions in binaries that pass `binary` count.
+    void add(const tracefile::Trace& trace, const Walk& walk, const BinaryFilter& binary);
+    CallGraph finish();
+
+private:
+    class ThreadCounter;
+
+    CallGraph graph_;
+    FlatMap<WordKey, CallGraph::Arc> arcs_;  // by both ends
 };
 
 }  // namespace cstrace::analysis

@@ -9,8 +9,8 @@
 namespace cstrace::analysis {
 
 void CallProfile::add(TraceInput& input) {
-    const Selection selection{.binary = input.options().binaries.filter()};
-    for (ThreadCalls& thread : build_call_trees(input.trace(), input.path(), selection, functions)) {
+    const BinaryFilter binary = input.options().binaries.filter();
+    for (ThreadCalls& thread : build_call_trees(input.trace(), input.path(), binary, functions)) {
         threads.push_back(std::move(thread));
     }
     for (const auto& [gap, count] : input.gaps()) gaps[gap] += count;

@@ -4,7 +4,7 @@
 #include <variant>
 #include <vector>
 
-#include "analysis/calls/call_tree.h"
+#include "analysis/calls/tree_builder.h"
 #include "analysis/input/trace_input.h"
 
 namespace cstrace::analysis {

@@ -65,6 +65,7 @@ void CallStack::on_gap(const decode::Gap& gap) {
 }
 
 void CallStack::leave_all() {
+    if (!frames_.empty()) listener_.on_stack_lost(clock_);
     pop_to(0);
     pending_ = Pending::fresh_start;
 }
@@ -226,6 +227,7 @@ bool CallStack::return_to(const CodePlace& place, bool from_handler) {
 }
 
 void CallStack::start_afresh(const CodePlace& place) {
+    if (!frames_.empty()) listener_.on_stack_lost(clock_);
     pop_to(0);
     callers_found_ = 0;
     last_ = nullptr;

@@ -30,9 +30,15 @@ public:
     virtual ~StackListener() = default;
     virtual void on_enter(uint32_t /*function*/, Entry /*entry*/, uint64_t /*clock*/) {}
     virtual void on_leave(uint64_t /*clock*/) {}
+    // The frames that are left next did not return: the trace has a gap or ends, or the stack is another.
+    virtual void on_stack_lost(uint64_t /*clock*/) {}
     virtual void on_shown(bool /*shown*/, uint64_t /*clock*/) {}
     virtual void on_timestamp(uint64_t /*ticks*/, uint64_t /*clock*/) {}
     virtual void on_gap(const decode::Gap& /*gap*/, uint64_t /*clock*/) {}
+    virtual void on_exception(const decode::Exception& /*exception*/, uint64_t /*clock*/) {}
+    virtual void on_trace_on(uint64_t /*clock*/) {}
+    // The thread is back on a CPU.
+    virtual void on_switch_in(bool /*after_pause*/, uint64_t /*clock*/) {}
 };
 
 class CallStack {

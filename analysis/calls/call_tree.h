@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "analysis/calls/call_stack.h"
-#include "analysis/path/selection.h"
+#include "analysis/calls/stack_timer.h"
 #include "base/flat_map.h"
 
 namespace cstrace::analysis {
@@ -25,11 +25,21 @@ public:
         uint64_t self = 0;  // instructions
         Entry entry = Entry::call;
     };
+    // Of a node's frames, with everything below them.
+    struct Times {
+        Spent total;
+        uint64_t frames = 0;   // its calls, and those that were under way
+        uint64_t longest = 0;  // in running time
+
+        void add(const Times& more);
+    };
 
     uint32_t root() const { return root_; }  // stands for no function
     size_t size() const { return nodes_.size(); }
     Node& operator[](uint32_t id) { return nodes_[id]; }
     const Node& operator[](uint32_t id) const { return nodes_[id]; }
+    Times times(uint32_t id) const { return id < times_.size() ? times_[id] : Times(); }
+    void add_times(uint32_t id, const Times& times);
 
     // Adds the node if it is new.
     uint32_t child(uint32_t parent, uint32_t function, Entry entry) {
@@ -56,22 +66,9 @@ private:
     void add_below(const CallTree& other, uint32_t from, uint32_t to, std::span<const uint32_t> same_as);
 
     std::vector<Node> nodes_ = std::vector<Node>(1);
+    std::vector<Times> times_;  // by node; empty if the trace has no time
     FlatMap<WordKey, uint32_t> ids_;
     uint32_t root_ = 0;
 };
-
-struct ThreadCalls {
-    std::string name;
-    std::string comm;
-    CallTree tree;
-};
-
-// The tree of each thread, in order of creation. Only selected instructions count, but their stacks are whole.
-// Selected functions become the roots.
-std::vector<ThreadCalls> build_call_trees(const tracefile::Trace& trace, const Walk& walk, Selection selection,
-                                          FunctionTable& functions);
-
-// What to tell the user if any stack was deeper than the limit; otherwise empty.
-std::string depth_warning(const std::vector<ThreadCalls>& threads);
 
 }  // namespace cstrace::analysis

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "analysis/names.h"
 #include "base/text.h"
 
@@ -73,6 +75,12 @@ std::vector<bool> FunctionTable::find(const std::vector<std::string>& typed) con
         if (others.size() == functions_.size()) fail_no_function(name, others);
     }
     return found;
+}
+
+void FunctionChoice::add_next() {
+    const std::string& name = functions_[chosen_.size()].name;
+    chosen_.push_back(
+        std::ranges::any_of(typed_, [&](const std::string& typed) { return names_function(typed, name); }));
 }
 
 }  // namespace cstrace::analysis

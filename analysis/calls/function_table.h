@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <map>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "base/flat_map.h"
@@ -68,6 +69,26 @@ private:
     // By build ID or else path, then by address.
     std::map<std::string, FlatMap<WordKey, uint32_t>> ids_;
     std::map<std::string, disasm::LandingPads> landing_pads_;  // by the same key
+};
+
+// Tells which functions the user means, while a walk is still adding to the table.
+class FunctionChoice {
+public:
+    FunctionChoice(const FunctionTable& functions, std::vector<std::string> typed)
+        : functions_(functions), typed_(std::move(typed)) {}
+
+    bool empty() const { return typed_.empty(); }
+    bool has(uint32_t function) {
+        while (function >= chosen_.size()) add_next();
+        return chosen_[function];
+    }
+
+private:
+    void add_next();
+
+    const FunctionTable& functions_;
+    std::vector<std::string> typed_;
+    std::vector<bool> chosen_;
 };
 
 }  // namespace cstrace::analysis

@@ -11,6 +11,11 @@ void StackTracker::on_context(const decode::Context& context) {
         found = threads_.emplace(thread_key_of(context), ThreadState{{functions_, make_listener_(context)}}).first;
     }
     thread_ = &found->second;
+    if (context.source >= running_.size()) running_.resize(context.source + 1);
+    const bool after_pause = std::exchange(thread_->pauses, context.pauses) != context.pauses;
+    const bool moved = std::exchange(thread_->source, context.source) != context.source;
+    if (std::exchange(running_[context.source], thread_) != thread_ || moved || after_pause)
+        thread_->stack.listener().on_switch_in(after_pause, thread_->stack.clock());
     if (early_gap_ && shown_) thread_->stack.on_gap(*early_gap_);
     early_gap_.reset();
 }
@@ -40,11 +45,15 @@ void StackTracker::on_target(const decode::Block& /*from*/, const decode::Locati
 }
 
 void StackTracker::on_exception(const decode::Exception& exception) {
-    if (thread_ != nullptr) thread_->stack.on_exception(exception);
+    if (thread_ == nullptr) return;
+    thread_->stack.on_exception(exception);
+    thread_->stack.listener().on_exception(exception, thread_->stack.clock());
 }
 
 void StackTracker::on_trace_on() {
-    if (thread_ != nullptr) thread_->stack.on_trace_on();
+    if (thread_ == nullptr) return;
+    thread_->stack.on_trace_on();
+    thread_->stack.listener().on_trace_on(thread_->stack.clock());
 }
 
 void StackTracker::on_timestamp(uint64_t ticks) {

@@ -40,6 +40,8 @@ private:
     struct ThreadState {
         CallStack stack;
         bool shown = true;
+        size_t source = 0;  // as in its last context
+        uint32_t pauses = 0;
     };
     // The part of a block that lies in one function. Hand-written code can fall through into the next.
     struct FunctionPart {
@@ -54,6 +56,7 @@ private:
     MakeListener make_listener_;
     PerThread<ThreadState> threads_;
     ThreadState* thread_ = nullptr;
+    std::vector<const ThreadState*> running_;  // by source
     bool shown_ = true;
     std::optional<decode::Gap> early_gap_;  // a gap that came before the first context
     BlockCache<FunctionPart> parts_;

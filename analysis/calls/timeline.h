@@ -5,11 +5,10 @@
 #include <cstdint>
 
 #include "analysis/calls/function_table.h"
+#include "analysis/calls/stack_timer.h"
 #include "analysis/path/selection.h"
 
 namespace cstrace::analysis {
-
-enum class TimeUnit : uint8_t { nanoseconds, ticks, instructions };
 
 // Hears of slices as they begin and end. Each thread has a track, and tracks are numbered from 0 as they appear.
 class TimelineListener {
@@ -21,12 +20,14 @@ public:
     virtual void on_begin(size_t track, uint32_t function, uint64_t time) = 0;
     // Ends the innermost slice of the track.
     virtual void on_end(size_t track, uint64_t time) = 0;
+    // Lies within the innermost slice of the track.
+    virtual void on_wait(size_t track, const Wait& wait, uint64_t time) = 0;
     virtual void on_gap(size_t track, const decode::Gap& gap, uint64_t time) = 0;
     virtual void on_finish() = 0;
 };
 
 struct TimelineSummary {
-    TimeUnit unit = TimeUnit::instructions;
+    Resolution resolution;
     uint64_t slices = 0;
 };
 

@@ -6,6 +6,7 @@
 #include "cli/trace_options.h"
 #include "report/calls/call_tree_text.h"
 #include "report/calls/perfetto.h"
+#include "report/calls/time_text.h"
 #include "report/path/event_json.h"
 #include "report/path/listing.h"
 #include "report/path/packet_listing.h"
@@ -104,8 +105,8 @@ private:
             report::write_event_json(trace, analysis::select_from(trace, walk, selection_), out);
         } else if (calls_) {
             analysis::FunctionTable functions;
-            report::write_call_trees(analysis::build_call_trees(trace, walk, selection_, functions), functions, depth,
-                                     out);
+            report::write_call_trees(analysis::build_timed_trees(trace, walk, selection_, depth, functions), functions,
+                                     depth, out);
         } else {
             report::write_listing(trace, analysis::select_from(trace, walk, selection_), listing_, out);
         }
@@ -113,12 +114,17 @@ private:
 
     static void explain_timeline(const analysis::TimelineSummary& timeline) {
         constexpr uint64_t too_many_for_a_browser = 5'000'000;
-        if (timeline.unit == analysis::TimeUnit::instructions) {
+        if (!timeline.resolution.has_time()) {
             report_note(
                 "the trace has too few timestamps, so 1 ns in the timeline is 1 instruction, and each thread starts "
                 "at 0; `cstrace record --timestamps` records time");
-        } else if (timeline.unit == analysis::TimeUnit::ticks) {
-            report_note("the trace does not give the rate of its timestamps, so 1 ns in the timeline is 1 tick");
+        } else {
+            report_note(report::resolution_text(timeline.resolution));
+        }
+        if (timeline.resolution.unit == analysis::TimeUnit::ticks) {
+            report_note(
+                "the trace does not give the rate of its timestamps, so 1 ns in the timeline is 1 tick; "
+                "--timestamp-rate HZ gives it");
         }
         if (timeline.slices > too_many_for_a_browser) {
             report_warning(fmt::format("{} may be too many for the Perfetto UI; try --depth, --function or --last",

@@ -1,4 +1,5 @@
 #include "analysis/calls/call_profile.h"
+#include "analysis/calls/slowest_calls.h"
 #include "analysis/input/load_profile.h"
 #include "analysis/input/stored_profile.h"
 #include "analysis/profile/optimiser_counts.h"
@@ -10,6 +11,7 @@
 #include "cli/trace_options.h"
 #include "report/calls/call_graph_text.h"
 #include "report/calls/call_tree_text.h"
+#include "report/calls/slowest_text.h"
 #include "report/profile/annotation.h"
 #include "report/profile/json.h"
 #include "report/profile/optimisers.h"
@@ -32,6 +34,8 @@ public:
         options.add("--annotate", "FUNCTION", annotate_, "Show a function's source and instructions with their counts");
         options.add("--source-map", "OLD=NEW", source_maps_, "Sources compiled in OLD are now in NEW; repeatable");
         options.flag("--calls", calls_, "Add inclusive counts, callers and callees");
+        options.add("--slowest", "FUNCTION", slowest_,
+                    "List its slowest calls, and show where the slowest parts from a typical one");
         options.add("--top", "N", top_, "Rows in each table (default: 10; 0 for all)");
         declare_test_options(options, tests_);
         trace_options_.declare(options);
@@ -41,8 +45,9 @@ public:
         if (format_.empty()) format_ = compresses() ? "json" : "text";
         check_options();
         const analysis::InputOptions input = trace_options_.input();
-        if (calls_ || format_ == "folded") analysis::require_call_stacks(paths_, input);
+        if (calls_ || format_ == "folded" || !slowest_.empty()) analysis::require_call_stacks(paths_, input);
         Output out(trace_options_.output);
+        if (!slowest_.empty()) return profile_slowest(input, out);
         return format_ == "folded" ? profile_stacks(input, out) : profile_counts(input, out);
     }
 
@@ -60,9 +65,21 @@ private:
             fail("tests are kept only by --format json; `cstrace coverage --per-test` shows them");
         if (!annotate_.empty() && (calls_ || format_ != "text"))
             fail("--annotate does not go with --calls or --format");
+        if (!slowest_.empty() && (calls_ || !annotate_.empty() || format_ != "text"))
+            fail("--slowest does not go with --annotate, --calls or --format");
         if (calls_ && format_ != "text" && format_ != "json" && format_ != "folded") {
             fail("--calls does not go with --format {}", format_);
         }
+    }
+
+    report::SourceSearch sources(const analysis::InputOptions& input) const {
+        return {input.symfs, analysis::SourceMap(source_maps_), input.on_warning};
+    }
+
+    int profile_slowest(const analysis::InputOptions& input, Output& out) const {
+        const analysis::SlowestCalls calls = analysis::find_slowest_calls(paths_, input, slowest_, top());
+        report::write_slowest_calls(calls, slowest_, sources(input), out);
+        return finish("", calls.gaps, out);
     }
 
     int profile_stacks(const analysis::InputOptions& input, Output& out) const {
@@ -70,14 +87,14 @@ private:
         if (const auto* samples = std::get_if<tracefile::Samples>(&loaded)) return profile_instead(*samples, out);
         const auto& calls = std::get<analysis::CallProfile>(loaded);
         report::write_folded(calls.threads, calls.functions, out);
-        return finish(calls, calls.gaps, out);
+        return finish(analysis::depth_warning(calls.threads), calls.gaps, out);
     }
 
     int profile_counts(const analysis::InputOptions& input, Output& out) const {
-        analysis::CallProfile calls;
+        analysis::CallGraphBuilder calls;
         analysis::TestPartition partition(tests_, paths_);
         const auto on_trace = [&](analysis::TraceInput& trace, decode::Profile& counts) {
-            if (calls_) calls.add(trace);
+            if (calls_) calls.add(trace.trace(), trace.path(), input.binaries.filter());
             partition.divide_trace(trace, counts);
         };
         const auto loaded = analysis::load_profile_or_samples(
@@ -85,9 +102,10 @@ private:
         if (const auto* samples = std::get_if<tracefile::Samples>(&loaded)) return profile_instead(*samples, out);
         partition.check_found();
         const auto& profile = std::get<decode::Profile>(loaded);
-        write_counts(profile, analysis::CallGraph(calls.threads, calls.functions),
-                     {input.symfs, analysis::SourceMap(source_maps_), input.on_warning}, out);
-        return finish(calls, profile.gaps, out);
+        const analysis::CallGraph graph = calls.finish();
+        write_counts(profile, graph, sources(input), out);
+        return finish(graph.too_deep_thread.empty() ? "" : analysis::depth_warning(graph.too_deep_thread), profile.gaps,
+                      out);
     }
 
     int profile_instead(const tracefile::Samples& samples, Output& out) const {
@@ -101,9 +119,9 @@ private:
         return profile_samples(samples, {format_, annotate_, top()}, trace_options_, out);
     }
 
-    int finish(const analysis::CallProfile& calls, const tracefile::GapCounts& gaps, Output& out) const {
+    int finish(const std::string& warning, const tracefile::GapCounts& gaps, Output& out) const {
         out.commit();
-        if (const std::string limit = analysis::depth_warning(calls.threads); !limit.empty()) report_warning(limit);
+        if (!warning.empty()) report_warning(warning);
         return report_gaps(gaps, trace_options_);
     }
 
@@ -152,6 +170,7 @@ private:
     std::vector<std::string> paths_;
     std::string format_;
     std::string annotate_;
+    std::string slowest_;
     std::vector<std::string> source_maps_;
     bool calls_ = false;
     std::optional<uint64_t> top_;

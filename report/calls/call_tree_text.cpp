@@ -7,6 +7,7 @@
 #include "analysis/names.h"
 #include "base/style.h"
 #include "base/text.h"
+#include "report/calls/time_text.h"
 
 namespace cstrace::report {
 namespace {
@@ -21,11 +22,55 @@ std::string_view entry_note(analysis::Entry entry, analysis::Role role) {
     }
 }
 
+// The columns of time, of which those for waits are left out where there are none.
+class TimeColumns {
+public:
+    TimeColumns(const analysis::CallTree& tree, analysis::TimeUnit unit) : tree_(tree), unit_(unit) {
+        for (const uint32_t id : tree.children(tree.root())) total_ = total_ + tree.times(id).total;
+        width_ = std::max<size_t>(columns_in(time_text(total_.elapsed(), unit)), 7);
+    }
+
+    std::string summary() const {
+        if (unit_ == analysis::TimeUnit::instructions) return "";
+        return " in " + (unit_ == analysis::TimeUnit::ticks ? counted(total_.running, "tick") : time(total_.running));
+    }
+    std::string headings() const { return cells("time", "mean", "longest", "off CPU", "paused"); }
+    std::string row(uint32_t id) const {
+        if (unit_ == analysis::TimeUnit::instructions) return "";
+        const auto [total, frames, longest] = tree_.times(id);
+        return cells(time(total.running), time(total.running / std::max<uint64_t>(frames, 1)), time(longest),
+                     time_text_if_any(total.off_cpu, unit_), time_text_if_any(total.paused, unit_));
+    }
+
+private:
+    std::string time(uint64_t value) const { return time_text(value, unit_); }
+
+    std::string cells(std::string_view total, std::string_view mean, std::string_view longest, std::string_view off_cpu,
+                      std::string_view paused) const {
+        std::string text;
+        const auto add = [&](std::string_view cell) {
+            text.append(2 + width_ - std::min(width_, columns_in(cell)), ' ').append(cell);
+        };
+        if (unit_ == analysis::TimeUnit::instructions) return text;
+        for (const std::string_view cell : {total, mean, longest}) add(cell);
+        if (total_.off_cpu != 0) add(off_cpu);
+        if (total_.paused != 0) add(paused);
+        return text;
+    }
+
+    const analysis::CallTree& tree_;
+    analysis::TimeUnit unit_;
+    analysis::Spent total_;
+    size_t width_ = 0;
+};
+
 class TreeWriter {
 public:
-    TreeWriter(const analysis::CallTree& tree, const analysis::FunctionTable& functions, size_t depth, Output& out)
+    TreeWriter(const analysis::CallTree& tree, const analysis::FunctionTable& functions, analysis::TimeUnit unit,
+               size_t depth, Output& out)
         : tree_(tree),
           functions_(functions),
+          times_(tree, unit),
           depth_(depth),
           out_(out),
           style_(out.wants_colour()),
@@ -35,10 +80,9 @@ public:
     uint64_t total() const { return inclusive_[tree_.root()]; }
 
     void write(std::string_view title) {
-        out_.write(style_.heading(fmt::format("{}: {}", title, counted(total(), "instruction"))) + '\n');
-        out_.write(
-            style_.faint(fmt::format("  {1:>{0}}  {2:>{0}}  {3:>{0}}  function", width_, "total", "self", "calls")));
-        out_.write("\n");
+        out_.write(style_.heading(fmt::format("{}: {}{}", title, counted(total(), "instruction"), times_.summary())));
+        out_.print("\n{}\n", style_.faint(fmt::format("  {1:>{0}}  {2:>{0}}  {3:>{0}}{4}  function", width_, "total",
+                                                      "self", "calls", times_.headings())));
         write_below(tree_.root(), 0);
     }
 
@@ -50,8 +94,8 @@ private:
             const analysis::CallTree::Node& node = tree_[id];
             const analysis::Function& function = functions_[node.function];
             const std::string_view note = entry_note(node.entry, function.role);
-            out_.print("  {1:>{0}}  {2:>{0}}  {3:>{0}}  {4}{5}{6}\n", width_, with_commas(inclusive_[id]),
-                       with_commas(node.self), node.calls == 0 ? "-" : with_commas(node.calls),
+            out_.print("  {1:>{0}}  {2:>{0}}  {3:>{0}}{4}  {5}{6}{7}\n", width_, with_commas(inclusive_[id]),
+                       with_commas(node.self), node.calls == 0 ? "-" : with_commas(node.calls), times_.row(id),
                        std::string(2 * level, ' '), analysis::brief_name(function.name),
                        note.empty() ? "" : style_.faint(note));
             write_below(id, level + 1);
@@ -60,6 +104,7 @@ private:
 
     const analysis::CallTree& tree_;
     const analysis::FunctionTable& functions_;
+    TimeColumns times_;
     size_t depth_;
     Output& out_;
     Style style_;
@@ -89,15 +134,16 @@ void fold_below(const analysis::CallTree& tree, uint32_t parent, const std::vect
 
 }  // namespace
 
-void write_call_trees(const std::vector<analysis::ThreadCalls>& threads, const analysis::FunctionTable& functions,
-                      size_t depth, Output& out) {
+void write_call_trees(const analysis::TimedCalls& calls, const analysis::FunctionTable& functions, size_t depth,
+                      Output& out) {
     bool first = true;
-    for (const analysis::ThreadCalls& thread : threads) {
-        TreeWriter writer(thread.tree, functions, depth, out);
+    for (const analysis::ThreadCalls& thread : calls.threads) {
+        TreeWriter writer(thread.tree, functions, calls.resolution.unit, depth, out);
         if (writer.total() == 0) continue;
         if (!std::exchange(first, false)) out.write("\n");
         writer.write(thread.name);
     }
+    if (calls.resolution.has_time()) out.print("\n{}", time_legend(calls.resolution));
 }
 
 void write_folded(const std::vector<analysis::ThreadCalls>& threads, const analysis::FunctionTable& functions,

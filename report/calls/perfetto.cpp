@@ -6,6 +6,7 @@
 #include "analysis/names.h"
 #include "base/json.h"
 #include "base/text.h"
+#include "report/calls/time_text.h"
 #include "report/text/places.h"
 
 namespace cstrace::report {
@@ -53,6 +54,13 @@ void PerfettoWriter::on_begin(size_t track, uint32_t function, uint64_t time) {
 void PerfettoWriter::on_end(size_t track, uint64_t time) {
     write_timed_event("E", track, time, function_fields_[open_slices_[track].back()]);
     open_slices_[track].pop_back();
+}
+
+void PerfettoWriter::on_wait(size_t track, const analysis::Wait& wait, uint64_t time) {
+    const std::string fields =
+        fmt::format(R"(,"cat":"{}","name":"[{}]")", wait.is_pause() ? "paused" : "off CPU", wait_name(wait));
+    write_timed_event("B", track, time, fields);
+    write_timed_event("E", track, time + wait.length, fields);
 }
 
 void PerfettoWriter::on_gap(size_t track, const decode::Gap& gap, uint64_t time) {

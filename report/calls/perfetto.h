@@ -20,6 +20,7 @@ public:
     void on_track(const decode::Context& context) override;
     void on_begin(size_t track, uint32_t function, uint64_t time) override;
     void on_end(size_t track, uint64_t time) override;
+    void on_wait(size_t track, const analysis::Wait& wait, uint64_t time) override;
     void on_gap(size_t track, const decode::Gap& gap, uint64_t time) override;
     void on_finish() override;
 

@@ -37,8 +37,11 @@ def line_of(source, text):
     return number
 
 
-def bare_metal_trace(path, interrupted):
-    """Writes the ETMv4 of interrupted.S, with or without an IRQ in `work`. Returns the arguments that read it."""
+def bare_metal_trace(path, interrupted, ticks=()):
+    """Writes the ETMv4 of interrupted.S, with or without an IRQ in `work`. Returns the arguments that read it.
+
+    `ticks` are the times of the start, of the call of `work` and of its return.
+    """
     main, work, vector = 0x1000, 0x100c, 0x1018
     taken, irq = b'\xf7', b'\x06\x1d'
 
@@ -47,6 +50,8 @@ def bare_metal_trace(path, interrupted):
 
     start = bytes(11) + b'\x80\x01\x01\x00\x04' + address(main, b'\x85') + b'\x31'  # at EL1
     handler = irq + address(work + 4) + address(vector) + taken * 2 + address(vector + 4) + taken + address(work + 4)
-    path.write_bytes(start + taken + handler * interrupted + taken + address(main + 8) + taken)
+    times = [bytes([2, time & 0x7f | 0x80, time >> 7]) for time in ticks] or [b''] * 3
+    path.write_bytes(start + times[0] + taken + times[1] + handler * interrupted + taken + address(main + 8) + times[2]
+                     + taken)
     image = program('interrupted.S', '-nostdlib', '-static', '-Wl,-Ttext=0x1000,-e,main,--build-id=none')
     return path, '--raw', '--unframed', '--image', f'{image}@0'

@@ -47,7 +47,12 @@ def trace():
 
 def tree_rows(text):
     """Each row as (total, self, calls, level, name)."""
-    found = re.findall(r'^ +([\d,]+) +([\d,]+) +([\d,-]+)  ( *)(.*)$', text, re.M)
+    found, column = [], 0
+    for line in text.splitlines():
+        if line.endswith('  function'):
+            column = line.index('function')
+        elif counts := re.match(r' +([\d,]+) +([\d,]+) +([\d,-]+) ', line):
+            found.append((*counts.groups(), *re.match('( *)(.*)', line[column:]).groups()))
     return [(int(total.replace(',', '')), int(own.replace(',', '')), calls, len(indent) // 2, ' '.join(name.split()))
             for total, own, calls, indent, name in found]
 
@@ -133,6 +138,19 @@ def test_a_narrowed_tree_keeps_whole_stacks(trace):
     assert (last[0][4], last[-1][4].lower()) == ('_start', '_exit')
 
 
+@pytest.mark.parametrize('options', [(), ('--function', 'main'), ('--function', 'leaf'), ('--last', '5000')])
+def test_a_tree_of_limited_depth_is_the_top_of_the_whole_one(trace, options):
+    for arguments in (trace,), from_board('wrapped'):
+        whole, top = (tree_rows(cstrace('decode', '--calls', *arguments, *options, *depth).stdout)
+                      for depth in ((), ('--depth', '2')))
+        assert top == [row for row in whole if row[3] < 2]
+
+
+def test_a_function_that_only_a_return_reveals_is_a_root_too():
+    assert re.fullmatch(r'- main\n  12,567 leaf\n  3,14\d sometimes\n  20 epilogue\n',
+                        outline(*from_board('wrapped'), '--function', 'main'))
+
+
 def test_recursion_beyond_the_limit_is_counted_together():
     deep = recording(program('stacks.cpp', '-O2', '-static'), '3000')
     assert 'more than 1024 calls deep' in cstrace('profile', '--calls', deep).stderr
@@ -159,6 +177,20 @@ def test_inclusive_counts_count_recursion_once(trace):
         ['recurse', 'tail_second', 'on_signal'], one_leaf)
     text = cstrace('profile', '--calls', '--top', '0', trace).stdout
     assert re.search(r' 3  recurse in stacks\n.* 1    called by main\n', text)
+
+
+def test_callers_and_callees_agree_with_the_stacks(trace):
+    for arguments in (trace,), from_board('wrapped'), from_board('threads'):
+        functions, arcs = collections.Counter(), collections.Counter()
+        for (_, *stack), count in folded(*arguments).items():
+            functions.update(dict.fromkeys(stack, count))
+            arcs.update(dict.fromkeys(zip(stack, stack[1:]), count))
+        for function in profile(*arguments, '--calls')['binaries'][0]['functions']:
+            name = function['name']
+            if name in OWN_FUNCTIONS or arguments != (trace,):
+                assert function['inclusive'] == functions[name]
+                assert {arc['name']: arc['inclusive'] for arc in function['callers']} == {
+                    caller: count for (caller, callee), count in arcs.items() if callee == name}
 
 
 def test_a_timeline_without_time_counts_instructions_and_says_so(trace):
@@ -188,7 +220,7 @@ def test_a_timeline_follows_timestamps():
 def test_a_timeline_has_a_track_a_thread_and_marks_gaps():
     found, _, tracks = slices(*from_board('threads'))
     assert len(tracks) == 4
-    innermost = collections.Counter(tid for tid, stack, _, _ in found if len(stack) == 3)
+    innermost = collections.Counter(tid for tid, stack, _, _ in found if len(stack) == 3 and 'off CPU' not in stack[2])
     assert sorted(innermost.values()) == [1000, 2000, 3000]
     found, gaps, _ = slices(*from_board('wrapped'))
     assert gaps and sum(stack == ('_start', 'main', 'leaf') for _, stack, _, _ in found) == 12567
