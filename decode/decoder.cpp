@@ -3,10 +3,10 @@
 #include <algorithm>
 
 #include "base/text.h"
-#include "decode/driver/ordered_walk.h"
 #include "decode/driver/parallel_count.h"
 #include "decode/driver/verify.h"
 #include "decode/opencsd/packet_listing.h"
+#include "decode/path_reader.h"
 
 namespace cstrace::decode {
 namespace {
@@ -26,6 +26,7 @@ struct Decoder::State {
 
     TracedSystem system;
     DecodeOptions options;
+    PathIndex index;
 };
 
 disasm::SearchPaths with_own_code(const tracefile::Trace& trace, disasm::SearchPaths paths) {
@@ -50,7 +51,25 @@ Decoder::Decoder(const tracefile::Trace& trace, disasm::SearchPaths paths, Decod
 Decoder::~Decoder() = default;
 
 Outcome Decoder::walk(PathListener& listener) {
-    Outcome outcome = walk_in_order(state_->system, state_->options, listener);
+    const PathIndex& index = state_->index;
+    PathReader reader(state_->system, state_->options, state_->index);
+    for (size_t stretch = 0; listener.wants_more(); ++stretch) {
+        if (index.outcome()) {
+            if (stretch == index.size()) break;
+            if (listener.can_skip(index[stretch].threads)) continue;
+            if (stretch != reader.stretch()) reader.seek(stretch);
+        }
+        if (!reader.read(listener)) break;
+    }
+    return outcome_of(reader);
+}
+
+std::unique_ptr<PathReader> Decoder::read_path() {
+    return std::make_unique<PathReader>(state_->system, state_->options, state_->index);
+}
+
+Outcome Decoder::outcome_of(const PathReader& reader) const {
+    Outcome outcome = reader.outcome();
     add_caveats(*this, outcome.gaps);
     return outcome;
 }

@@ -16,6 +16,8 @@
 
 namespace cstrace::decode {
 
+class PathReader;
+
 enum class Engine : uint8_t {
     opencsd,
     block,      // which hands to OpenCSD what it does not know
@@ -27,12 +29,15 @@ struct DecodeOptions {
     unsigned jobs = 1;
     bool all_processes = false;  // also those that were traced only by the way
     ProgressCallback on_progress;
+    uint64_t shortest_stretch = 1 << 20;  // in bytes of trace; see PathIndex
 };
 
 // What a decode found, besides its events or counts.
 struct Outcome {
     ByteAccount account;
     GapCounts gaps;
+    // After a walk: the threads that moved between sinks with no timestamps to order their parts by.
+    std::vector<const Thread*> unordered_threads;
 };
 
 struct Packet {
@@ -55,8 +60,12 @@ public:
     ~Decoder();
 
     // Sends every event to `listener`, on this thread. Each traced thread's events come in the order that they
-    // happened, as far as the trace tells.
+    // happened, as far as the trace tells. Other jobs decode ahead, and the events are the same for any number of them.
     Outcome walk(PathListener& listener);
+    // The same events on demand. The reader must not outlive this, and only one may be in a call at a time.
+    std::unique_ptr<PathReader> read_path();
+    // The reader's outcome, with the gaps that only the decoder knows of.
+    Outcome outcome_of(const PathReader& reader) const;
     // Counts on all jobs. The result is the same for any number of them.
     Profile count(Outcome* outcome = nullptr);
     // Needs no code.

@@ -6,6 +6,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <utility>
 
 #include "base/code_id.h"
 #include "disasm/branch.h"
@@ -71,13 +72,56 @@ struct Run {
     bool taken;
 };
 
+// Up to 24 runs in a row, usually those of one atom packet. Equal groups have one ID within a walk, and IDs are dense,
+// so a consumer can work out once what a whole group means to it.
+struct RunGroup {
+    const Block* const* blocks = nullptr;
+    const Block* branched_from = nullptr;  // as in Run, for the first block
+    uint32_t size = 0;
+    uint32_t taken = 0;  // one bit for each run, the first in bit 0
+    uint32_t instructions = 0;
+
+    Run operator[](uint32_t index) const {
+        return {blocks[index], index == 0 ? branched_from : nullptr, (taken >> index & 1) != 0};
+    }
+    Run back() const { return (*this)[size - 1]; }
+};
+
+// Groups that ran one after another.
+struct GroupedRuns {
+    static constexpr size_t most_groups = 2048;
+
+    std::span<const uint32_t> ids;    // never empty
+    std::span<const RunGroup> table;  // by ID. It grows, and moves as it does.
+    uint64_t instructions = 0;
+};
+
 struct Context {
     size_t source = 0;               // index into Trace::sources
     const Thread* thread = nullptr;  // never null in an event
     uint8_t exception_level = 0;
     uint32_t pauses = 0;  // how often the recorder has paused the workload so far
+    // In a walk: the instructions that this thread has run so far. Instruction numbers start at 1.
+    uint64_t executed = 0;
 
-    bool operator==(const Context&) const = default;
+    bool operator==(const Context& other) const {
+        return source == other.source && thread == other.thread && exception_level == other.exception_level &&
+               pauses == other.pauses;
+    }
+};
+
+// Names one sequence of instructions: a thread, or a CPU where the trace has no threads. The idle threads all
+// have the ID 0, so they too are told apart by CPU. Keys sort in order of creation.
+using ThreadKey = std::pair<uint32_t, size_t>;
+
+inline ThreadKey thread_key_of(const Context& context) {
+    return {context.thread->id, context.thread->tid > 0 ? 0 : context.source};
+}
+
+// How far a thread has got by the end of a stretch; see PathIndex.
+struct ThreadProgress {
+    ThreadKey thread;
+    uint64_t executed = 0;
 };
 
 struct Exception {
@@ -105,6 +149,8 @@ public:
             on_run(*run.block, run.taken);
         }
     }
+    // The form in which most runs come from the block engine. The default passes them to on_runs().
+    virtual void on_groups(const GroupedRuns& groups);
     virtual void on_exception(const Exception& /*exception*/) {}
     // Tracing stopped and starts again with nothing lost: a filter, an excluded exception level or a new fragment.
     virtual void on_trace_on() {}
@@ -116,6 +162,8 @@ public:
 
     // Polled now and then, so that a consumer that has seen enough can end the decode early.
     virtual bool wants_more() const { return true; }
+    // Asked before each stretch of a trace that has been walked once already, with the threads that have events in it.
+    virtual bool can_skip(std::span<const ThreadProgress> /*threads*/) const { return false; }
 };
 
 }  // namespace cstrace::decode

@@ -47,6 +47,7 @@ std::set<int32_t> known_tids(const tracefile::Trace& trace) {
 
 class NullListener final : public SelectionListener {
     void on_shown(bool /*shown*/) override {}
+    bool needs_hidden_runs() const override { return false; }
 };
 
 class Selector final : public decode::PathListener {
@@ -55,6 +56,7 @@ public:
         uint64_t executed = 0;
         uint64_t passed = 0;   // instructions that pass every field of the selection but `last`
         uint64_t to_skip = 0;  // passing instructions that come before the last N
+        uint64_t first = 0;    // takes the place of `to_skip`, and of the start of the range, where it can be told
         bool shown = false;
     };
 
@@ -64,6 +66,7 @@ public:
           selection_(selection),
           range_(selection.range.value_or(InstructionRange{})),
           listener_(listener),
+          needs_hidden_runs_(listener.needs_hidden_runs()),
           threads_(std::move(threads)),
           one_thread_(selection.thread || selection.tid.value_or(0) > 0 || known_tids(trace).size() == 1) {
         show(!selection.tid && !selection.cpu && starts_shown());
@@ -75,8 +78,10 @@ public:
                           (!selection_.tid || std::cmp_equal(*selection_.tid, context.thread->tid)) &&
                           (!selection_.cpu || (cpu && std::cmp_equal(*selection_.cpu, *cpu)));
         thread_ = &threads_[thread_key_of(context)];
-        seen_.emplace(thread_key_of(context), thread_label(trace_, context));
-        if (cpu) cpus_.insert(fmt::format("CPU {}", *cpu));
+        thread_->executed = context.executed;
+        range_.first = std::max(thread_->first, selection_.range ? selection_.range->first : 1);
+        if (!seen_.contains(thread_key_of(context))) seen_[thread_key_of(context)] = thread_label(trace_, context);
+        if (cpu) cpus_.insert(*cpu);
         listener_.on_context(context);
         show(context_passes_ && (thread_->shown || starts_shown()));
     }
@@ -84,24 +89,40 @@ public:
     void on_run(const decode::Block& block, bool taken) override {
         const uint64_t before = std::exchange(thread_->executed, thread_->executed + block.instructions);
         uint64_t begin = 0, end = 0;
-        if (context_passes_ && passes_.get(block, [&] { return code_passes(block.start); })) {
+        if (context_passes_ && code_passes(block)) {
             begin = std::clamp(range_.first - 1, before, thread_->executed) - before;
-            end = std::clamp(range_.last, before, thread_->executed) - before;
+            end = std::clamp(range_.last, before + begin, thread_->executed) - before;
             thread_->passed += end - begin;
             const uint64_t skipped = std::min(thread_->to_skip, end - begin);
             thread_->to_skip -= skipped;
             begin += skipped;
         }
         if (begin == end || end - begin == block.instructions) {
-            send(block, taken, begin != end);
+            send(block, taken, begin != end, thread_->executed);
         } else {
-            if (begin > 0) send(parts_.emplace_back(part_of(block, 0, begin)), false, false);
-            send(parts_.emplace_back(part_of(block, begin, end)), taken && end == block.instructions, true);
+            if (begin > 0) send(parts_.emplace_back(part_of(block, 0, begin)), false, false, before + begin);
+            send(parts_.emplace_back(part_of(block, begin, end)), taken && end == block.instructions, true,
+                 before + end);
             if (end < block.instructions) {
-                send(parts_.emplace_back(part_of(block, end, block.instructions)), taken, false);
+                send(parts_.emplace_back(part_of(block, end, block.instructions)), taken, false, thread_->executed);
             }
         }
-        if (one_thread_ && context_passes_ && thread_->executed > range_.last) finished_ = true;
+        check_finished();
+    }
+
+    // Most groups are shown or hidden together with their neighbours, and need not be taken apart.
+    void on_groups(const decode::GroupedRuns& groups) override {
+        if (!context_passes_ || !selection_.filters_code()) return take_alike(groups, context_passes_);
+        for (std::span<const uint32_t> rest = groups.ids; !rest.empty();) {
+            const Passing passing = code_passes(groups, rest.front());
+            size_t count = 0;
+            uint64_t instructions = 0;
+            for (; count < rest.size() && code_passes(groups, rest[count]) == passing; ++count)
+                instructions += groups.table[rest[count]].instructions;
+            const decode::GroupedRuns alike{rest.first(count), groups.table, instructions};
+            passing == Passing::some ? PathListener::on_groups(alike) : take_alike(alike, passing == Passing::all);
+            rest = rest.subspan(count);
+        }
     }
 
     void on_target(const decode::Block& from, const decode::Location& to) override { listener_.on_target(from, to); }
@@ -111,6 +132,12 @@ public:
     void on_cycles(uint32_t elapsed, const decode::Block* last_run) override { listener_.on_cycles(elapsed, last_run); }
     void on_gap(const decode::Gap& gap) override { listener_.on_gap(gap); }
     bool wants_more() const override { return !finished_ && listener_.wants_more(); }
+    bool can_skip(std::span<const decode::ThreadProgress> threads) const override {
+        return !needs_hidden_runs_ && !shown_ && std::ranges::all_of(threads, [this](const auto& each) {
+            const auto known = threads_.find(each.thread);
+            return known != threads_.end() && each.executed < known->second.first;
+        });
+    }
 
     const PerThread<ThreadState>& threads() const { return threads_; }
 
@@ -124,14 +151,58 @@ public:
         for (const auto& [key, name] : seen_) {
             contents.push_back(fmt::format("{}: {}", name, counted(threads_.at(key).executed, "instruction")));
         }
-        if (selection_.cpu) contents.insert(contents.end(), cpus_.begin(), cpus_.end());
+        for (const int cpu : selection_.cpu ? cpus_ : std::set<int>()) contents.push_back(fmt::format("CPU {}", cpu));
         if (selection_.binary) contents.insert(contents.end(), binaries_seen_.begin(), binaries_seen_.end());
         fail("the options select none of the instructions. The trace holds:\n{}", join(contents, "\n"));
     }
 
 private:
-    bool starts_shown() const {
-        return selection_.functions.empty() && !selection_.binary && !selection_.range && !selection_.last;
+    enum class Passing : uint8_t { unknown, none, some, all };
+
+    bool starts_shown() const { return !selection_.filters_code() && !selection_.range && !selection_.last; }
+
+    void check_finished() { finished_ |= one_thread_ && context_passes_ && thread_->executed > range_.last; }
+
+    // For groups of which all pass every field but the range and `last`, or none do.
+    void take_alike(const decode::GroupedRuns& groups, bool passes) {
+        const uint64_t first = thread_->executed + 1, last = thread_->executed + groups.instructions;
+        const bool misses = !passes || last < range_.first || first > range_.last;
+        const bool inside = passes && first >= range_.first && last <= range_.last;
+        const bool shown = inside && thread_->to_skip == 0;
+        if (!misses && !shown && !(inside && thread_->to_skip >= groups.instructions))
+            return PathListener::on_groups(groups);
+        thread_->executed = last;
+        if (inside) thread_->passed += groups.instructions;
+        if (inside && !shown) thread_->to_skip -= groups.instructions;
+        check_finished();
+
+        // The target of a branch is shown if the branch is.
+        const decode::Run run = groups.table[groups.ids.front()][0];
+        const bool target_is_sent = shown != shown_ && run.branched_from != nullptr;
+        if (target_is_sent) listener_.on_target(*run.branched_from, run.block->start);
+        thread_->shown = shown;
+        show(shown);
+        if (!shown && !needs_hidden_runs_) return listener_.on_hidden_runs(last);
+        if (!target_is_sent) return listener_.on_groups(groups);
+        const decode::RunGroup& group = groups.table[groups.ids.front()];
+        for (uint32_t index = 0; index < group.size; ++index)
+            listener_.on_run(*group.blocks[index], group[index].taken);
+        if (groups.ids.size() > 1)
+            listener_.on_groups({groups.ids.subspan(1), groups.table, groups.instructions - group.instructions});
+    }
+
+    Passing code_passes(const decode::GroupedRuns& groups, uint32_t id) {
+        if (id >= group_passes_.size()) group_passes_.resize(groups.table.size());
+        Passing& passing = group_passes_[id];
+        if (passing != Passing::unknown) return passing;
+        const decode::RunGroup& group = groups.table[id];
+        const auto count = std::count_if(group.blocks, group.blocks + group.size,
+                                         [this](const decode::Block* block) { return code_passes(*block); });
+        return passing = count == 0 ? Passing::none : count == group.size ? Passing::all : Passing::some;
+    }
+
+    bool code_passes(const decode::Block& block) {
+        return passes_.get(block, [&] { return code_passes(block.start); });
     }
 
     bool code_passes(const decode::Location& start) {
@@ -158,16 +229,18 @@ private:
         if (std::exchange(shown_, shown) != shown) listener_.on_shown(shown);
     }
 
-    void send(const decode::Block& block, bool taken, bool shown) {
+    // `executed` includes the block.
+    void send(const decode::Block& block, bool taken, bool shown, uint64_t executed) {
         thread_->shown = shown;
         show(shown);
-        listener_.on_run(block, taken);
+        shown || needs_hidden_runs_ ? listener_.on_run(block, taken) : listener_.on_hidden_runs(executed);
     }
 
     const tracefile::Trace& trace_;
     const Selection& selection_;
-    InstructionRange range_;
+    InstructionRange range_;  // for the present thread
     SelectionListener& listener_;
+    bool needs_hidden_runs_;
     PerThread<ThreadState> threads_;
     bool one_thread_;  // only one thread can pass, so the walk can stop at the end of the range
     ThreadState* thread_ = nullptr;
@@ -175,10 +248,12 @@ private:
     bool shown_ = true;
     bool finished_ = false;
     BlockCache<bool> passes_;
+    std::vector<Passing> group_passes_;
     std::deque<decode::Block> parts_;  // listeners may keep pointers to blocks
 
     PerThread<std::string> seen_;
-    std::set<std::string> cpus_, binaries_seen_, functions_seen_;
+    std::set<int> cpus_;
+    std::set<std::string> binaries_seen_, functions_seen_;
 };
 
 }  // namespace
@@ -209,7 +284,14 @@ void walk_selected(const tracefile::Trace& trace, const Walk& walk, const Select
         walk(counter);
         counter.check_something_passed();
         for (const auto& [key, total] : counter.threads()) {
-            start[key].to_skip = total.passed - std::min(total.passed, *selection.last);
+            const uint64_t to_skip = total.passed - std::min(total.passed, *selection.last);
+            if (total.passed == 0) {
+                start[key].first = InstructionRange().last;
+            } else if (selection.filters_code() || selection.cpu) {
+                start[key].to_skip = to_skip;
+            } else {
+                start[key].first = selection.range.value_or(InstructionRange()).first + to_skip;
+            }
         }
     }
     Selector selector(trace, selection, listener, std::move(start));

@@ -36,14 +36,20 @@ struct Selection {
     std::optional<InstructionRange> range;
     std::optional<uint64_t> last;  // of each thread's instructions that pass the other fields
 
-    bool takes_all() const { return functions.empty() && !binary && !thread && !tid && !cpu && !range && !last; }
+    bool filters_code() const { return !functions.empty() || binary; }
+    bool takes_all() const { return !filters_code() && !thread && !tid && !cpu && !range && !last; }
 };
 
-// Gets every event, since instruction numbers and call stacks depend on those that are not shown.
+// Gets every event, since call stacks depend on those that are not shown, unless it does without hidden runs.
 class SelectionListener : public decode::PathListener {
 public:
     // Whether the events from here on are selected. Events before the first call are selected.
     virtual void on_shown(bool shown) = 0;
+
+    // If not, whole stretches of hidden trace may be passed over.
+    virtual bool needs_hidden_runs() const { return true; }
+    // Comes in place of hidden runs, with the instructions that the thread has run by now.
+    virtual void on_hidden_runs(uint64_t /*executed*/) {}
 };
 
 // Walks the path into `listener`, cutting runs where the selection starts or ends inside them. Throws if the selection

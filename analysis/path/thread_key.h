@@ -1,20 +1,13 @@
 #pragma once
 
-#include <cstdint>
 #include <map>
-#include <utility>
 
 #include "decode/events.h"
 
 namespace cstrace::analysis {
 
-// Names one sequence of instructions: a thread, or a CPU where the trace has no threads. The idle threads all
-// have the ID 0, so they too are told apart by CPU. Keys sort in order of creation.
-using ThreadKey = std::pair<uint32_t, size_t>;
-
-inline ThreadKey thread_key_of(const decode::Context& context) {
-    return {context.thread->id, context.thread->tid > 0 ? 0 : context.source};
-}
+using decode::thread_key_of;
+using decode::ThreadKey;
 
 // Whether a gap lies in the current thread's own path. Lost bytes could have been any thread's.
 inline bool concerns_one_thread(const decode::Gap& gap) {

@@ -14,6 +14,9 @@
 namespace cstrace::cli {
 namespace {
 
+// In instructions: about a tenth of a second of OpenCSD's time.
+constexpr uint64_t long_way_in = 1'000'000;
+
 class DecodeCommand final : public Command {
 public:
     Description describe() const override {
@@ -44,7 +47,8 @@ public:
 
     int run() override {
         if (!range_.empty()) selection_.range = analysis::parse_instruction_range(range_);
-        const bool reads_it_all = calls_ || format_ == "perfetto" || selection_.last;
+        const bool reads_it_all = calls_ || format_ == "perfetto" || selection_.last ||
+                                  (selection_.range && selection_.range->first > long_way_in);
         const analysis::InputOptions options =
             reads_it_all ? trace_options_.input() : trace_options_.input_for_streaming();
         selection_.binary = options.binaries.filter();

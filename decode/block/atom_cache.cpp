@@ -2,6 +2,8 @@
 
 #include <sys/mman.h>
 
+#include <algorithm>
+
 #include "base/error.h"
 #include "decode/stream/address_forms.h"
 
@@ -12,12 +14,15 @@ constexpr size_t table_size = 64;
 constexpr size_t most_tables = 1 << 18;
 constexpr size_t cache_bytes = most_tables * table_size * 8;
 
+// A tally for counting has the instructions in its low half. Its high half wraps round to 0 at `one_more`.
+constexpr uint32_t one_more = 1 << 16;
+
 }  // namespace
 
 void AtomCache::Unmap::operator()(Step* steps) const { ::munmap(steps, cache_bytes); }
 
 // Only the pages that are used become resident.
-AtomCache::AtomCache(Counter& counter) : counter_(counter), tables_(1) {
+AtomCache::AtomCache(GroupTable& groups, Counter* counter) : groups_(groups), counter_(counter), tables_(1) {
     static_assert(sizeof(Step) * most_tables * table_size == cache_bytes);
     void* memory =
         ::mmap(nullptr, cache_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
@@ -26,26 +31,39 @@ AtomCache::AtomCache(Counter& counter) : counter_(counter), tables_(1) {
     steps_.reset(static_cast<Step*>(memory));
 }
 
-uint64_t AtomCache::count_cached(Cursor& cursor, PacketReader& reader) {
-    if (tables_.size() == most_tables) flush();
+template <AtomCache::Use use>
+uint64_t AtomCache::follow(Cursor& cursor, PacketReader& reader, size_t end) {
+    if (use_ != use || tables_.size() == most_tables) flush();
+    use_ = use;
     Step* const steps = steps_.get();
     const uint8_t* at = reader.trace().data() + reader.offset();
+    const uint8_t* const stop = reader.trace().data() + end;
     AddressHistory history = reader.history();
     Link link = cursor.awaits_address ? await_after(*cursor.node) : table_of(*cursor.node);
     uint64_t instructions = 0;
+    uint32_t* ids = ids_.data();
 
+    // Returns whether the step's count has wrapped round.
+    const auto take = [&](Step& step, const uint8_t* atoms) {
+        link = step.next;
+        at = atoms + 1;
+        if constexpr (use == Use::counting) {
+            instructions += step.tally % one_more;
+            return __builtin_add_overflow(step.tally, one_more, &step.tally);
+        } else {
+            instructions += groups_.instructions_of(*ids++ = step.tally);
+            return false;
+        }
+    };
     const auto take_step = [&](Link table, const uint8_t* atoms) {
         Step& step = steps[table + *atoms % table_size];
         if (step.next == 0 && !learn_step(table, *atoms)) [[unlikely]]
             return false;
-        link = step.next;
-        instructions += step.instructions;
-        at = atoms + 1;
-        if (++step.count == 0) [[unlikely]]
-            replay(&node_of(table), *atoms, uint64_t{1} << 16);
+        if (take(step, atoms)) [[unlikely]]
+            replay_step(&node_of(table), *atoms, one_more);
         return true;
     };
-    for (;;) {
+    while (use == Use::counting || at < stop) {
         if (is_atom_header(*at)) {
             if (link >= awaiting || !take_step(link, at)) [[unlikely]]
                 break;
@@ -59,13 +77,11 @@ uint64_t AtomCache::count_cached(Cursor& cursor, PacketReader& reader) {
         const uint64_t target = form.read(at, history);
         if (link >= awaiting) [[likely]] {
             const Jump jump{target, link, *atoms};
-            Landing* landing = &jumps_.find(jump).value;
-            if (landing->next == 0 && (landing = &learn_jump(jump))->next == 0) [[unlikely]]
+            Step* step = &jumps_.find(jump).value;
+            if (step->next == 0 && (step = &learn_jump(jump))->next == 0) [[unlikely]]
                 break;
-            link = landing->next;
-            instructions += landing->instructions;
-            at = atoms + 1;
-            ++landing->count;
+            if (take(*step, atoms)) [[unlikely]]
+                replay_jump(jump, one_more);
         } else if (target != node_of(link).start() || !take_step(link, atoms)) {  // branch broadcast
             break;
         }
@@ -74,8 +90,21 @@ uint64_t AtomCache::count_cached(Cursor& cursor, PacketReader& reader) {
     cursor = {&node_of(link), link >= awaiting};
     reader.history() = history;
     reader.move_to(at - reader.trace().data());
-    counter_.add_instructions(instructions);
+    id_count_ = ids - ids_.data();
     return instructions;
+}
+
+uint64_t AtomCache::count_cached(Cursor& cursor, PacketReader& reader) {
+    const uint64_t instructions = follow<Use::counting>(cursor, reader, reader.trace().size());
+    counter_->add_instructions(instructions);
+    return instructions;
+}
+
+// Each group takes at least a byte, so one limit does for the trace and for the IDs. An `end` that is no limit of the
+// IDs lies just after atoms, and so never between an address and the atoms that go with it.
+GroupedRuns AtomCache::group_cached(Cursor& cursor, PacketReader& reader, size_t end) {
+    const uint64_t instructions = follow<Use::grouping>(cursor, reader, std::min(end, reader.offset() + ids_.size()));
+    return {{ids_.data(), id_count_}, groups_.all(), instructions};
 }
 
 // 0 if the atom cache is full.
@@ -100,55 +129,65 @@ Node& AtomCache::node_of(Link link) const {
 }
 
 // Leads nowhere if the atoms do not fit the code.
-AtomCache::Step AtomCache::walk(Node* node, uint8_t header) {
+AtomCache::Step AtomCache::walk(Node* node, uint8_t header, const Block* branched_from) {
+    std::array<const Block*, most_atoms> blocks;
+    RunGroup group{blocks.data(), branched_from};
     uint64_t instructions = 0;
     Link next = 0;
     for (Atoms atoms = atoms_of(header); atoms.count != 0; --atoms.count, atoms.bits >>= 1) {
         const bool taken = (atoms.bits & 1) != 0;
         if (next != 0 || !node->allows(taken)) return {};
         instructions += node->block.instructions;
+        group.taken |= (taken && node->block.last.is_branch() ? 1 : 0) << group.size;
+        blocks[group.size++] = &node->block;
         if (node->block.last.indirect) {
             next = await_after(*node);
         } else {
             node = &node->graph->after(*node, taken);
         }
     }
-    if (instructions > UINT16_MAX) return {};
-    return {next != 0 ? next : table_of(*node), static_cast<uint16_t>(instructions), 0};
+    if (instructions >= one_more) return {};
+    group.instructions = instructions;
+    return {next != 0 ? next : table_of(*node), use_ == Use::counting ? group.instructions : groups_.id_of(group)};
 }
 
 bool AtomCache::learn_step(Link table, uint8_t header) {
-    const Step step = walk(&node_of(table), header);
+    const Step step = walk(&node_of(table), header, nullptr);
     if (step.next == 0) return false;
     learnt_steps_.push_back(table + header % table_size);
     steps_.get()[learnt_steps_.back()] = step;
     return true;
 }
 
-AtomCache::Landing& AtomCache::learn_jump(Jump jump) {
-    const Step step = walk(&node_of(jump.from).graph->at(jump.target), jump.atoms);
-    return jumps_[jump] = {step.next, step.instructions};
+AtomCache::Step& AtomCache::learn_jump(Jump jump) {
+    const Node& branch = node_of(jump.from);
+    const Step step = walk(&branch.graph->at(jump.target), jump.atoms, &branch.block);
+    return jumps_[jump] = step;
 }
 
-void AtomCache::replay(Node* node, uint8_t header, uint64_t count) {
+void AtomCache::replay_step(Node* node, uint8_t header, uint64_t count) {
     for (Atoms atoms = atoms_of(header); atoms.count != 0; --atoms.count, atoms.bits >>= 1) {
         const bool taken = (atoms.bits & 1) != 0;
-        counter_.add_runs(node->block, taken && node->block.last.is_branch(), count);
+        counter_->add_runs(node->block, taken && node->block.last.is_branch(), count);
         node = node->next[taken ? 1 : 0];
     }
 }
 
+void AtomCache::replay_jump(Jump jump, uint64_t count) {
+    const Node& branch = node_of(jump.from);
+    Node& target = branch.graph->at(jump.target);
+    counter_->add_jumps(branch.block, target.block.start, count);
+    replay_step(&target, jump.atoms, count);
+}
+
 void AtomCache::flush() {
+    const auto count_of = [this](const Step& step) { return use_ == Use::counting ? step.tally / one_more : 0; };
     for (const uint32_t step : learnt_steps_) {
-        const uint16_t count = std::exchange(steps_.get()[step], {}).count;
-        if (count != 0) replay(&node_of(step), etm::header::first_atom + step % table_size, count);
+        const uint32_t count = count_of(std::exchange(steps_.get()[step], {}));
+        if (count != 0) replay_step(&node_of(step), etm::header::first_atom + step % table_size, count);
     }
-    jumps_.for_each([this](const Jump& jump, const Landing& landing) {
-        if (landing.count == 0) return;
-        const Node& branch = node_of(jump.from);
-        Node& target = branch.graph->at(jump.target);
-        counter_.add_jumps(branch.block, target.block.start, landing.count);
-        replay(&target, jump.atoms, landing.count);
+    jumps_.for_each([&](const Jump& jump, const Step& step) {
+        if (count_of(step) != 0) replay_jump(jump, count_of(step));
     });
     for (Node* node : std::span(tables_).subspan(1)) node->steps = 0;
     for (Node* node : branches_) node->jumps = 0;

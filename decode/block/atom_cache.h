@@ -1,17 +1,21 @@
-// Counts runs a packet at a time, not a branch at a time.
+// Follows trace a packet at a time, not a branch at a time.
 //
 // An atom packet is one of 64 bytes, so what it does from a given node is worked out once and kept in that node's table
-// of 64 steps. Following it again costs one load and one increment. The walk is replayed, once for each step that was
-// used, when the counts are wanted. An indirect branch is kept together with the atoms that follow its target.
+// of 64 steps. An indirect branch is kept together with the atoms that follow its target. Taking a step again costs one
+// load, and one use of its tally:
+//
+// - To count, the tally holds the step's instructions and how often it was taken. The walk is replayed, once for each
+//   step that was used, when the counts are wanted.
+// - To give the path in order, the tally is the ID of the step's group of runs, and is copied out.
 //
 // A link is an index that its top bit tags as one of two kinds:
 //
 //     link < awaiting: a table                                 link >= awaiting: an indirect branch
 //
 //     steps_[link + header % 64]                               jumps_[{target, link, header}]
-//     ┌──────┬──────────────┬───────┐                          ┌──────┬──────────────┬───────┐
-//     │ next │ instructions │ count │                          │ next │ instructions │ count │
-//     └──┬───┴──────────────┴───────┘                          └──┬───┴──────────────┴───────┘
+//     ┌──────┬───────┐                                         ┌──────┬───────┐
+//     │ next │ tally │                                         │ next │ tally │
+//     └──┬───┴───────┘                                         └──┬───┴───────┘
 //        ╰──────────────────────▶ the next link, of either kind ◀─╯
 //
 //     tables_[link / 64] is the node that runs next            branches_[link - awaiting] is the branch's node
@@ -19,11 +23,13 @@
 // So a loop that runs 24 times for each packet 0xd4 is one step whose `next` is its own table.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <memory>
 #include <vector>
 
 #include "decode/block/graph.h"
+#include "decode/block/group_table.h"
 #include "decode/count/counter.h"
 #include "decode/stream/packets.h"
 
@@ -31,7 +37,10 @@ namespace cstrace::decode {
 
 class AtomCache {
 public:
-    explicit AtomCache(Counter& counter);
+    // Without a counter, it can only give groups.
+    AtomCache(GroupTable& groups, Counter* counter);
+
+    bool can_count() const { return counter_ != nullptr; }
 
     struct Cursor {
         Node* node = nullptr;  // the one that runs next, or the indirect branch that awaits an address
@@ -40,6 +49,8 @@ public:
     // Follows atom and address packets, and moves `cursor` and `reader` to the first packet that needs more care. The
     // zeros after the trace are such a packet, so no other end is checked for. Returns the number of instructions.
     uint64_t count_cached(Cursor& cursor, PacketReader& reader);
+    // The same, but it stops at offset `end` too, and gives the runs. They hold until the next call, and may be none.
+    GroupedRuns group_cached(Cursor& cursor, PacketReader& reader, size_t end);
 
     // Hands all counts to the counter, and starts afresh.
     void flush();
@@ -49,10 +60,11 @@ private:
     using Link = uint32_t;
     static constexpr Link awaiting = 1U << 31;
 
+    enum class Use : uint8_t { counting, grouping };
+
     struct Step {
-        Link next;
-        uint16_t instructions;
-        uint16_t count;
+        Link next = 0;
+        uint32_t tally = 0;
     };
 
     // The key holds the atoms after the target, so that one look-up does for an address packet and an atom packet.
@@ -65,30 +77,31 @@ private:
         bool operator==(const Jump&) const = default;
     };
 
-    struct Landing {
-        Link next = 0;
-        uint32_t instructions = 0;
-        uint64_t count = 0;
-    };
-
     struct Unmap {
         void operator()(Step* steps) const;
     };
 
+    template <Use use>
+    uint64_t follow(Cursor& cursor, PacketReader& reader, size_t end);
     Link table_of(Node& node);
     Link await_after(Node& branch);
     Node& node_of(Link link) const;
-    Step walk(Node* node, uint8_t header);
+    Step walk(Node* node, uint8_t header, const Block* branched_from);
     bool learn_step(Link table, uint8_t header);
-    Landing& learn_jump(Jump jump);
-    void replay(Node* node, uint8_t header, uint64_t count);
+    Step& learn_jump(Jump jump);
+    void replay_step(Node* node, uint8_t header, uint64_t count);
+    void replay_jump(Jump jump, uint64_t count);
 
-    Counter& counter_;
+    GroupTable& groups_;
+    Counter* counter_;
+    Use use_ = Use::counting;  // of the tallies that are held
     std::unique_ptr<Step, Unmap> steps_;
     std::vector<Node*> tables_;  // the node that owns each table
     std::vector<uint32_t> learnt_steps_;
     std::vector<Node*> branches_;
-    FlatMap<Jump, Landing> jumps_;
+    FlatMap<Jump, Step> jumps_;
+    std::array<uint32_t, GroupedRuns::most_groups> ids_{};
+    size_t id_count_ = 0;
 };
 
 }  // namespace cstrace::decode

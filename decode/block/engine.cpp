@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "decode/stream/address_forms.h"
-
 namespace cstrace::decode {
 namespace {
 
@@ -30,9 +28,8 @@ bool BlockEngine::can_decode(const tracefile::Source& source) {
     return has_whole_path(source) && (source.core == tracefile::Core::v8a || source.core == tracefile::Core::v8r);
 }
 
-BlockEngine::BlockEngine(EventEmitter& emitter, SplitPoint start, AtomCache* cache)
+BlockEngine::BlockEngine(EventEmitter& emitter, SplitPoint start)
     : BlockEngine(emitter, PacketReader(emitter.source(), emitter.piece().bytes(), start.sync)) {
-    cache_ = cache;
     reports_from_ = start.offset;
     restart_ = last_sync_ = start.sync;
     sync_ = Sync::awaited;
@@ -50,12 +47,8 @@ BlockEngine::BlockEngine(EventEmitter& emitter, const PacketReader& reader)
 bool BlockEngine::run(size_t end) {
     while (reader_.offset() < end) {
         emitter_.set_muted(reader_.offset() < reports_from_);
-        // The two fast paths keep no return stack. The atom cache does not tell which run a cycle count follows.
-        if (!returns_ && cache_ != nullptr && !counts_cycles_) {
-            count_cached();
-        } else if (!returns_ && reader_.offset() >= reports_from_) {
-            emit_batch(end);
-        }
+        // The atom cache keeps no return stack.
+        if (!returns_ && reader_.offset() >= reports_from_ && follow_cached(end)) continue;
         packet_start_ = reader_.offset();
         if (packet_start_ < end && !step(reader_.next(), packet_start_)) return false;
     }
@@ -72,73 +65,29 @@ size_t BlockEngine::restart_for(size_t offset) const {
     return find_split_point(emitter_.source(), reader_.trace().first(offset), last_sync_) ? last_sync_ : restart_;
 }
 
-void BlockEngine::count_cached() {
+// Nearly all packets are atoms or plain addresses, which the atom cache takes as step() would. Returns whether it
+// should be asked again before step() is.
+bool BlockEngine::follow_cached(size_t end) {
     // The atom cache looks for a branch's target in the branch's own graph.
     const bool awaits = position_ == Position::awaited && branched_from_ != nullptr && branched_from_->graph == graph_;
-    if (!(awaits || position_ == Position::known) || !emitter_.begin_event()) return;
+    if (!awaits && position_ != Position::known) return false;
+    AtomCache& cache = emitter_.atom_cache();
     AtomCache::Cursor cursor{awaits ? branched_from_ : node_, awaits};
-    emitter_.add_instructions(cache_->count_cached(cursor, reader_));
+    const size_t start = reader_.offset();
+    // Counts do not tell which run a cycle count follows.
+    const bool counts = cache.can_count() && !counts_cycles_;
+    if (counts) {
+        if (!emitter_.begin_event()) return false;
+        emitter_.add_instructions(cache.count_cached(cursor, reader_));
+    } else {
+        const GroupedRuns groups = cache.group_cached(cursor, reader_, end);
+        if (groups.ids.empty()) return false;
+        emitter_.groups(groups);
+    }
     node_ = cursor.node;
     branched_from_ = cursor.awaits_address ? cursor.node : nullptr;
     position_ = cursor.awaits_address ? Position::awaited : Position::known;
-}
-
-// Nearly all packets are atoms or plain addresses. This takes a batch of them as step() would, with its state in
-// registers, and leaves the first packet that needs more care.
-void BlockEngine::emit_batch(size_t end) {
-    if (graph_ == nullptr || (position_ != Position::known && position_ != Position::awaited)) return;
-    std::array<Run, 256> runs;
-    Run* done = runs.data();
-    const uint8_t* at = reader_.trace().data() + reader_.offset();
-    const uint8_t* const stop = reader_.trace().data() + end;
-    Graph& graph = *graph_;
-    AddressHistory history = reader_.history();
-    Node* node = position_ == Position::known ? node_ : branched_from_;
-    if (node == nullptr) return;
-    bool awaits = position_ == Position::awaited;
-    uint64_t instructions = 0;
-
-    while (done <= &runs[runs.size() - most_atoms]) {
-        const uint8_t* header = at;
-        Node* next = node;
-        if (!is_atom_header(*at)) {
-            const AddressForm& form = address_form_of(at);
-            header += form.size;
-            if (header >= stop || !is_atom_header(*header)) break;
-            next = &graph.at(form.read(at, history));
-            if (!awaits && next != node) break;
-        } else if (awaits || header >= stop) {
-            break;
-        }
-        const uint64_t start = next->start();
-        Run* run = done;
-        uint64_t walked = 0;
-        bool indirect = false;
-        Atoms atoms = atoms_of(*header);
-        for (; atoms.count != 0 && !indirect; --atoms.count, atoms.bits >>= 1) {
-            const bool taken = (atoms.bits & 1) != 0;
-            if (!next->allows(taken)) break;
-            *run++ = {&next->block, nullptr, (taken & next->block.last.is_branch()) != 0};
-            walked += next->block.instructions;
-            indirect = next->block.last.indirect;
-            if (!indirect) next = &graph.after(*next, taken);
-        }
-        if (atoms.count != 0) break;
-        if (awaits) done->branched_from = &node->block;
-        if (header != at) history.push(start);
-        done = run;
-        instructions += walked;
-        node = next;
-        awaits = indirect;
-        at = header + 1;
-    }
-    if (done == runs.data()) return;
-    node_ = node;
-    branched_from_ = awaits ? node : nullptr;
-    position_ = awaits ? Position::awaited : Position::known;
-    reader_.history() = history;
-    reader_.move_to(at - reader_.trace().data());
-    emitter_.runs({runs.data(), done}, instructions);
+    return !counts && reader_.offset() - start >= GroupedRuns::most_groups;
 }
 
 bool BlockEngine::step(const ParsedPacket& packet, size_t offset) {

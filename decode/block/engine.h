@@ -19,7 +19,6 @@
 // while `awaited`, as another address does while `known`.
 #pragma once
 
-#include "decode/block/atom_cache.h"
 #include "decode/block/return_stack.h"
 #include "decode/driver/event_emitter.h"
 
@@ -29,13 +28,12 @@ class BlockEngine {
 public:
     static bool can_decode(const tracefile::Source& source);
 
-    // Decodes from `start.sync`, and reports from `start.offset`. With an atom cache, most runs go to it and not to the
-    // emitter.
-    BlockEngine(EventEmitter& emitter, SplitPoint start, AtomCache* cache);
+    // Decodes from `start.sync`, and reports from `start.offset`.
+    BlockEngine(EventEmitter& emitter, SplitPoint start);
     // Takes up where `reader` is, knowing neither the context nor the address.
     BlockEngine(EventEmitter& emitter, const PacketReader& reader);
 
-    // `end` is between packets, and with an atom cache it is the end of the piece.
+    // `end` is between packets, and for a worker that counts it is the end of the piece.
     // Returns false if it stopped short of that, and is then of no further use.
     bool run(size_t end);
     // Where OpenCSD must take over after run() stopped short.
@@ -64,12 +62,10 @@ private:
     void run_node(bool taken);
     void lose_path(Position position);
     void arrive();
-    void count_cached();
-    void emit_batch(size_t end);
+    bool follow_cached(size_t end);
 
     EventEmitter& emitter_;
     PacketReader reader_;
-    AtomCache* cache_ = nullptr;
     size_t reports_from_ = 0;
     size_t packet_start_ = 0;
     size_t last_sync_ = 0;

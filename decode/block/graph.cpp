@@ -169,6 +169,12 @@ const SpanBlock& Blocks::of(const Span& span, const disasm::Branch& last) {
     return *entry.found;
 }
 
+const Block& Blocks::adopt(const Block& block) {
+    Block& copy = *std::pmr::polymorphic_allocator<>(&arena_).new_object<Block>(block);
+    copy.id = next_id_++;
+    return copy;
+}
+
 // The first load of a binary is never a copy.
 bool Blocks::is_copy(const Load& load) {
     constexpr uint32_t never = UINT32_MAX;

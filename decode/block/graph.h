@@ -116,6 +116,9 @@ public:
     // `last` says what the span's final instruction is, and is used for A32 and T32 only.
     const SpanBlock& of(const Span& span, const disasm::Branch& last = {});
 
+    // A copy of another thread's block, with an ID from among these.
+    const Block& adopt(const Block& block);
+
     // Called while the old links are still there, so that whatever relies on them can be emptied.
     std::function<void()> before_unlinking;
 

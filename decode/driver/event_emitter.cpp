@@ -6,9 +6,30 @@
 
 namespace cstrace::decode {
 
+WorkerState::WorkerState(const TracedSystem& system, PathListener& listener, bool all_processes, Counter* counter)
+    : system(system), listener(listener), all_processes(all_processes), counter_(counter) {
+    blocks.before_unlinking = [this] { flush_cache(); };
+}
+
+AtomCache& WorkerState::atom_cache() {
+    if (!cache_) cache_ = std::make_unique<AtomCache>(groups, counter_);
+    return *cache_;
+}
+
+void WorkerState::flush_cache() {
+    if (cache_) cache_->flush();
+}
+
+void WorkerState::clear_blocks() {
+    flush_cache();
+    groups.clear();
+    blocks.clear();
+}
+
 void WorkerState::add_gap(const Gap& gap) {
-    ++gaps[gap];
-    listener.on_gap(gap);
+    auto& [kept, count] = *gaps.try_emplace(gap).first;
+    ++count;
+    listener.on_gap(kept);
 }
 
 void WorkerState::add_lasting_gap(const Gap& gap) {

@@ -1,10 +1,11 @@
 // What the two engines share: turning contexts into threads and code, and passing on only the events that count.
 #pragma once
 
+#include <memory>
 #include <unordered_map>
 #include <vector>
 
-#include "decode/block/graph.h"
+#include "decode/block/atom_cache.h"
 #include "decode/memory/traced_system.h"
 #include "decode/stream/pieces.h"
 
@@ -13,9 +14,16 @@ namespace cstrace::decode {
 // Where one decoding thread's events go, and what it keeps from piece to piece.
 class WorkerState {
 public:
-    WorkerState(const TracedSystem& system, PathListener& listener, bool all_processes)
-        : system(system), listener(listener), all_processes(all_processes) {}
+    // With a `counter`, most runs go to it by way of the atom cache, and not to the listener.
+    WorkerState(const TracedSystem& system, PathListener& listener, bool all_processes, Counter* counter = nullptr);
 
+    AtomCache& atom_cache();
+    // Brings the counter up to date.
+    void flush_cache();
+    // Ends the life of every block and group.
+    void clear_blocks();
+
+    // The listener is given a copy that lives as long as this does.
     void add_gap(const Gap& gap);
     // Quicker, for a gap that outlives this.
     void add_lasting_gap(const Gap& gap);
@@ -24,11 +32,14 @@ public:
     PathListener& listener;
     const bool all_processes;
     Blocks blocks;
+    GroupTable groups;
     Context announced;
     ByteAccount account;  // the engines' shares and the instructions
     GapCounts gaps;
 
 private:
+    Counter* counter_;
+    std::unique_ptr<AtomCache> cache_;  // made on first use
     std::unordered_map<const Gap*, uint64_t*> lasting_gaps_;
 };
 
@@ -40,12 +51,13 @@ struct SpaceChoice {
 
 class EventEmitter {
 public:
-    // `rulings` are sorted by offset.
+    // `choices` are sorted by offset.
     EventEmitter(WorkerState& worker, const Piece& piece, std::vector<SpaceChoice> choices);
 
     const Piece& piece() const { return piece_; }
     const tracefile::Source& source() const { return *piece_.unit; }
     Blocks& blocks() { return worker_.blocks; }
+    AtomCache& atom_cache() { return worker_.atom_cache(); }
 
     void set_context(const PeContext& pe, size_t offset);
     // For the time after trace was lost.
@@ -78,12 +90,12 @@ public:
         worker_.account.instructions += block.instructions;
         worker_.listener.on_run(block, taken);
     }
-    void runs(std::span<const Run> runs, uint64_t instructions) {
-        last_run_ = runs.back().block;
+    void groups(const GroupedRuns& groups) {
+        last_run_ = groups.table[groups.ids.back()].back().block;
         lost_in_ = nullptr;
         if (!begin_event()) return;
-        worker_.account.instructions += instructions;
-        worker_.listener.on_runs(runs);
+        worker_.account.instructions += groups.instructions;
+        worker_.listener.on_groups(groups);
     }
     // For runs that were counted in bulk.
     void add_instructions(uint64_t count) {

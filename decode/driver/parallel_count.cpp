@@ -32,26 +32,24 @@ private:
 
 // Jobs share nothing that they write to, so each finds the blocks for itself.
 struct Job {
-    Job(const TracedSystem& system, const DecodeOptions& options) : worker(system, counter, options.all_processes) {}
+    Job(const TracedSystem& system, const DecodeOptions& options)
+        : worker(system, counter, options.all_processes, &counter) {}
 
     void run(SharedCutter& cutter, Engine engine) {
-        AtomCache cache(counter);
-        worker.blocks.before_unlinking = [&cache] { cache.flush(); };
         MappingResolver resolver(worker.system);
         for (Batch batch; cutter.next(batch);) {
             for (const Gap& gap : batch.gaps_before) worker.add_gap(gap);
             for (const Gap& gap : batch.gaps_after) worker.add_gap(gap);
             for (const Piece& piece : batch.pieces()) {
-                PieceDecoder(worker, piece, resolver.resolve(piece), engine, &cache).finish();
+                PieceDecoder(worker, piece, resolver.resolve(piece), engine).finish();
             }
             if (worker.blocks.are_mostly_copies()) {
-                cache.flush();
+                worker.flush_cache();
                 counter.detach_from_blocks();
-                worker.blocks.clear();
+                worker.clear_blocks();
             }
         }
-        cache.flush();
-        worker.blocks.before_unlinking = nullptr;
+        worker.flush_cache();
     }
 
     Counter counter;

@@ -8,19 +8,14 @@ bool resolves_speculation(Engine engine) {
     return engine == Engine::block || (engine == Engine::reference && !opencsd_resolves_speculation());
 }
 
-PieceDecoder::PieceDecoder(WorkerState& worker, const Piece& piece, std::vector<SpaceChoice> choices, Engine engine,
-                           AtomCache* cache)
-    : worker_(worker),
-      piece_(piece),
-      emitter_(worker, piece, std::move(choices)),
-      cache_(cache),
-      done_(piece.start.offset) {
+PieceDecoder::PieceDecoder(WorkerState& worker, const Piece& piece, std::vector<SpaceChoice> choices, Engine engine)
+    : worker_(worker), piece_(piece), emitter_(worker, piece, std::move(choices)), done_(piece.start.offset) {
     if (done_ == piece.bytes().size()) return;
     const tracefile::Source& unit = *piece.unit;
     const bool opencsd_is_wrong = piece.resolved || !traces_every_target(unit);
     if (BlockEngine::can_decode(unit) &&
         (engine == Engine::block || (engine == Engine::reference && opencsd_is_wrong))) {
-        block_.emplace(emitter_, piece.start, cache_);
+        block_.emplace(emitter_, piece.start);
         return;
     }
     if (piece.first) report_opencsd_limits();
@@ -45,7 +40,7 @@ void PieceDecoder::advance(size_t end) {
             credit(worker_.account.opencsd, stop);
             if (!hand_back_ || stop != hand_back_->offset) continue;
             if (opencsd_->is_in_step()) {
-                block_.emplace(emitter_, *hand_back_, cache_);
+                block_.emplace(emitter_, *hand_back_);
             } else {
                 hand_back_ = find_split_point(emitter_.source(), piece_.bytes(), stop);
             }

@@ -17,8 +17,7 @@ bool resolves_speculation(Engine engine);
 // is reported by exactly one of them.
 class PieceDecoder {
 public:
-    PieceDecoder(WorkerState& worker, const Piece& piece, std::vector<SpaceChoice> choices, Engine engine,
-                 AtomCache* cache);
+    PieceDecoder(WorkerState& worker, const Piece& piece, std::vector<SpaceChoice> choices, Engine engine);
     ~PieceDecoder();
 
     // `end` is just after a packet that stands for instructions, or is the end of the piece.
@@ -33,7 +32,6 @@ private:
     WorkerState& worker_;
     const Piece& piece_;
     EventEmitter emitter_;
-    AtomCache* cache_;
     size_t done_;
     std::optional<BlockEngine> block_;
     std::unique_ptr<OpenCsdEngine> opencsd_;

@@ -85,9 +85,8 @@ std::vector<std::string> compare_engines(const TracedSystem& system, const Decod
                                 "engines were given the result",
                                 piece.unit->sink));
             }
-            PieceDecoder(reference_worker, piece, choices, has_return_stack ? Engine::block : Engine::opencsd, nullptr)
-                .finish();
-            PieceDecoder(tuned_worker, piece, choices, Engine::block, nullptr).finish();
+            PieceDecoder(reference_worker, piece, choices, has_return_stack ? Engine::block : Engine::opencsd).finish();
+            PieceDecoder(tuned_worker, piece, choices, Engine::block).finish();
             if (reference.events == tuned.events) continue;
             const size_t index = std::ranges::mismatch(reference.events, tuned.events).in1 - reference.events.begin();
             throw CheckFailed(fmt::format(

@@ -131,7 +131,7 @@ std::vector<SpaceChoice> MappingResolver::resolve(const Piece& piece) {
     if (!worker_.system.processes().code_changes(fragment.begin, fragment.end)) return {};
     if (!BlockEngine::can_decode(*piece.unit)) return {};
 
-    if (worker_.blocks.are_mostly_copies()) worker_.blocks.clear();
+    if (worker_.blocks.are_mostly_copies()) worker_.clear_blocks();
     std::vector<Interval> intervals = find_intervals(piece);
     for (Interval& interval : intervals) {
         if (!interval.epochs.empty()) find_candidates(piece, interval);

@@ -29,6 +29,14 @@ uint64_t frame_at(std::span<const Mark> marks, size_t offset) {
     return after == marks.begin() ? 0 : (after - 1)->frame + (offset - (after - 1)->offset) / frame_size;
 }
 
+Stream& Stream::operator=(const Stream& other) {
+    if (this == &other) return *this;
+    storage.assign(other.storage.data(), other.storage.data() + other.size);
+    size = other.size;
+    marks = other.marks;
+    return *this;
+}
+
 void Stream::append(Bytes more) {
     reserve(more.size());
     std::ranges::copy(more, storage.data() + size);

@@ -27,6 +27,11 @@ struct Stream {
     size_t size = 0;
     std::vector<Mark> marks;
 
+    Stream() = default;
+    // A copy leaves out the spare storage.
+    Stream(const Stream& other) { *this = other; }
+    Stream& operator=(const Stream& other);
+
     Bytes bytes() const { return {storage.data(), size}; }
     void reserve(size_t more) {
         if (size + more > storage.size()) storage.resize(2 * (size + more));
@@ -46,6 +51,7 @@ public:
     size_t feed(Bytes frames);
     void forget_id() { id_ = no_id; }
     Stream& stream(uint8_t id) { return streams_[id]; }
+    const Stream& stream(uint8_t id) const { return streams_[id]; }
 
 private:
     void split_frame(const uint8_t* frame, uint64_t low, uint64_t high);

@@ -15,6 +15,8 @@ using tracefile::Framing;
 
 // A stream with no split points is cut here regardless, which costs a gap. OpenCSD counts offsets in 32 bits.
 constexpr size_t longest_piece = size_t{1} << 30;
+// Of one stream, in a saved state. What is carried over from one window to the next is usually under 8 KiB.
+constexpr size_t most_saved = 64 << 10;
 
 std::string sink_of(const tracefile::Trace& trace, const tracefile::Route& route) {
     return route.sources.empty() ? "" : trace.sources[route.sources.front()].sink;
@@ -23,9 +25,11 @@ std::string sink_of(const tracefile::Trace& trace, const tracefile::Route& route
 // A split point near the end, so that little is carried over. Syncs are usually 4 KiB apart.
 std::optional<SplitPoint> find_late_split_point(const tracefile::Source& source, Bytes bytes, size_t searched) {
     if (!has_plain_packets(source)) return std::nullopt;
-    const size_t late = std::max(searched, bytes.size() - std::min<size_t>(bytes.size(), 6000));
-    const std::optional<SplitPoint> split = find_split_point(source, bytes, late);
-    return split || late == searched ? split : find_split_point(source, bytes, searched);
+    for (size_t distance = 6000;; distance *= 3) {
+        const size_t late = std::max(searched, bytes.size() - std::min(bytes.size(), distance));
+        const std::optional<SplitPoint> split = find_split_point(source, bytes, late);
+        if (split || late == searched) return split;
+    }
 }
 
 // Whether instructions are traced before it is known where they are. A decoder can only pass over those.
@@ -55,30 +59,32 @@ PieceCutter::PieceCutter(const tracefile::Trace& trace, Options options)
     : trace_(trace),
       options_(std::move(options)),
       total_bytes_(options_.on_progress ? total_bytes(trace) : 0),
-      deformatter_(options_.keeps_marks) {}
+      state_{Deformatter(options_.keeps_marks)} {}
 
 bool PieceCutter::next(Batch& batch) {
     using tracefile::GapCause;
-    if (options_.on_progress) options_.on_progress(account_.bytes, total_bytes_);
+    if (options_.on_progress) options_.on_progress(state_.account.bytes, total_bytes_);
     const auto is_left_out = [this](size_t route) { return route != options_.only_route.value_or(route); };
-    while (fragment_ < trace_.fragments.size() && is_left_out(trace_.fragments[fragment_].route)) ++fragment_;
-    if (fragment_ == trace_.fragments.size()) return false;
-    const tracefile::Fragment& fragment = trace_.fragments[fragment_];
+    while (state_.fragment < trace_.fragments.size() && is_left_out(trace_.fragments[state_.fragment].route))
+        ++state_.fragment;
+    if (state_.fragment == trace_.fragments.size()) return false;
+    const tracefile::Fragment& fragment = trace_.fragments[state_.fragment];
     const tracefile::Route& route = trace_.routes[fragment.route];
     batch.gaps_before.clear();
     batch.gaps_after.clear();
     batch.size = 0;
-    if (offset_ == 0 && fragment.lost_before) batch.gaps_before.push_back(*fragment.lost_before);
+    if (state_.offset == 0 && fragment.lost_before) batch.gaps_before.push_back(*fragment.lost_before);
 
-    Bytes window = fragment.data.subspan(offset_, std::min(options_.window, fragment.data.size() - offset_));
+    Bytes window =
+        fragment.data.subspan(state_.offset, std::min(options_.window, fragment.data.size() - state_.offset));
     const bool barrier = deformat(route.framing, window);
-    const bool already_reported = offset_ == 0 && window.size() == frame_size && fragment.lost_before;
-    offset_ += window.size();
-    const bool last = offset_ == fragment.data.size();
+    const bool already_reported = state_.offset == 0 && window.size() == frame_size && fragment.lost_before;
+    state_.offset += window.size();
+    const bool last = state_.offset == fragment.data.size();
     cut_streams(route, last || barrier, batch);
     if (barrier && !already_reported) batch.gaps_after.push_back({GapCause::wrapped, sink_of(trace_, route)});
-    account_.bytes += window.size();
-    account_.framing = account_.bytes - payload_;
+    state_.account.bytes += window.size();
+    state_.account.framing = state_.account.bytes - state_.payload;
     release(window);
 
     if (last) {
@@ -86,21 +92,29 @@ bool PieceCutter::next(Batch& batch) {
             batch.gaps_after.push_back({GapCause::incomplete_file, sink_of(trace_, route), "it ends inside a frame"});
         }
         if (fragment.lost_after) batch.gaps_after.push_back(*fragment.lost_after);
-        aligner_ = {};
-        offset_ = 0;
-        ++fragment_;
+        state_.aligner = {};
+        state_.offset = 0;
+        ++state_.fragment;
     }
     return true;
+}
+
+std::shared_ptr<const PieceCutter::State> PieceCutter::save() const {
+    size_t longest = 0;
+    for (uint8_t id = 0; id <= Deformatter::no_id; ++id)
+        longest = std::max(longest, state_.deformatter.stream(id).size);
+    for (const auto& [id, stream] : state_.resolved) longest = std::max(longest, stream.plain.size);
+    return longest <= most_saved ? std::make_shared<const State>(state_) : nullptr;
 }
 
 // Returns true if it met a barrier, and then shortens `window` to end just after it.
 bool PieceCutter::deformat(Framing framing, Bytes& window) {
     if (framing == Framing::none) {
-        deformatter_.stream(0).append(window);
+        state_.deformatter.stream(0).append(window);
         return false;
     }
     if (framing == Framing::memory) {
-        const size_t taken = deformatter_.feed(window);
+        const size_t taken = state_.deformatter.feed(window);
         if (!etm::starts_with_barrier(window.subspan(taken))) return false;
         window = window.first(taken + frame_size);
         return true;
@@ -109,15 +123,16 @@ bool PieceCutter::deformat(Framing framing, Bytes& window) {
     const size_t useful = framing == Framing::dstream ? block - 8 : block;
     aligned_.clear();
     for (size_t at = 0; at < window.size(); at += block) {
-        aligner_.feed(window.subspan(at, std::min(useful, window.size() - at)), aligned_);
+        state_.aligner.feed(window.subspan(at, std::min(useful, window.size() - at)), aligned_);
     }
-    deformatter_.feed(aligned_);
+    state_.deformatter.feed(aligned_);
     return false;
 }
 
 void PieceCutter::cut_streams(const tracefile::Route& route, bool last, Batch& batch) {
     for (uint8_t id = 0; id <= Deformatter::no_id; ++id) {
-        if (deformatter_.stream(id).size == 0 && (resolved_.empty() || !resolved_.contains(id))) continue;
+        if (state_.deformatter.stream(id).size == 0 && (state_.resolved.empty() || !state_.resolved.contains(id)))
+            continue;
         const auto source = std::ranges::find_if(route.sources, [&](size_t index) {
             return route.framing == Framing::none || (id != 0 && trace_.sources[index].trace_id == id);
         });
@@ -125,37 +140,37 @@ void PieceCutter::cut_streams(const tracefile::Route& route, bool last, Batch& b
             discard_stream(id, route, batch);
         } else if (options_.resolves_speculation && SpeculationResolver::applies_to(trace_.sources[*source])) {
             resolve_stream(id, *source, last, batch);
-        } else if (Piece* piece =
-                       cut_stream(deformatter_.stream(id), states_[id], trace_.sources[*source], last, batch)) {
+        } else if (Piece* piece = cut_stream(state_.deformatter.stream(id), state_.streams[id], trace_.sources[*source],
+                                             last, batch)) {
             piece->source = *source;
             piece->resolved = false;
-            payload_ += piece->bytes().size() - piece->start.offset;
+            state_.payload += piece->bytes().size() - piece->start.offset;
         }
     }
-    if (last) deformatter_.forget_id();
+    if (last) state_.deformatter.forget_id();
 }
 
 void PieceCutter::resolve_stream(uint8_t id, size_t source, bool last, Batch& batch) {
     const auto [entry, is_new] = resolved_units_.try_emplace(source, trace_.sources[source]);
     tracefile::Source& unit = entry->second;
     if (is_new) unit.registers.idr8 = 0;  // only once: other jobs read the unit of the pieces that they hold
-    auto found = resolved_.find(id);
-    if (found == resolved_.end())
-        found = resolved_.emplace(id, ResolvedStream{SpeculationResolver(trace_.sources[source])}).first;
+    auto found = state_.resolved.find(id);
+    if (found == state_.resolved.end())
+        found = state_.resolved.emplace(id, ResolvedStream{SpeculationResolver(trace_.sources[source])}).first;
     auto& [resolver, plain] = found->second;
 
-    Stream& raw = deformatter_.stream(id);
+    Stream& raw = state_.deformatter.stream(id);
     const size_t before = raw.size;
     resolver.resolve(raw, plain, last);
     uint64_t taken = before - raw.size;
-    if (Piece* piece = cut_stream(plain, states_[id], unit, last, batch)) {
+    if (Piece* piece = cut_stream(plain, state_.streams[id], unit, last, batch)) {
         piece->source = source;
         piece->resolved = true;
         if (piece->first) taken -= piece->start.offset;  // cut_stream() has accounted for what precedes the first sync
     }
-    payload_ += taken;
-    account_.block_engine += taken;
-    if (last) resolved_.erase(found);
+    state_.payload += taken;
+    state_.account.block_engine += taken;
+    if (last) state_.resolved.erase(found);
 }
 
 // Returns the piece, if the stream has one to give yet.
@@ -170,7 +185,7 @@ Piece* PieceCutter::cut_stream(Stream& stream, StreamState& state, const tracefi
     if (batch.size == batch.storage.size()) batch.storage.emplace_back();
     Piece& piece = batch.storage[batch.size++];
     piece.unit = &source;
-    piece.fragment = fragment_;
+    piece.fragment = state_.fragment;
     piece.storage.assign(stream.storage.data(), stream.storage.data() + end->offset);
     piece.storage.resize(end->offset + read_ahead);
     piece.marks = stream.marks;
@@ -182,8 +197,8 @@ Piece* PieceCutter::cut_stream(Stream& stream, StreamState& state, const tracefi
         const size_t sync = find_sync(piece.bytes(), 0, source.protocol);
         piece.start = {sync, sync};
         const bool padded = is_padding(piece.bytes().first(sync));
-        payload_ += padded ? 0 : sync;
-        account_.unsynchronised += padded ? 0 : sync;
+        state_.payload += padded ? 0 : sync;
+        state_.account.unsynchronised += padded ? 0 : sync;
         if (!padded || has_atoms_before_address(source, piece.bytes(), sync)) {
             batch.gaps_before.push_back({tracefile::GapCause::unsynchronised, source.sink});
         }
@@ -196,16 +211,16 @@ Piece* PieceCutter::cut_stream(Stream& stream, StreamState& state, const tracefi
 
 void PieceCutter::discard_stream(uint8_t id, const tracefile::Route& route, Batch& batch) {
     using tracefile::GapCause;
-    Stream& stream = deformatter_.stream(id);
+    Stream& stream = state_.deformatter.stream(id);
     using namespace etm::trace_id;
     if (id != flush && id != trigger && id != sync && !is_padding(stream.bytes())) {
-        payload_ += stream.size;
-        (id == Deformatter::no_id ? account_.unsynchronised : account_.other_sources) += stream.size;
+        state_.payload += stream.size;
+        (id == Deformatter::no_id ? state_.account.unsynchronised : state_.account.other_sources) += stream.size;
         if (id == Deformatter::no_id) {
             batch.gaps_before.push_back({GapCause::unsynchronised, sink_of(trace_, route)});
-        } else if (std::ranges::count(route.other_ids, id) == 0 && !is_software_[id]) {
-            is_software_[id] = software_trace_name(stream.bytes()).has_value();
-            if (!is_software_[id])
+        } else if (std::ranges::count(route.other_ids, id) == 0 && !state_.is_software[id]) {
+            state_.is_software[id] = software_trace_name(stream.bytes()).has_value();
+            if (!state_.is_software[id])
                 batch.gaps_before.push_back({GapCause::unknown_source, fmt::format("trace ID {:#04x}", id)});
         }
     }

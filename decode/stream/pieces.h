@@ -57,15 +57,6 @@ public:
         ProgressCallback on_progress;
     };
 
-    // Pieces refer to this, and must not outlive it.
-    PieceCutter(const tracefile::Trace& trace, Options options);
-
-    // False when the trace is used up.
-    bool next(Batch& batch);
-    // All but the engines' shares of the pieces. Resolving speculation counts as the block engine's work.
-    const ByteAccount& account() const { return account_; }
-
-private:
     // How far one trace ID has been handed on.
     struct StreamState {
         uint64_t origin = 0;
@@ -76,7 +67,33 @@ private:
         SpeculationResolver resolver;
         Stream plain;
     };
+    // All that next() changes. A copy saves the cutter's place.
+    struct State {
+        Deformatter deformatter;
+        size_t fragment = 0;
+        size_t offset = 0;
+        PortAligner aligner;
+        std::array<StreamState, Deformatter::no_id + 1> streams;
+        std::map<uint8_t, ResolvedStream> resolved;          // by trace ID
+        std::array<bool, Deformatter::no_id> is_software{};  // by trace ID: an ITM or an STM
+        ByteAccount account;
+        uint64_t payload = 0;  // bytes that came out of frames
+    };
 
+    // Pieces refer to this, and must not outlive it.
+    PieceCutter(const tracefile::Trace& trace, Options options);
+
+    // False when the trace is used up.
+    bool next(Batch& batch);
+    // All but the engines' shares of the pieces. Resolving speculation counts as the block engine's work.
+    const ByteAccount& account() const { return state_.account; }
+
+    // Null while a stream that has no split point is piling up.
+    std::shared_ptr<const State> save() const;
+    // `state` comes from a cutter with the same trace and options.
+    void restore(const State& state) { state_ = state; }
+
+private:
     bool deformat(tracefile::Framing framing, Bytes& window);
     void cut_streams(const tracefile::Route& route, bool last, Batch& batch);
     void resolve_stream(uint8_t id, size_t source, bool last, Batch& batch);
@@ -87,17 +104,9 @@ private:
     const tracefile::Trace& trace_;
     Options options_;
     uint64_t total_bytes_;
-    size_t fragment_ = 0;
-    size_t offset_ = 0;
-    Deformatter deformatter_;
-    PortAligner aligner_;
+    State state_;
     std::vector<uint8_t> aligned_;
-    std::array<StreamState, Deformatter::no_id + 1> states_;
-    std::map<uint8_t, ResolvedStream> resolved_;          // by trace ID
     std::map<size_t, tracefile::Source> resolved_units_;  // by source
-    std::array<bool, Deformatter::no_id> is_software_{};  // by trace ID: an ITM or an STM
-    ByteAccount account_;
-    uint64_t payload_ = 0;  // bytes that came out of frames
     Bytes resident_;
 };
 

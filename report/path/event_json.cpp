@@ -1,7 +1,6 @@
 #include "report/path/event_json.h"
 
 #include "analysis/path/block_cache.h"
-#include "analysis/path/thread_key.h"
 #include "base/json.h"
 #include "disasm/branch_names.h"
 
@@ -37,11 +36,13 @@ public:
     EventJson(const tracefile::Trace& trace, Output& out) : trace_(trace), out_(out) {}
 
     void on_shown(bool shown) override { shown_ = shown; }
+    bool needs_hidden_runs() const override { return false; }
+    void on_hidden_runs(uint64_t executed) override { executed_ = executed; }
 
     void on_context(const decode::Context& context) override {
         const tracefile::Source& source = trace_.sources[context.source];
         const decode::Thread& thread = *context.thread;
-        executed_ = &threads_[analysis::thread_key_of(context)];
+        executed_ = context.executed;
         origin_ = fmt::format(R"(,"buffer":{},"trace_id":{})", json_string(source.sink), source.trace_id);
         if (source.cpu) origin_ += fmt::format(R"(,"cpu":{})", *source.cpu);
         if (thread.tid >= 0) origin_ += fmt::format(R"(,"tid":{})", thread.tid);
@@ -50,8 +51,8 @@ public:
     }
 
     void on_run(const decode::Block& block, bool taken) override {
-        const uint64_t number = *executed_ + 1;
-        *executed_ += block.instructions;
+        const uint64_t number = executed_ + 1;
+        executed_ += block.instructions;
         if (!begin("run")) return;
         out_.write(R"(,"number":)");
         out_.write(std::to_string(number));
@@ -109,8 +110,7 @@ private:
     const tracefile::Trace& trace_;
     Output& out_;
     bool shown_ = true;
-    analysis::PerThread<uint64_t> threads_;
-    uint64_t* executed_ = nullptr;
+    uint64_t executed_ = 0;
     std::string origin_;   // the fields that every event has
     std::string context_;  // the fields of a context that is yet to be written
     analysis::BlockCache<std::string> blocks_;

@@ -5,7 +5,6 @@
 
 #include "analysis/names.h"
 #include "analysis/path/block_cache.h"
-#include "analysis/path/thread_key.h"
 #include "base/flat_map.h"
 #include "base/style.h"
 #include "base/text.h"
@@ -136,12 +135,15 @@ public:
     void on_shown(bool shown) override {
         shown_ = shown;
         margin_is_stale_ = true;
+        if (!shown) end_line();
     }
+    bool needs_hidden_runs() const override { return false; }
+    void on_hidden_runs(uint64_t executed) override { executed_ = executed; }
 
     void on_context(const decode::Context& context) override {
         const tracefile::Source& source = trace_.sources[context.source];
         const bool has_thread = context.thread->tid >= 0;
-        executed_ = &threads_[analysis::thread_key_of(context)];
+        executed_ = context.executed;
         thread_ = has_thread   ? std::to_string(context.thread->tid)
                   : source.cpu ? fmt::format("cpu{}", *source.cpu)
                                : fmt::format("{:#x}", source.trace_id);
@@ -152,9 +154,8 @@ public:
     }
 
     void on_run(const decode::Block& block, bool taken) override {
-        const uint64_t number = *executed_ + 1;
-        *executed_ += block.instructions;
-        if (!shown_) return;
+        const uint64_t number = executed_ + 1;
+        executed_ += block.instructions;
         if (margin_is_stale_ || awaits_target_ || gap_count_ != 0 || cycles_ != 0 || restarted_) [[unlikely]] {
             prepare_for_run(number);
         }
@@ -168,7 +169,7 @@ public:
             margin_.copy_to(&page_[start + offset]);
             margin_.add(step);
         }
-        if (*executed_ >= Margin::too_long) [[unlikely]]
+        if (executed_ >= Margin::too_long) [[unlikely]]
             add_leading_digits(lines, start, number, step);
         page_ += lines.ending[taken ? 1 : 0];
         follows_run_ = true;
@@ -289,8 +290,7 @@ private:
     BlockFormatter formatter_;
     analysis::BlockCache<BlockLines> blocks_;
     FlatMap<WordKey, std::pair<decode::Location, std::string>> targets_;  // the last at each address at run time
-    analysis::PerThread<uint64_t> threads_;
-    uint64_t* executed_ = nullptr;
+    uint64_t executed_ = 0;
     Margin margin_;
     std::string thread_;
     std::string context_;

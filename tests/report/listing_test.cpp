@@ -15,7 +15,7 @@ TEST(Listing, NumbersKeepTheirFirstDigitsPastTheWidthOfTheMargin) {
     const auto walk = [&](analysis::SelectionListener& listener) {
         listener.on_context({0, &thread});
         listener.on_shown(false);
-        for (int i = 0; i < 100; ++i) listener.on_run({.instructions = i == 0 ? 999'999'998U : 1'000'000'000U}, false);
+        listener.on_hidden_runs(99'999'999'998);
         listener.on_shown(true);
         listener.on_run({.start = {&binary}, .size = 12, .instructions = 3}, false);
     };
