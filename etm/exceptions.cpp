@@ -7,15 +7,13 @@
 namespace cstrace::etm {
 namespace {
 
-constexpr std::string_view system_call = "system call";
-
 // Each table is by number, with "" for those that are reserved.
 constexpr auto etmv4_names = std::to_array<std::string_view>(
-    {"reset", "debug halt", system_call, "trap", "system error", "", "instruction debug", "data debug", "", "",
+    {"reset", "debug halt", "system call", "trap", "system error", "", "instruction debug", "data debug", "", "",
      "alignment fault", "instruction fault", "data fault", "", "IRQ", "FIQ"});
 constexpr auto etmv3_names = std::to_array<std::string_view>(
     {"", "debug halt", "secure monitor call", "hypervisor entry", "asynchronous abort", "Jazelle or ThumbEE", "", "",
-     "reset", "undefined instruction", system_call, "instruction fault", "data fault", "", "IRQ", "FIQ"});
+     "reset", "undefined instruction", "system call", "instruction fault", "data fault", "", "IRQ", "FIQ"});
 constexpr auto etmv4_m_names = std::to_array<std::string_view>(
     {"",     "Reset", "NMI",  "HardFault",    "MemManage", "BusFault", "UsageFault", "SecureFault",  "",
      "",     "",      "SVC",  "DebugMonitor", "",          "PendSV",   "SysTick",    "IRQ0",         "IRQ1",
@@ -49,8 +47,10 @@ std::string_view exception_name(Protocol protocol, Core core, uint16_t number) {
 }
 
 ExceptionKind exception_kind(Protocol protocol, Core core, uint16_t number) {
-    const std::string_view name = exception_name(protocol, core, number);
-    const bool is_call = name == system_call || name == "SVC" || name == "secure monitor call";
+    constexpr uint16_t m_profile_svc = 11, etmv3_smc = 2, etmv3_svc = 10;
+    const bool is_call = is_m_profile(core)          ? number == m_profile_svc
+                         : is_etmv4_family(protocol) ? number == static_cast<uint16_t>(Exception::call)
+                                                     : number == etmv3_smc || number == etmv3_svc;
     return is_call ? ExceptionKind::system_call : ExceptionKind::other;
 }
 

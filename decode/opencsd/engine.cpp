@@ -105,8 +105,8 @@ void OpenCsdEngine::report_crash() {
 // Whether the trace ends inside a packet, as it does wherever a sink stopped at a fixed size.
 bool OpenCsdEngine::ends_inside_packet() const {
     PacketReader reader(source_, trace_, std::min(last_sync(), trace_.size()));
-    for (PacketKind kind{}; kind != PacketKind::end && kind != PacketKind::unknown;) kind = reader.next().kind;
-    return reader.offset() > trace_.size();
+    reader.skip_valid_packets(trace_.size());
+    return reader.is_cut_short();
 }
 
 size_t OpenCsdEngine::last_sync() const { return as_text(trace_).rfind(as_text(etm::alignment_sync)); }

@@ -28,10 +28,8 @@ size_t count_clean_syncs(const tracefile::Source& source, Stream& stream) {
         if (is_etmv4_family(source.protocol)) {
             PacketReader reader(source, bytes, sync);
             reader.next();
-            valid = reader.next().kind == PacketKind::trace_info;
-            while (valid && reader.offset() < next) {
-                valid = reader.next().kind != PacketKind::unknown || reader.offset() > bytes.size();
-            }
+            valid = reader.next().kind == PacketKind::trace_info &&
+                    (reader.skip_valid_packets(next) >= next || reader.is_cut_short());
         }
         clean += valid ? 1 : 0;
         sync = next;

@@ -58,6 +58,12 @@ ParsedPacket PacketReader::next_or_resync() {
     return packet;
 }
 
+size_t PacketReader::skip_valid_packets(size_t end) {
+    size_t valid = offset_;
+    while (valid < std::min(end, trace_.size()) && next().kind != PacketKind::unknown) valid = offset_;
+    return valid;
+}
+
 ParsedPacket PacketReader::parse() {
     const auto ignorable_if = [](bool valid) { return valid ? ParsedPacket{PacketKind::ignorable} : ParsedPacket{}; };
     const uint8_t header = byte();

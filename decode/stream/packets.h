@@ -141,6 +141,10 @@ public:
     ParsedPacket next();
     // As next(), but after an unknown packet or an overflow it moves on to the next sync.
     ParsedPacket next_or_resync();
+    // Reads on to `end`, or to an unknown packet. Returns where the last valid packet ends.
+    size_t skip_valid_packets(size_t end);
+    // Whether the last packet ran past the end of the trace.
+    bool is_cut_short() const { return offset_ > trace_.size(); }
 
     Bytes trace() const { return trace_; }
     size_t offset() const { return offset_; }

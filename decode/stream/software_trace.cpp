@@ -56,9 +56,7 @@ bool could_be_instruction_trace(Bytes bytes) {
     stream.reserve(read_ahead);
     for (size_t start = 0; start < longest_address_packet; ++start) {
         PacketReader reader(source, stream.bytes(), start);
-        size_t valid = start;
-        while (valid < bytes.size() && reader.next().kind != PacketKind::unknown) valid = reader.offset();
-        if (valid + longest_address_packet >= bytes.size()) return true;
+        if (reader.skip_valid_packets(bytes.size()) + longest_address_packet >= bytes.size()) return true;
     }
     return false;
 }

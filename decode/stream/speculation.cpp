@@ -89,8 +89,7 @@ bool SpeculationResolver::take_packet() {
     }
     const ParsedPacket packet = reader_.next();
     if (packet.kind == PacketKind::unknown) {
-        const size_t size = reader_.trace().size();
-        if (reader_.offset() > size && offset + read_ahead > size) {  // the trace ends inside the packet
+        if (reader_.is_cut_short() && offset + read_ahead > reader_.trace().size()) {
             end_speculation(std::array{etm::header::long_address_64_is0});
             return true;
         }
