@@ -6,9 +6,11 @@
 #include <algorithm>
 #include <array>
 #include <cstdlib>
+#include <cstring>
 #include <filesystem>
 
 #include "base/error.h"
+#include "base/files.h"
 #include "base/text.h"
 #include "capture/process/workload.h"
 
@@ -125,5 +127,12 @@ Qemu find_qemu(const std::string& given) {
 }
 
 bool is_qemu_name(std::string_view name) { return std::ranges::count(qemu_names, name) != 0; }
+
+bool is_qemu_program(const std::string& path) {
+    // Put together here, or cstrace itself would hold the text.
+    const std::string usage = fmt::format("usage: {} [options] program [arguments...]", qemu_names.front());
+    const MappedFile file(path);
+    return ::memmem(file.bytes().data(), file.bytes().size(), usage.data(), usage.size()) != nullptr;
+}
 
 }  // namespace cstrace::capture

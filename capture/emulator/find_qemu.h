@@ -19,5 +19,7 @@ Qemu find_qemu(const std::string& given);
 
 // Whether a program of this file name is a user-mode QEMU for AArch64.
 bool is_qemu_name(std::string_view name);
+// Whether the program in this file is one, whatever its name. That takes a search of the whole file.
+bool is_qemu_program(const std::string& path);
 
 }  // namespace cstrace::capture

@@ -1,5 +1,7 @@
 #include "capture/emulator/launcher.h"
 
+#include <sys/stat.h>
+
 #include <algorithm>
 #include <cstdlib>
 #include <filesystem>
@@ -62,16 +64,27 @@ Launcher::Launcher(Qemu qemu, int channel_id, const std::string& sysroot)
     }
 }
 
+bool Launcher::is_renamed_qemu(const Executable& program) const {
+    constexpr off_t smallest_qemu = 1 << 20;
+    struct stat status {};
+    if (::stat(program.local_path.c_str(), &status) != 0 || status.st_size < smallest_qemu) return false;
+    const auto [known, is_new] = searched_programs_.try_emplace({status.st_dev, status.st_ino, status.st_size});
+    if (is_new) known->second = is_qemu_program(program.local_path);
+    return known->second;
+}
+
 Launcher::Treatment Launcher::treatment_of(const Executable& program) const {
     std::error_code ignored;
     if (is_qemu_name(file_name(program.path)) ||
         std::filesystem::equivalent(program.local_path, qemu_.program, ignored)) {
         return Treatment::substituted;
     }
-    if (program.machine != Executable::Machine::aarch64) return Treatment::native;
-    const std::string real_path = std::filesystem::canonical(program.local_path, ignored);
-    const auto holds_it = [&](const std::string& folder) { return real_path.starts_with(folder); };
-    return std::ranges::any_of(native_folders_, holds_it) ? Treatment::native : Treatment::emulated;
+    if (program.machine == Executable::Machine::aarch64) {
+        const std::string real_path = std::filesystem::canonical(program.local_path, ignored);
+        const auto holds_it = [&](const std::string& folder) { return real_path.starts_with(folder); };
+        if (std::ranges::none_of(native_folders_, holds_it)) return Treatment::emulated;
+    }
+    return is_renamed_qemu(program) ? Treatment::substituted : Treatment::native;
 }
 
 std::string Launcher::sysroot_for(const Executable& program, const std::vector<std::string>& environment) const {

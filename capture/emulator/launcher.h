@@ -1,7 +1,9 @@
 // Decides which programs run under QEMU, and with what command line.
 #pragma once
 
+#include <map>
 #include <string>
+#include <tuple>
 #include <vector>
 
 #include "capture/emulator/executable.h"
@@ -41,11 +43,14 @@ public:
     bool needs_no_change(const Invocation& invocation) const;
 
 private:
+    bool is_renamed_qemu(const Executable& program) const;
+
     Qemu qemu_;
     std::string plugin_option_;
     std::string given_sysroot_;
     std::vector<std::string> usual_sysroots_;
     std::vector<std::string> native_folders_;
+    mutable std::map<std::tuple<dev_t, ino_t, off_t>, bool> searched_programs_;  // whether each is a QEMU
 };
 
 }  // namespace cstrace::capture

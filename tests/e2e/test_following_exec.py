@@ -108,6 +108,12 @@ def test_a_suites_own_qemu_is_traced(programs):
     assert exact_calls() == 3
 
 
+def test_a_copy_of_qemu_under_another_name_is_traced(programs):
+    shutil.copy(tool('qemu-aarch64'), 'emulator')
+    shell('for run in 1 2; do ./emulator -L /usr/aarch64-linux-gnu "$0"; done', programs.started)
+    assert exact_calls() == 6
+
+
 def test_a_preloaded_library_is_the_guests_alone(programs):
     library = cross_compile(Path('preloaded.so').absolute(), '-shared', '-fPIC', PROGRAMS / 'started.c')
     assert shell('LD_PRELOAD=$1 "$0" 2>&1', programs.started, library).stdout == f'{programs.started}\n'
