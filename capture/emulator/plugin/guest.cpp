@@ -59,6 +59,10 @@ Cpu::Cpu() {
         internal_cpu_ = internals::this_cpu();
     }
     if (has_registers()) bytes_ = g_byte_array_new();
+    if (internal_cpu_ != nullptr) {
+        arm_state_ =
+            internals::find_arm_state(internal_cpu_, read_register(stack_pointer), read_register(program_counter));
+    }
 }
 
 Cpu::~Cpu() {

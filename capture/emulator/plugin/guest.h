@@ -35,7 +35,9 @@ public:
     // False with a QEMU before 9.0 that does not export its internals.
     bool has_registers() const { return internal_cpu_ != nullptr || handles_ != nullptr; }
     uint64_t read_register(int number) const { return read_as<uint64_t>(number); }
-    unsigned nzcv() const { return read_as<uint32_t>(status_register) >> 28; }
+    unsigned nzcv() const {
+        return (arm_state_ != nullptr ? internals::read_flags(arm_state_) : read_as<uint32_t>(status_register)) >> 28;
+    }
 
     // Whether the conditional branch `word` is taken; nothing if that cannot be told.
     std::optional<bool> is_taken(uint32_t word) const;
@@ -58,6 +60,7 @@ private:
 
     qemu_plugin_register* const* handles_ = nullptr;
     void* internal_cpu_ = nullptr;
+    void* arm_state_ = nullptr;  // within `internal_cpu_`
     GByteArray* bytes_ = nullptr;
 };
 

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <cstdint>
 #include <cstring>
 #include <span>
@@ -13,6 +14,7 @@
 #pragma GCC visibility push(default)
 extern "C" {
 [[gnu::weak]] int aarch64_cpu_gdb_read_register(void* cpu, GByteArray* into, int number);
+[[gnu::weak]] uint32_t cpsr_read(void* arm_state);
 }
 #pragma GCC visibility pop
 
@@ -75,6 +77,21 @@ void* this_cpu() {
 }
 
 void read_register(void* cpu, GByteArray* into, int number) { aarch64_cpu_gdb_read_register(cpu, into, number); }
+
+void* find_arm_state(void* cpu, uint64_t stack_pointer, uint64_t program_counter) {
+    // The state starts with the 16 AArch32 registers, X0 to X30, SP and PC. With its SVE registers it is over 8 KiB.
+    constexpr size_t stack_pointer_offset = 16 * 4 + 31 * 8, farthest_start = 8 << 10;
+    if (cpsr_read == nullptr || stack_pointer == 0) return nullptr;
+    const std::array wanted{stack_pointer, program_counter};
+    for (size_t start = 0; start < farthest_start; start += sizeof(uint64_t)) {
+        uint8_t* const state = static_cast<uint8_t*>(cpu) + start;
+        if (std::memcmp(state + stack_pointer_offset, wanted.data(), sizeof wanted) == 0) return state;
+    }
+    return nullptr;
+}
+
+// AArch32 and AArch64 keep their flags in the same fields.
+uint32_t read_flags(void* arm_state) { return cpsr_read(arm_state); }
 
 bool make_callbacks_see_registers() {
     HelperInfo* helper = aarch64_cpu_gdb_read_register != nullptr ? find_callback_helper() : nullptr;
