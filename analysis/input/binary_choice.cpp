@@ -34,9 +34,11 @@ void BinaryChoice::require_each_in(const std::set<std::string>& ran, const trace
     for (const std::string& path : ran) file_names.emplace_back(file_name(path));
     for (const std::string& name : names) {
         if (std::ranges::any_of(ran, [&](const std::string& path) { return names_binary(name, path); })) continue;
-        const std::string hint = suggestion(name, file_names);
-        fail("no code of {} was decoded{}{}", name, hint.empty() ? "; these ran: " + join(file_names, ", ") : hint,
-             describe_gaps(gaps));
+        std::error_code ignored;
+        const bool exists = std::filesystem::is_regular_file(name, ignored);
+        const std::string hint = exists ? "" : suggestion(name, file_names);
+        fail("no code of {} was decoded{}{}{}", name, hint.empty() ? "; these ran: " + join(file_names, ", ") : hint,
+             exists ? ". `coverage --object FILE` counts a binary that never ran" : "", describe_gaps(gaps));
     }
 }
 

@@ -283,3 +283,16 @@ def test_the_baselines_of_each_release_are_compared_whole(baseline):
     formats = ROOT / 'tests/formats'
     report = coverage(formats / '0.1/tiny.data', '--symfs', formats / '0.1', '--root', formats, '--baseline', baseline)
     assert (report['lost_since_baseline'], report['not_compared']) == (0, 0)
+
+
+def test_a_stored_baseline_with_conditions_is_compared_whole(tmp_path):
+    formats = ROOT / 'tests/formats'
+    options = ['--root', formats, '--baseline', formats / '0.2/select-coverage.json']
+    report = coverage(formats / '0.2/select.cstrace', *options)
+    assert (report['lost_since_baseline'], report['not_compared']) == (0, 0)
+
+    stored = json.loads((formats / '0.2/select.json').read_text())
+    stored['binaries'][0]['conditions'][0]['held'] = 0
+    (tmp_path / 'worse.json').write_text(json.dumps(stored))
+    run(tool('tar'), 'xf', formats / '0.2/select.cstrace', cwd=tmp_path)
+    assert coverage(tmp_path / 'worse.json', '--symfs', tmp_path / 'code', *options)['lost_since_baseline'] == 1

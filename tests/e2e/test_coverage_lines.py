@@ -80,6 +80,19 @@ def test_a_merged_tail_does_not_cover_the_line_that_never_ran(tmp_path, ran, idl
     assert counts[idle] in (0, 'merged') and counts[ran] in (1, 'merged')
 
 
+def test_a_return_that_an_inlined_failure_jumps_straight_to_is_not_missed(tmp_path):
+    step = '  p = make({});\n  if (!p)\n    return -22;\n  use(p);\n'.format
+    program = build(tmp_path, 'gcc', '-O2', '-fno-shrink-wrap', '-fno-shrink-wrap-separate', sources={
+        'lib.c': 'int grow(int), use(void*);\nvoid *slots[3];\n'
+                 'static void* make(int n) { return grow(n) ? slots[n] : 0; }\n'
+                 f'int fill(void) {{\n  void* p;\n{step(0)}{step(1)}{step(2)}  return 0;\n}}\n',
+        'main.c': 'extern void* slots[];\nint fill(void), bad;\nint grow(int n) { return n != bad; }\n'
+                  'int use(void* p) { return 0; }\n'
+                  'int main(void) { for (bad = 0; bad < 3; ++bad) fill(), slots[bad] = slots; }\n'})
+    counts = counts_in(coverage(record(program)), 'lib.c')
+    assert [counts[line] for line in (12, 16)] == ['merged'] * 2 and counts[8] != 0
+
+
 @pytest.mark.parametrize('first', ['KEEP(*(.vectors))', ''], ids=['vectors', 'code'])
 def test_discarded_code_is_not_at_address_zero_of_firmware(tmp_path, first):
     (tmp_path / 'fw.c').write_text('volatile int k;\nvoid never_linked(void) {\n' + '  k = 2;\n' * 6 + '}\n'
@@ -194,6 +207,7 @@ def test_an_object_adds_the_code_that_never_loaded(product, library):
     report = coverage(product, '--object', library, '--object', 'app', cwd=product.parent)
     assert report['totals'] == {'lines': {'covered': 2, 'total': 7}, 'functions': {'covered': 2, 'total': 3},
                                 'branches': {'covered': 0, 'total': 2}}
+    assert '--object' in cstrace('coverage', product, '--binary', library, cwd=product.parent, status=2).stderr
 
 
 def test_a_source_in_no_binary_is_pointed_out(product):

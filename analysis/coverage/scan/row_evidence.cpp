@@ -286,16 +286,26 @@ private:
         return dispatches == 1 || !all_ran;
     }
 
+    // Whether the statement that has `line` is the last before the one that starts on `next`.
+    static bool ends_just_before(const SourceText& outline, uint32_t line, uint32_t next) {
+        while (++line < next) {
+            if (outline.kind(line) != LineKind::continuation && outline.kind(line) != LineKind::unknown) return false;
+        }
+        return true;
+    }
+
     // For the line that lost its code to the tail of `kept`, if the way in from line `from` is plainly that line's.
     void credit_twin(uint32_t from, Index before, Index join, const RowEvidence& kept) {
         const SourceText& outline = kept.file->outline();
         const std::span<const uint32_t> twins = outline.twins(kept.line);
         const auto twin = std::ranges::lower_bound(twins, from);
         if (twin == twins.end() || *twin == kept.line || lines_with_code_.contains({kept.copy, *twin})) return;
-        if (outline.controller(*twin) > from ||
-            outline.controller(*twin) <= body_.copies()[kept.copy].function.declared.line)
-            return;
+        const uint32_t test = outline.controller(*twin);
+        if (test <= body_.copies()[kept.copy].function.declared.line) return;
         RowEvidence evidence{kept.file, *twin, kept.copy, Kind::marker, code_.runs_between(before, join)};
+        // In `p = make(); if (!p) return 0;` the failures of an inlined make() jump straight to the return.
+        const bool may_bypass_test = body_.row_of(before).copy != kept.copy && ends_just_before(outline, from, test);
+        if (test > from && (!may_bypass_test || evidence.hits.missed())) return;
         if (!evidence.hits.missed()) evidence.hits = {.cause = UnmeasuredCause::merged};
         evidence_.push_back(std::move(evidence));
     }
@@ -329,7 +339,9 @@ private:
                     evidence.hits = values[rn(word)] ? held : failed;
                     evidence.unproven_count = 0;
                 } else {
-                    evidence.hits = {std::min(failed.count, held.count), UnmeasuredCause::condition};
+                    const bool is_measured = !failed.unmeasured() && !held.unmeasured();
+                    evidence.hits = {std::min(failed.count, held.count),
+                                     is_measured ? UnmeasuredCause::moved : UnmeasuredCause::condition};
                 }
                 return;
             }
