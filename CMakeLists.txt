@@ -14,6 +14,7 @@ set(CMAKE_CXX_FLAGS_RELEASE "-O2")
 option(BUILD_TESTING "Build the tests" ON)
 option(CSTRACE_WERROR "Treat compiler warnings as errors" ON)
 option(CSTRACE_STATIC "Link a program that needs no shared library" OFF)
+option(CSTRACE_PYTHON "Build the Python module" ON)
 option(CSTRACE_FUZZ "Build the libFuzzer targets, under ASan and UBSan; needs clang" OFF)
 
 if(CSTRACE_FUZZ)
@@ -27,6 +28,14 @@ include(cmake/layers.cmake)
 foreach(folder base etm topology tracefile disasm decode capture analysis report cli bench)
   add_subdirectory(${folder})
 endforeach()
+
+# A static build is one program, for boards.
+if(NOT CSTRACE_STATIC)
+  add_subdirectory(api)
+  if(CSTRACE_PYTHON)
+    add_subdirectory(python)
+  endif()
+endif()
 
 add_subdirectory(packaging)
 

@@ -125,6 +125,29 @@ class Benchmark:
         for engine, times in (('opencsd', 5), ('block', 20)):
             yield faster(f'decode {engine} / perf script', trace, cost_of(*commands[engine]), cost_of(*perf), times)
 
+    def python(self, script: str, trace: Trace) -> Cost:
+        return cost_of('env', f'PYTHONPATH={self.workloads.cstrace.parent}/python', 'OPENBLAS_NUM_THREADS=1',
+                       sys.executable, '-c', f'import sys, cstrace; trace = cstrace.open(sys.argv[1], jobs=1)\n{script}',
+                       trace.path, keep_output=True, seconds=5)
+
+    def python_profile(self, name: str) -> Iterator[Result]:
+        trace = self.workloads.trace(name)
+        ours = self.python('print(trace.profile().instructions)', trace)
+        expect(f"Python's instructions in {trace.path}", int(ours.output), trace.instructions)
+        yield slower('Python profile / profile', trace, ours, self.profile_cost(trace), 1.1)
+
+    def python_runs(self, name: str) -> Iterator[Result]:
+        trace = self.workloads.trace(name)
+        ours = self.python('sums = [(runs["instructions"].sum(), runs["taken"].sum()) for runs in trace.runs()]\n'
+                           'print(*(sum(map(int, column)) for column in zip(*sums)))', trace)
+        instructions, taken = map(int, ours.output.split())
+        expect(f'instructions in the runs of {trace.path}', instructions, trace.instructions)
+        theirs = cost_of('perf', 'script', '--itrace=b', '-s', ROOT / 'bench/perf_script.py', '-i', trace.path,
+                         keep_output=True)
+        if not math.isclose(int(theirs.output), taken, rel_tol=0.002):
+            raise Failure(f'perf script counts {theirs.output.strip()} branches in {trace.path}, and we {taken}')
+        yield faster('Python runs / perf script', trace, ours, theirs, 50)
+
     def jobs(self, name: str) -> Iterator[Result]:
         trace = self.workloads.repeated(name, 10, self.scratch)
         expect(f'whether two jobs agree with one on {trace.path}',
@@ -193,6 +216,8 @@ ROWS: dict[str, tuple[Callable[[Benchmark, str], Iterator[Result]], Sequence[str
     'per-test': (Benchmark.per_test, ['gtest']),
     'folded': (Benchmark.folded, RECORDED),
     'listing': (Benchmark.listing, SAMPLES),
+    'python-profile': (Benchmark.python_profile, RECORDED),
+    'python-runs': (Benchmark.python_runs, ['mix']),
     'jobs': (Benchmark.jobs, ['mix']),
     'scaling': (Benchmark.scaling, ['mix']),
     'huge': (Benchmark.huge, ['mix']),

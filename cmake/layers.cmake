@@ -27,4 +27,9 @@ function(cstrace_layer name)
   add_library(cstrace_${name} STATIC ${sources})
   target_include_directories(cstrace_${name} PUBLIC ${headers})
   target_link_libraries(cstrace_${name} PUBLIC ${ARG_USES} PRIVATE ${ARG_LIBRARIES})
+  if(NOT CSTRACE_STATIC)
+    # The command, libcstrace and the Python module share these objects. Hidden symbols keep them as fast as a program's.
+    set_target_properties(cstrace_${name} PROPERTIES
+      POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
+  endif()
 endfunction()

@@ -10,6 +10,17 @@ install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs ${PROJECT_SOURCE_DIR}/samples DESTI
 # The CMake package finds the program from its own place, so the build folder has a copy that works too.
 configure_file(cstraceConfig.cmake ${PROJECT_BINARY_DIR}/lib/cmake/cstrace/cstraceConfig.cmake COPYONLY)
 install(FILES cstraceConfig.cmake DESTINATION lib/cmake/cstrace)
+include(CMakePackageConfigHelpers)
+write_basic_package_version_file(cstraceConfigVersion.cmake COMPATIBILITY SameMinorVersion ARCH_INDEPENDENT)
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/cstraceConfigVersion.cmake DESTINATION lib/cmake/cstrace)
+
+if(TARGET cstrace_library)
+  install(TARGETS cstrace_library EXPORT cstraceTargets LIBRARY DESTINATION lib)
+  install(EXPORT cstraceTargets NAMESPACE cstrace:: DESTINATION lib/cmake/cstrace)
+  install(DIRECTORY ${PROJECT_SOURCE_DIR}/api/include/cstrace DESTINATION include)
+  configure_file(cstrace.pc.in cstrace.pc @ONLY)
+  install(FILES ${CMAKE_CURRENT_BINARY_DIR}/cstrace.pc DESTINATION lib/pkgconfig)
+endif()
 
 # Where the distribution's QEMU loads no plugins, `./dev qemu` has put a link to one that does beside the plugin.
 install(CODE "file(REAL_PATH \"${PROJECT_BINARY_DIR}/lib/cstrace/qemu-aarch64\" qemu)
@@ -39,6 +50,6 @@ endif()
 if(NOT CSTRACE_STATIC)
   set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
   set(CPACK_DEBIAN_PACKAGE_RECOMMENDS qemu-user)
-  set(CPACK_DEBIAN_PACKAGE_SUGGESTS "gcc-aarch64-linux-gnu, libc6-dev-arm64-cross")
+  set(CPACK_DEBIAN_PACKAGE_SUGGESTS "gcc-aarch64-linux-gnu, libc6-dev-arm64-cross, libdebuginfod1")
 endif()
 include(CPack)

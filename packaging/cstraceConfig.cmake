@@ -1,10 +1,33 @@
-# find_package(cstrace) in a cross-compiled project, before its tests are added, makes cstrace their runner. Or, with
-# no edit to the project:
+# The package has two components. By default a native build gets `library`, and a cross build gets `runner`.
+#
+# `library` is the target cstrace::cstrace.
+#
+# `runner` must be found before a project's tests are added, and makes cstrace run them. Or, with no edit to the project:
 #
 #   cmake -DCMAKE_PROJECT_INCLUDE=/usr/local/lib/cmake/cstrace/cstraceConfig.cmake ...
 #
 # Each run of a target then leaves a recording in CSTRACE_RECORDINGS. The target cstrace-coverage reports on them all,
 # and cstrace-reset deletes them.
+
+if(cstrace_FIND_COMPONENTS)
+  set(cstrace_components ${cstrace_FIND_COMPONENTS})
+elseif(CMAKE_CROSSCOMPILING OR NOT CMAKE_FIND_PACKAGE_NAME STREQUAL "cstrace")
+  set(cstrace_components runner)
+else()
+  set(cstrace_components library)
+endif()
+foreach(cstrace_component ${cstrace_components})
+  if(cstrace_component STREQUAL "library" AND EXISTS "${CMAKE_CURRENT_LIST_DIR}/cstraceTargets.cmake")
+    include("${CMAKE_CURRENT_LIST_DIR}/cstraceTargets.cmake")
+  elseif(NOT cstrace_component STREQUAL "runner")
+    set(cstrace_FOUND FALSE)
+    set(cstrace_NOT_FOUND_MESSAGE "This copy of cstrace has no component named ${cstrace_component}")
+    return()
+  endif()
+endforeach()
+if(NOT ";${cstrace_components};" MATCHES ";runner;")
+  return()
+endif()
 
 get_filename_component(cstrace_prefix "${CMAKE_CURRENT_LIST_DIR}/../../.." ABSOLUTE)
 find_program(CSTRACE_PROGRAM cstrace PATHS "${cstrace_prefix}/bin" "${cstrace_prefix}"

@@ -13,7 +13,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 BUILD = Path('build-lint')  # configured as a unity build, and never built
 TIDY = ['clang-tidy', '--quiet', '--config-file=.clang-tidy']
-MYPY = ['env', 'MYPYPATH=tools', '/usr/bin/python3', '-m', 'mypy', '--strict', '--cache-dir=/dev/null']
+MYPY = ['env', 'MYPYPATH=tools:python', '/usr/bin/python3', '-m', 'mypy', '--strict', '--cache-dir=/dev/null']
 INCLUDE = re.compile(r'^#include "(.*)"', re.MULTILINE)
 
 Command = list[str | Path]
@@ -55,7 +55,8 @@ def tidy_commands(everything: Sequence[Path], chosen: Sequence[Path]) -> Iterato
         if path.suffix == '.c':
             yield [*TIDY, path, '--', '--target=aarch64-linux-gnu', '-std=gnu17']
         elif (path.suffix == '.cpp' and path not in built) or (path.suffix == '.h' and path.name not in included):
-            yield [*TIDY, path, '--', '--target=aarch64-linux-gnu', '-xc++', '-std=gnu++20', '-I.']
+            yield [*TIDY, path, '--', '--target=aarch64-linux-gnu', '-xc++', '-std=gnu++20', '-I.',
+                   '-Iapi/include']
 
 
 def is_test(script: Path) -> bool:
