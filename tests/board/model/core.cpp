@@ -1,7 +1,11 @@
 #include "core.h"
 
+#include <algorithm>
 #include <array>
 #include <stdexcept>
+#include <utility>
+
+#include "qemu_internals.h"
 
 namespace cstrace::board {
 namespace {
@@ -10,6 +14,8 @@ using etm::Exception;
 using Ending = Block::Ending;
 
 constexpr size_t longest_entry_code = 256;  // in blocks
+// The driver asks for timestamps as often as they can be had.
+constexpr uint64_t timestamp_period = 32;  // in instructions
 
 uint8_t level_in(uint64_t spsr) { return spsr >> 2 & 3; }
 
@@ -21,6 +27,16 @@ Exception fault_of(uint32_t word) {
 }
 
 }  // namespace
+
+// Within a block, QEMU tells the time only to an onlooker, and as of the last I/O. Instructions make up the rest.
+uint64_t System::counter() {
+    constexpr int guest_clock = 1;
+    constexpr uint64_t nanoseconds_per_tick = 16;
+    void* const running = std::exchange(current_cpu, nullptr);
+    time_not_running = std::max(time_not_running, qemu_clock_get_ns(guest_clock) - static_cast<int64_t>(instructions));
+    current_cpu = running;
+    return (instructions + time_not_running) / nanoseconds_per_tick;
+}
 
 void Core::begin_while_enabled(const Block& block) {
     // The driver turns an ETM on from its own CPU, so a session starts in the kernel.
@@ -89,6 +105,7 @@ void Core::enter(const Block& block) {
 void Core::resolve_branch(uint64_t destination) {
     etm_->encoder().atom(now_.block->ending != Ending::conditional || destination != now_.block->end());
     if (now_.block->ending == Ending::indirect) etm_->encoder().address(destination);
+    if (system_->instructions - last_timestamp_ >= timestamp_period) emit_timestamp();
     now_.tracing = wanted(destination);
 }
 
@@ -133,7 +150,8 @@ void Core::emit_context(uint64_t address) {
 }
 
 void Core::emit_timestamp() {
-    if (etm_->wants_timestamps()) etm_->encoder().timestamp(system_->instructions);
+    last_timestamp_ = system_->instructions;
+    if (etm_->wants_timestamps()) etm_->encoder().timestamp(system_->counter());
 }
 
 }  // namespace cstrace::board

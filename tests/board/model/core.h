@@ -27,7 +27,11 @@ struct Block {
 // What all the cores have in common.
 struct System {
     uint8_t kernel_level = 1;   // 2 with VHE; learnt the first time that the kernel is interrupted
-    uint64_t instructions = 0;  // the clock for timestamps
+    uint64_t instructions = 0;  // of all cores
+    int64_t time_not_running = 0;  // in nanoseconds
+
+    // The guest's virtual counter, which is the clock for timestamps.
+    uint64_t counter();
 };
 
 class Core {
@@ -62,6 +66,7 @@ private:
 
     Etm* etm_;
     System* system_;
+    uint64_t last_timestamp_ = 0;  // in System::instructions
     uint32_t thread_ = 0;
     bool interrupted_kernel_ = false;  // from a kernel vector until SPSR is saved
 

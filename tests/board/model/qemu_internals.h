@@ -26,6 +26,8 @@ struct SystemRegister {
 // `cpu` is QEMU's object for a CPU, and `env` the architectural state within it.
 #pragma GCC visibility push(default)
 extern "C" {
+extern __thread void* current_cpu;
+int64_t qemu_clock_get_ns(int clock);
 void* qemu_get_cpu(int index);
 void cpu_exit(void* cpu);
 void async_run_on_cpu(void* cpu, void (*function)(void* cpu, void* data), void* data);
