@@ -18,6 +18,9 @@ bool is_input(const std::string& path);
 // The whole of a regular file, or nothing if it cannot be read. Works in sysfs and procfs, where sizes are wrong.
 std::optional<std::string> read_file(const std::string& path);
 
+// Changes whenever the file is written or replaced. Empty if there is no such file.
+std::string version_of_file(const std::string& path);
+
 // Writes all of `bytes`, or throws an Error that names `path`.
 void write_all(int fd, Bytes bytes, std::string_view path);
 

@@ -16,12 +16,18 @@ struct TargetFlags {
 };
 
 struct RecordFlags : TargetFlags {
-    std::string output = "perf.data";
+    std::optional<std::string> output;  // by default perf.data, or with `reduce`, profile.json
     std::vector<std::string> filters;
     std::string sink;
     std::string buffer;
     bool lossless = false;
     bool snapshot = false;
+    std::string trigger;
+    std::string slower_than;
+    std::optional<uint64_t> max_snapshots;
+    std::string strobe;
+    bool reduce = false;
+    std::optional<double> rotate;
     bool timestamps = false;
     bool cycles = false;
     std::string sysfs = "/sys";
@@ -32,6 +38,7 @@ struct RecordFlags : TargetFlags {
     std::string qemu;
 };
 
+// The caller completes a Stream or a Reduction.
 RecordRequest make_record_request(const RecordFlags& flags);
 
 // For --dry-run, which plans for some command if the flags name no target.

@@ -18,8 +18,6 @@ using tracefile::GapCause;
 // The reader knows every sign of loss, so the account is the same as a later report's.
 void read_back(const std::string& path, RecordResult& result) {
     const tracefile::Trace trace = tracefile::open_trace(path);
-    result.bytes = result.fragments = 0;
-    result.gaps.clear();
     for (const tracefile::Fragment& fragment : trace.fragments) {
         result.bytes += fragment.data.size();
         result.fragments += fragment.data.empty() ? 0 : 1;
@@ -27,6 +25,43 @@ void read_back(const std::string& path, RecordResult& result) {
         if (fragment.lost_after) ++result.gaps[*fragment.lost_after];
     }
     for (const tracefile::Gap& gap : trace.losses) ++result.gaps[gap];
+}
+
+void read_back(const RecordRequest& request, RecordResult& result) {
+    const bool rotates = std::holds_alternative<Rotation>(request.destination);
+    if (!rotates && (!std::holds_alternative<OneFile>(request.destination) || request.output == "/dev/null")) return;
+    result.bytes = result.fragments = 0;
+    result.gaps.clear();
+    for (const std::string& path :
+         rotates ? tracefile::parts_of_recording(request.output) : std::vector{request.output}) {
+        read_back(path, result);
+        ++result.files;
+    }
+}
+
+std::string amount_written(const RecordRequest& request, const RecordResult& result) {
+    const std::string trace = fmt::format("{} of {}trace", size_text(result.bytes),
+                                          std::holds_alternative<Emulation>(request.mode) ? "emulated " : "");
+    if (std::holds_alternative<Stream>(request.destination)) return trace + " written to standard output";
+    if (std::holds_alternative<Rotation>(request.destination))
+        return fmt::format("{} written to {} in {}", trace, counted(result.files, "file"),
+                           request.recording_folder.value_or(""));
+    return fmt::format("{} in {} written to {}", trace, counted(result.fragments, "fragment"), request.output);
+}
+
+bool has_gap(const RecordResult& result, GapCause cause) {
+    return std::ranges::any_of(result.gaps, [cause](const auto& gap) { return gap.first.cause == cause; });
+}
+
+// Empty unless the gaps are those that a flight recorder is expected to have.
+std::string snapshot_remark(const RecordResult& result) {
+    const auto is_expected = [](const auto& gap) { return gap.first.detail == "snapshot"; };
+    if (!has_gap(result, GapCause::wrapped))
+        return std::ranges::all_of(result.gaps, is_expected) ? "it is only part of the run" : "";
+    const bool stalled = std::ranges::any_of(
+        result.gaps, [&](const auto& gap) { return gap.first.cause == GapCause::not_recorded && !is_expected(gap); });
+    return stalled ? "older trace was overwritten, and some of the latest was not recorded. Use a larger --buffer."
+                   : "older trace was overwritten, and a larger --buffer would keep more";
 }
 
 std::string remedy(const RecordRequest& request, const tracefile::Gap& gap) {
@@ -51,9 +86,13 @@ RecordResult record(const RecordRequest& request) {
     if (request.recording_folder) tracefile::make_recording_folder(*request.recording_folder);
     if (const auto* sampling = std::get_if<Sampling>(&request.mode)) return record_samples(request, *sampling);
     const auto* emulation = std::get_if<Emulation>(&request.mode);
-    RecordResult result = emulation != nullptr ? record_emulated(request, *emulation)
-                                               : record_trace(request, std::get<Tracing>(request.mode));
-    if (request.output != "/dev/null" && result.has_file) read_back(request.output, result);
+    std::optional<PartQueue> parts;
+    if (const auto* reduction = std::get_if<Reduction>(&request.destination)) parts.emplace(*reduction);
+    PartQueue* queue = parts ? &*parts : nullptr;
+    RecordResult result = emulation != nullptr ? record_emulated(request, *emulation, queue)
+                                               : record_trace(request, std::get<Tracing>(request.mode), queue);
+    if (parts) parts->finish();
+    if (result.has_file) read_back(request, result);
     return result;
 }
 
@@ -63,12 +102,14 @@ std::string describe_plan(const RecordRequest& request) {
 
 std::string closing_line(const RecordRequest& request, const RecordResult& result) {
     if (std::holds_alternative<Sampling>(request.mode)) return sampling_summary(request, result);
-    const Tracing* tracing = std::get_if<Tracing>(&request.mode);
     if (!result.has_file) return "no AArch64 program ran, so nothing was written";
     if (request.output == "/dev/null") return "the trace was thrown away";
-    const std::string amount =
-        fmt::format("{} of {}trace in {} written to {}", size_text(result.bytes), tracing == nullptr ? "emulated " : "",
-                    counted(result.fragments, "fragment"), request.output);
+    std::string amount = amount_written(request, result);
+    if (request.strobe() != nullptr) {
+        const bool wrapped = has_gap(result, GapCause::wrapped);
+        return amount + "; it is a sample" + (wrapped ? ". Some windows did not fit the sink, so shorten them." : "");
+    }
+    if (std::holds_alternative<Stream>(request.destination)) return amount + "; its reader tells whether any was lost";
     if (result.gaps.empty()) return result.bytes == 0 ? amount : amount + "; nothing was lost";
     std::map<GapCause, uint64_t> counts;
     for (const auto& [gap, count] : result.gaps) counts[gap.cause] += count;
@@ -77,14 +118,8 @@ std::string closing_line(const RecordRequest& request, const RecordResult& resul
     for (const auto& [cause, count] : counts)
         causes.push_back(fmt::format("{}: {}", name_of(cause), with_commas(count)));
     const tracefile::Gap& first = result.gaps.begin()->first;
-    if (tracing != nullptr && tracing->is_snapshot() && first.cause == GapCause::wrapped) {
-        const bool stalled = std::ranges::any_of(result.gaps, [](const auto& gap) {
-            return gap.first.cause == GapCause::not_recorded && gap.first.detail != "snapshot";
-        });
-        if (!stalled) return amount + "; older trace was overwritten, and a larger --buffer would keep more";
-        return amount +
-               "; older trace was overwritten, and some of the latest was not recorded. Use a larger --buffer.";
-    }
+    if (const std::string remark = request.snapshot() != nullptr ? snapshot_remark(result) : ""; !remark.empty())
+        return amount + "; " + remark;
     if (first.cause == GapCause::wrong_code && counts.size() == 1) return amount + ". " + remedy(request, first);
     const bool certain = counts.size() > 1 || first.cause != GapCause::driver_race;
     return fmt::format("{}; trace {} lost ({}). {}", amount, certain ? "was" : "may have been", join(causes, ", "),

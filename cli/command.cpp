@@ -72,6 +72,13 @@ void Options::add(const std::string& names, const std::string& kind, std::string
     app_.add_option(names, value, help)->type_name(kind);
 }
 
+void Options::add(const std::string& names, const std::string& kind, std::optional<std::string>& value,
+                  const std::string& help) {
+    app_.add_option_function<std::string>(
+            names, [&value](const std::string& text) { value = text; }, help)
+        ->type_name(kind);
+}
+
 void Options::add(const std::string& names, const std::string& kind, std::vector<std::string>& values,
                   const std::string& help) {
     // One value each time, or the option would swallow the positional arguments after it.

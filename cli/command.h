@@ -28,6 +28,8 @@ public:
 
     void flag(const std::string& names, bool& value, const std::string& help);
     void add(const std::string& names, const std::string& kind, std::string& value, const std::string& help);
+    void add(const std::string& names, const std::string& kind, std::optional<std::string>& value,
+             const std::string& help);
     // Repeatable.
     void add(const std::string& names, const std::string& kind, std::vector<std::string>& values,
              const std::string& help);

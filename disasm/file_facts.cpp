@@ -46,7 +46,7 @@ std::string code_hash_of_file(const std::string& path) {
 std::vector<FileRange> function_file_ranges(const std::string& path, std::string_view name) {
     const ElfImage image(std::make_shared<const ElfFile>(path), DebugSearch{});
     const ElfSymbolTable table = image.named_file().symbol_table();
-    std::map<uint64_t, uint64_t> sizes;
+    std::map<uint64_t, FileRange> by_offset;
     for (size_t index = 1; index < table.size(); ++index) {
         const ElfSymbol symbol = table[index];
         if (symbol.section == nullptr || !symbol.section->is_code() || !is_called(symbol.name, name)) continue;
@@ -56,12 +56,15 @@ std::vector<FileRange> function_file_ranges(const std::string& path, std::string
         const uint64_t size = symbol.size != 0 ? symbol.size : function->address + function->size - address;
         for (const Segment& segment : image.segments()) {
             const uint64_t within = address - segment.address;
-            if (within < segment.bytes.size()) sizes[segment.file_offset + within] = size;
+            if (within >= segment.bytes.size()) continue;
+            const uint64_t offset = segment.file_offset + within;
+            by_offset[offset] = {offset, size, symbol.name.find(".cold") != std::string_view::npos,
+                                 symbol.type == STT_GNU_IFUNC};
         }
     }
     std::vector<FileRange> ranges;
-    ranges.reserve(sizes.size());
-    for (const auto& [offset, size] : sizes) ranges.push_back({offset, size});
+    ranges.reserve(by_offset.size());
+    for (const auto& [offset, range] : by_offset) ranges.push_back(range);
     return ranges;
 }
 

@@ -24,6 +24,8 @@ std::string code_hash_of_file(const std::string& path);
 struct FileRange {
     uint64_t offset = 0;
     uint64_t size = 0;
+    bool is_cold = false;      // split off from the function, and never called
+    bool is_resolver = false;  // of an indirect function, whose real code has other names
 };
 
 // Where the code of each function called `name` lies in the file, as address filters need it. The name may be any

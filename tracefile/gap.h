@@ -37,6 +37,12 @@ std::optional<GapCause> parse_gap_cause(std::string_view name);
 // What to do about it, as a sentence.
 std::string_view remedy_for(GapCause cause);
 
+// The detail of a `not_recorded` gap that makes the counts a sample.
+constexpr std::string_view strobing_detail = "strobing";
+
+// The explanation of a `wrapped` gap in what `cstrace dump` has saved.
+constexpr std::string_view sysfs_wrap_explanation = "The sink filled in a sysfs session, and kept the newest trace.";
+
 struct Gap {
     GapCause cause;
     // What it concerns: a binary's path for missing and wrong code, otherwise a sink, a source or a short phrase.
@@ -46,6 +52,7 @@ struct Gap {
     std::string explanation;
 
     bool is_of_code() const { return cause == GapCause::missing_code || cause == GapCause::wrong_code; }
+    bool is_strobing() const { return cause == GapCause::not_recorded && detail == strobing_detail; }
     auto operator<=>(const Gap&) const = default;
 };
 

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <filesystem>
 #include <set>
 #include <tuple>
 
@@ -14,6 +15,7 @@
 #include "tracefile/perf/attachments.h"
 #include "tracefile/perf/auxtrace_info.h"
 #include "tracefile/perf/format.h"
+#include "tracefile/perf/live_side_band.h"
 #include "tracefile/perf/recorder_note.h"
 #include "tracefile/recording_file.h"
 
@@ -58,8 +60,8 @@ ByteWriter build_id_entry(const BuildId& file) {
     ByteWriter body;
     body.put(int32_t{-1}, id.bytes, uint32_t{id.size});
     body.c_string(file.path.starts_with(kernel_mapping_name) ? kernel_mapping_name : file.path).align();
-    return framed(0, perf::misc_build_id_has_size | (file.kernel ? PERF_RECORD_MISC_KERNEL : PERF_RECORD_MISC_USER),
-                  body);
+    return framed(perf::record::build_id,
+                  perf::misc_build_id_has_size | (file.kernel ? PERF_RECORD_MISC_KERNEL : PERF_RECORD_MISC_USER), body);
 }
 
 // The size of a record's sample_id fields from that for `bit` on. Only PERF_SAMPLE_IDENTIFIER may follow that field.
@@ -67,15 +69,27 @@ size_t trailer_size_from(uint64_t sample_type, uint64_t bit) {
     return 8 * std::popcount(sample_type & (bit | PERF_SAMPLE_IDENTIFIER));
 }
 
+// Parts share one copy, where the file system has hard links.
+void link_kernel_code(const std::string& from, const std::string& to) {
+    namespace fs = std::filesystem;
+    std::error_code error;
+    fs::copy(from, to, fs::copy_options::recursive | fs::copy_options::create_hard_links, error);
+    if (error) fs::copy(from, to, fs::copy_options::recursive | fs::copy_options::skip_existing, error);
+    if (error) fail("cannot copy the kernel's code to {}: {}", to, error.message());
+}
+
 }  // namespace
 
 struct PerfWriter::State {
-    State(const std::string& path, const RecordingStart& start)
-        : file(path, start.form == FileForm::directory), recording(start) {}
+    State(const Destination& to, const RecordingStart& start);
 
     void write_header_and_attrs();
+    void write_stream_header();
+    void finish_stream(const RecordingEnd& end);
     void write_record(uint32_t type, uint16_t misc, const ByteWriter& body) {
-        file.append(framed(type, misc, body).bytes());
+        const ByteWriter record = framed(type, misc, body);
+        file.append(record.bytes());
+        if (recording.part) live.add(record.bytes());
     }
     void write_with_sample_id(uint32_t type, uint16_t misc, ByteWriter& body, const SampleId& sample_id);
     void write_mmap2(const Mapping& mapping, const perf::Mmap2Inode& inode, const SampleId& sample_id);
@@ -105,7 +119,45 @@ struct PerfWriter::State {
     uint64_t trace_bytes = 0;
     uint64_t info_offset = 0;
     uint64_t round_start = 0;
+    std::optional<Clock> clock;
+    LiveSideBand live;
 };
+
+PerfWriter::State::State(const Destination& to, const RecordingStart& start)
+    : file(to.fd >= 0 ? RecordingFile(to.fd, to.name) : RecordingFile(to.name, start.form == FileForm::directory)),
+      recording(start),
+      live(start.workload_pids) {
+    if (recording.events.empty()) throw std::logic_error("a perf.data needs an event");
+    recording.form == FileForm::stream ? write_stream_header() : write_header_and_attrs();
+    info_offset = file.size();
+    if (!recording.units.empty()) file.append(info_record().bytes());
+    file.flush();
+}
+
+void PerfWriter::State::write_stream_header() {
+    file.append(ByteWriter().append(as_bytes(perf::magic)).put(perf::pipe_header_size).bytes());
+    for (const PerfEvent& event : recording.events) {
+        ByteWriter body;
+        put_attr(body, event.attr);
+        for (const uint64_t id : event.ids) body.put(id);
+        write_record(perf::record::attr, 0, body);
+    }
+    attach(AttachmentKind::note, opening_note_key, opening_note(recording).bytes());
+}
+
+// Each section becomes a record, which cannot be long. The notes and the build IDs have records of their own.
+void PerfWriter::State::finish_stream(const RecordingEnd& end) {
+    for (const auto& [path, id, kernel] : build_ids) file.append(build_id_entry({path, id, kernel}).bytes());
+    for (const auto& [bit, section] : features(end)) {
+        namespace feature = perf::feature;
+        constexpr size_t longest = 60 << 10;
+        if (bit == feature::build_id || bit == feature::auxtrace_index || bit == feature::closing_note) continue;
+        if (section.size() < longest)
+            write_record(perf::record::feature, 0, ByteWriter().put(uint64_t{bit}).append(section.bytes()).align());
+    }
+    attach(AttachmentKind::note, closing_note_key, closing_note(end).bytes());
+    file.flush();
+}
 
 // The data size stays 0 until finish(), which is how a killed perf leaves its files too.
 void PerfWriter::State::write_header_and_attrs() {
@@ -209,14 +261,9 @@ std::map<unsigned, ByteWriter> PerfWriter::State::features(const RecordingEnd& e
     return sections;
 }
 
-PerfWriter::PerfWriter(const std::string& path, const RecordingStart& recording)
-    : state_(std::make_unique<State>(path, recording)) {
-    if (recording.events.empty()) throw std::logic_error("a perf.data needs an event");
+PerfWriter::PerfWriter(const Destination& destination, const RecordingStart& recording)
+    : state_(std::make_unique<State>(destination, recording)) {
     ::clock_gettime(CLOCK_REALTIME_COARSE, &state_->start_time);
-    state_->write_header_and_attrs();
-    state_->info_offset = state_->file.size();
-    if (!recording.units.empty()) state_->file.append(state_->info_record().bytes());
-    state_->file.flush();
 }
 
 PerfWriter::~PerfWriter() = default;
@@ -230,6 +277,7 @@ void PerfWriter::write_records(Bytes records) {
     for (ByteReader in(records, "a record from the kernel"); in.remaining() > 0;) {
         const auto header = in.read<perf_event_header>();
         const Bytes body = in.take(header.size - sizeof header);
+        if (state_->recording.part) state_->live.add({body.data() - sizeof header, header.size});
         const size_t from_cpu = trailer_size_from(sample_type, PERF_SAMPLE_CPU);
         if (header.type == perf::record::hardware_id && (sample_type & PERF_SAMPLE_CPU) != 0 &&
             body.size() > from_cpu) {
@@ -322,6 +370,7 @@ void PerfWriter::write_lost(uint64_t records) {
 }
 
 void PerfWriter::write_clock(const Clock& clock) {
+    state_->clock = clock;
     const uint8_t has_zero = 1;
     const uint8_t is_short = clock.mask != Clock().mask ? 1 : 0;
     ByteWriter body;
@@ -375,13 +424,14 @@ void PerfWriter::finish(const RecordingEnd& end) {
     State& state = *state_;
     start();
     finish_round();
+    for (const BuildId& file : end.build_ids) {
+        if (!file.id.empty()) state.build_ids.emplace(file.path, file.id, file.kernel);
+    }
+    if (state.recording.form == FileForm::stream) return state.finish_stream(end);
     if (!state.recording.units.empty()) state.file.overwrite(state.info_offset, state.info_record().bytes());
     state.header.data.size = state.file.size() - state.header.data.offset;
     state.overwrite_header();
 
-    for (const BuildId& file : end.build_ids) {
-        if (!file.id.empty()) state.build_ids.emplace(file.path, file.id, file.kernel);
-    }
     const std::map<unsigned, ByteWriter> sections = state.features(end);
     uint64_t offset = state.file.size() + sections.size() * sizeof(perf::Section);
     for (const auto& [bit, section] : sections) {
@@ -392,6 +442,31 @@ void PerfWriter::finish(const RecordingEnd& end) {
     for (const auto& [bit, section] : sections) state.file.append(section.bytes());
     state.overwrite_header();
     state.file.reclaim_name();
+}
+
+void PerfWriter::begin_next_part(const Destination& destination, uint64_t oldest_trace) {
+    State& old = *state_;
+    old.live.settle(oldest_trace);
+    RecordingStart start = old.recording;
+    start.part = start.part.value_or(0) + 1;
+    start.workload_pids = old.live.workload();
+    auto next = std::make_unique<State>(destination, start);
+    if (start.form == FileForm::directory)
+        link_kernel_code(kcore_directory(), next->file.current_path() + "/kcore_dir");
+    next->cpus_with_real_id = std::move(old.cpus_with_real_id);
+    next->build_ids = std::move(old.build_ids);
+    next->unidentified_files = std::move(old.unidentified_files);
+    next->start_time = old.start_time;
+    next->generated_versions = old.generated_versions;
+    next->trace_bytes = old.trace_bytes;
+
+    const std::unique_ptr<State> previous = std::exchange(state_, std::move(next));
+    if (previous->clock) write_clock(*previous->clock);
+    previous->live.replay(*this);
+}
+
+void PerfWriter::forget_thread(const SampleId& thread) {
+    if (state_->recording.part) state_->live.add_exit(thread);
 }
 
 const std::map<int32_t, std::string>& PerfWriter::jit_processes() const { return state_->jit_processes; }

@@ -47,6 +47,7 @@ enum class EventBinding : uint8_t { tasks, cpus };
 enum class FileForm : uint8_t {
     file,
     directory,  // PATH/data, and an empty PATH/kcore_dir to be filled
+    stream,     // perf's pipe mode, in which nothing is written twice
 };
 
 // What is known before the workload runs. The writer stores it at once, so that it survives a killed recorder.
@@ -62,6 +63,14 @@ struct RecordingStart {
     std::vector<std::string> command_line;
     std::vector<std::pair<std::string, std::string>> facts;  // for `info`, such as {"emulator", "QEMU 7.2"}
     FileForm form = FileForm::file;
+    std::string strobing;          // if tracing is on for only part of the time, a sentence that says for how much
+    std::optional<uint64_t> part;  // from 1, if the recording is cut into parts that each decode alone
+};
+
+// A path, or else a descriptor that stays the caller's and a name for messages.
+struct Destination {
+    std::string name;
+    int fd = -1;
 };
 
 struct BuildId {
@@ -86,6 +95,7 @@ struct RecordingEnd {
     std::vector<ClockPair> clock_pairs;          // in time order
     std::map<std::string, Bytes> embedded_code;  // as in RecordingStart, for images that were not known then
     std::optional<std::vector<ProcessConditions>> conditions;
+    std::vector<std::string> notes;  // for every reader to pass on, such as why a snapshot was saved
 };
 
 // The sample_id fields at the end of a record that the recorder makes up. Records of one time keep their order in the
@@ -109,7 +119,8 @@ struct AuxPosition {
 // finished stays, and reads as an incomplete recording. Only its owner may read it. Not thread-safe.
 class PerfWriter {
 public:
-    PerfWriter(const std::string& path, const RecordingStart& recording);
+    PerfWriter(const Destination& destination, const RecordingStart& recording);
+    PerfWriter(const std::string& path, const RecordingStart& recording) : PerfWriter(Destination{path}, recording) {}
     ~PerfWriter();
 
     // Recording has really begun: the file gets its name, and whatever had that name becomes PATH.old.
@@ -151,14 +162,20 @@ public:
     // Completes the file, starting it first if need be.
     void finish(const RecordingEnd& end = {});
 
+    // For a recording in parts, after finish(): goes on in a new file, which begins with the threads and mappings that
+    // exist. It too needs start(). Trace that is still to come may be as old as `oldest_trace`, in the records' time.
+    void begin_next_part(const Destination& destination, uint64_t oldest_trace = UINT64_MAX);
+    // Later parts need not describe this thread. It is as write_exit(), but leaves no record.
+    void forget_thread(const SampleId& thread);
+
     // The processes that have mapped anonymous code so far, each with the path of its jitdump if it has mapped one.
     const std::map<int32_t, std::string>& jit_processes() const;
     // When the writer was made, by the clock that dates files.
     const timespec& start_time() const;
     // The paths of the mappings that were written with neither a build ID nor a code hash.
     const std::set<std::string>& unidentified_files() const;
-    uint64_t trace_bytes() const;
-    uint64_t file_bytes() const;
+    uint64_t trace_bytes() const;  // in all parts
+    uint64_t file_bytes() const;   // in this one
 
 private:
     struct State;

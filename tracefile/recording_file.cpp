@@ -43,7 +43,8 @@ RecordingFile::RecordingFile(const std::string& path, bool directory) : path_(pa
     struct stat status {};
     const bool exists = ::stat(path_.c_str(), &status) == 0;
     if (path_ == "-" || path_.empty() || (exists && !S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode))) {
-        if (path_ != "/dev/null" || directory) fail("cannot record to '{}': give the name of a file with -o", path);
+        if (path_ != "/dev/null" || directory)
+            fail("cannot record to '{}': give -o the name of a file, or - for standard output", path);
         file_ = Descriptor(::open(path_.c_str(), O_WRONLY | O_CLOEXEC));
         if (!file_) fail_errno("cannot write {}", path);
         return;
@@ -62,6 +63,11 @@ RecordingFile::RecordingFile(const std::string& path, bool directory) : path_(pa
     temporary_ = name;
 }
 
+RecordingFile::RecordingFile(int fd, std::string name)
+    : path_(std::move(name)), file_(::fcntl(fd, F_DUPFD_CLOEXEC, 0)), has_name_(false), is_held_back_(true) {
+    if (!file_) fail_errno("cannot write {}", path_);
+}
+
 RecordingFile::~RecordingFile() {
     std::error_code ignored;
     if (!temporary_.empty()) {
@@ -76,6 +82,7 @@ RecordingFile::~RecordingFile() {
 }
 
 void RecordingFile::publish() {
+    is_held_back_ = false;
     flush();
     if (temporary_.empty()) return;
     if (struct stat status{}; ::lstat(path_.c_str(), &status) == 0) {
@@ -99,7 +106,7 @@ bool RecordingFile::lies_at(const std::string& path) const {
 }
 
 void RecordingFile::reclaim_name() {
-    if (lies_at(path_)) return;
+    if (!has_name_ || lies_at(path_)) return;
     const std::string old = path_ + ".old";
     if (lies_at(old) && ::renameat2(AT_FDCWD, old.c_str(), AT_FDCWD, path_.c_str(), RENAME_EXCHANGE) == 0) return;
     fail("{} was moved or replaced during the recording; if several recorders run at once, give each its own -o",
@@ -108,15 +115,19 @@ void RecordingFile::reclaim_name() {
 
 void RecordingFile::append(Bytes bytes) {
     if (buffer_.size() + bytes.size() > write_buffer_size) flush();
-    if (bytes.size() > write_buffer_size) {
+    if (bytes.size() > write_buffer_size && !is_held_back_) {
         write_through(bytes);
     } else {
-        buffer_.append(bytes);
+        buffer_.append(as_text(bytes));
     }
     size_ += bytes.size();
 }
 
 void RecordingFile::overwrite(uint64_t offset, Bytes bytes) {
+    if (is_held_back_) {
+        buffer_.replace(offset, bytes.size(), as_text(bytes));
+        return;
+    }
     flush();
     if (::pwrite(file_.get(), bytes.data(), bytes.size(), static_cast<off_t>(offset)) !=
         static_cast<ssize_t>(bytes.size())) {
@@ -125,7 +136,8 @@ void RecordingFile::overwrite(uint64_t offset, Bytes bytes) {
 }
 
 void RecordingFile::flush() {
-    write_through(buffer_.bytes());
+    if (is_held_back_) return;
+    write_through(as_bytes(buffer_));
     buffer_.clear();
 }
 

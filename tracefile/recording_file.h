@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <string>
 
-#include "base/byte_writer.h"
+#include "base/bytes.h"
 #include "base/descriptor.h"
 
 namespace cstrace::tracefile {
@@ -13,6 +13,8 @@ namespace cstrace::tracefile {
 class RecordingFile {
 public:
     RecordingFile(const std::string& path, bool directory);
+    // Writes to a copy of `fd`, which may be a pipe, and nothing before publish(). Messages call it `name`.
+    RecordingFile(int fd, std::string name);
     RecordingFile(const RecordingFile&) = delete;
     RecordingFile& operator=(const RecordingFile&) = delete;
     ~RecordingFile();
@@ -26,6 +28,7 @@ public:
 
     // After one failure every write fails, so that a file with a hole is never completed.
     void append(Bytes bytes);
+    // In a pipe, only before publish().
     void overwrite(uint64_t offset, Bytes bytes);
     void flush();
     uint64_t size() const { return size_; }
@@ -37,7 +40,9 @@ private:
     std::string path_;
     std::string temporary_;
     Descriptor file_;
-    ByteWriter buffer_;
+    bool has_name_ = true;
+    bool is_held_back_ = false;
+    std::string buffer_;
     uint64_t size_ = 0;
     std::string failure_;
 };

@@ -15,6 +15,9 @@ namespace cstrace::tracefile {
 namespace {
 
 constexpr std::string_view recording_extension = ".data";
+constexpr std::string_view profile_extension = ".profile.json";
+
+std::string without_extension(const std::string& path) { return std::filesystem::path(path).replace_extension(); }
 
 bool holds_file(const std::string& folder, const char* name) {
     std::error_code ignored;
@@ -54,6 +57,26 @@ std::string new_recording_in(const std::string& folder, const std::string& progr
     return std::filesystem::path(folder) / name;
 }
 
+std::string part_of_recording(const std::string& path, uint64_t part) {
+    return fmt::format("{}.{:06}{}", without_extension(path), part, recording_extension);
+}
+
+std::string profile_of_recording(const std::string& path) {
+    return without_extension(path) + std::string(profile_extension);
+}
+
+std::vector<std::string> parts_of_recording(const std::string& path) {
+    const std::filesystem::path whole(path);
+    std::vector<std::string> parts;
+    std::error_code ignored;
+    for (const auto& entry : std::filesystem::directory_iterator(whole.parent_path(), ignored)) {
+        if (entry.path().extension() == recording_extension && entry.path().stem().stem() == whole.stem())
+            parts.push_back(entry.path());
+    }
+    std::ranges::sort(parts);
+    return parts;
+}
+
 Descriptor mark_folder_busy(const std::string& folder) {
     Descriptor handle = open_folder(folder);
     ::flock(handle.get(), LOCK_SH);
@@ -70,7 +93,8 @@ std::vector<std::string> recordings_in(const std::string& folder) {
     std::vector<std::string> paths;
     std::error_code error;
     for (const auto& entry : std::filesystem::directory_iterator(folder, error)) {
-        if (entry.path().extension() == recording_extension) paths.push_back(entry.path());
+        const std::string& path = entry.path().native();
+        if (path.ends_with(recording_extension) || path.ends_with(profile_extension)) paths.push_back(path);
     }
     if (error) fail("cannot read the folder {}: {}", folder, error.message());
     if (paths.empty()) {

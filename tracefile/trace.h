@@ -133,6 +133,7 @@ struct Origin {
     bool filtered = false;         // an address filter left code out
     bool traces_kernel = false;    // the kernel's exception level was not excluded
     std::optional<int> kernel_el;  // 1 or 2, if the container tells
+    std::optional<uint64_t> part;  // from 1, if this is one of the files that a recording was cut into
     // If not empty, other processes were traced only by the way: reports show these and their descendants.
     std::vector<int32_t> workload_pids;
     // Further facts for `info`, in order, such as {"kernel", "6.12.122"}.

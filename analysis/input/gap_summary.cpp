@@ -11,6 +11,16 @@ namespace cstrace::analysis {
 
 // The options that find a perf.data's binaries do nothing for code that is given by address.
 std::string_view remedy_for_gaps(tracefile::GapCause cause, const tracefile::GapCounts& gaps) {
+    const auto all_are = [&](const auto& test) {
+        return std::ranges::all_of(gaps,
+                                   [&](const auto& each) { return each.first.cause != cause || test(each.first); });
+    };
+    if (all_are([](const tracefile::Gap& gap) { return gap.is_strobing(); }))
+        return "A sample ranks code and guides an optimiser. For exact counts, record without strobing.";
+    if (all_are([](const tracefile::Gap& gap) { return gap.explanation == tracefile::sysfs_wrap_explanation; }))
+        return "End the session sooner, or use an ETR and raise its buffer_size.";
+    if (all_are([](const tracefile::Gap& gap) { return gap.detail == "snapshot"; }))
+        return "A snapshot holds only the latest trace; a larger --buffer keeps more.";
     const bool by_address = std::ranges::any_of(gaps, [cause](const auto& each) {
         return each.first.cause == cause && each.first.detail == decode::no_dump_name;
     });

@@ -1,6 +1,7 @@
 #include "analysis/input/trace_input.h"
 
 #include <sched.h>
+#include <algorithm>
 #include <filesystem>
 
 #include "analysis/input/gap_summary.h"
@@ -134,6 +135,9 @@ void TraceInput::end_progress() const {
 
 void TraceInput::require_instructions(const decode::Outcome& outcome) const {
     if (outcome.account.instructions != 0) return;
+    // The workload may have been idle throughout one part of a recording.
+    const auto is_of_code = [](const auto& each) { return each.first.is_of_code(); };
+    if (trace_.origin.part && std::ranges::none_of(outcome.gaps, is_of_code)) return;
     fail("nothing in {} could be decoded: {}{}", trace_.path, decoder_->explain_emptiness(outcome),
          describe_gaps(outcome.gaps));
 }

@@ -41,8 +41,8 @@ FilterRanges whole_file(const std::string& file) {
 // If there is no such function, `hint` suggests one.
 FilterRanges function_in(const std::string& file, const std::string& name, std::string& hint) {
     FilterRanges ranges;
-    for (const auto& [offset, size] : disasm::function_file_ranges(file, name))
-        ranges.push_back({file, offset, offset + size});
+    for (const disasm::FileRange& range : disasm::function_file_ranges(file, name))
+        ranges.push_back({file, range.offset, range.offset + range.size});
     if (!ranges.empty()) return ranges;
     const std::shared_ptr<disasm::Image> image = disasm::Image::open_elf(file);
     std::vector<std::string> others;

@@ -126,7 +126,7 @@ void TraceCollector::write_records_of(int cpu) {
     cpus_[cpu].scanned = 0;
 }
 
-void TraceCollector::drain() {
+void TraceCollector::drain(bool whole_fragments) {
     look();
     for (const auto& [number, cpu] : events_.cpus()) write_records_of(number);
     for (const SavedTrace& saved : std::exchange(set_aside_, {})) writer_.write_trace(saved.position, saved.bytes);
@@ -134,13 +134,19 @@ void TraceCollector::drain() {
     for (auto& [number, cpu] : events_.cpus()) {
         if (cpu.ring.trace_size() == 0) continue;
         const uint64_t tail = cpu.ring.page().aux_tail;
-        const uint64_t head = cpu.ring.trace_head();
+        const uint64_t head = whole_fragments ? cpus_[number].announced_until : cpu.ring.trace_head();
+        if (head <= tail) continue;
         const auto [first, second] = cpu.ring.trace(tail, head);
         writer_.write_trace({.cpu = number, .offset = tail}, first, second);
         cpu.ring.free_trace(head);
     }
     writer_.finish_round();
     anonymous_code_.copy_if_due(writer_, wants_every_process_ ? nullptr : &processes_);
+}
+
+std::vector<tracefile::BuildId> TraceCollector::write_code() {
+    anonymous_code_.write(writer_);
+    return build_ids_.list();
 }
 
 // When a TRBE's ring fills, Linux 6.12 leaves the event active, so that enabling it alone would do nothing.

@@ -30,9 +30,11 @@ public:
     // Reads the new records. It makes no system call, since the recorder's own code may be filling a sink.
     void look();
     // Looks, and writes everything out.
-    void drain();
-    // After the last drain().
-    void write_anonymous_code() { anonymous_code_.write(writer_); }
+    void drain() { drain(false); }
+    // The same, but trace stays in its ring until its AUX record has come, so that the file can end here.
+    void drain_whole_fragments() { drain(true); }
+    // After a file's last drain. Returns the build IDs of the files that were mapped.
+    std::vector<tracefile::BuildId> write_code();
     // Empties a CPU's rings into memory, which never waits for the disk. The next drain() writes that out.
     void set_aside(int number);
     uint64_t bytes_set_aside() const { return bytes_set_aside_; }
@@ -58,8 +60,6 @@ public:
     // Those that gave an empty, truncated fragment and never any trace.
     topology::CpuSet never_started() const;
 
-    const BuildIds& build_ids() const { return build_ids_; }
-
 private:
     struct CpuState {
         pid_t running = 0;      // the traced thread that is on it, other than the recorder's
@@ -77,6 +77,7 @@ private:
         std::vector<uint8_t> bytes;
     };
 
+    void drain(bool whole_fragments);
     void look_at(int number, EventSet::Cpu& cpu);
     void scan(int number, const perf_event_header& header, Bytes body);
     void scan_fragment(int number, const AuxRecord& aux);

@@ -52,6 +52,7 @@ public:
         traces_us_ = !(!spare.empty() && set_affinity(0, spare)) && cpu_wide_;
         {
             const ScopedRealTime real_time;
+            place_counting(spare, real_time.is_real_time());
             if (run_.setup.pause == PauseMethod::preemption) preemption_.emplace(cpus_);
             collector_.drain();
             run_.begin();
@@ -59,14 +60,20 @@ public:
             stop_tracing();
         }
         set_affinity(0, old_cpus);
-        collector_.drain();
-        collector_.write_anonymous_code();
-        run_.end.build_ids = collector_.build_ids().list();
-        run_.never_started = collector_.never_started();
+        run_.conclude(collector_);
     }
 
 private:
     bool traces_machine() const { return run_.workload < 0; }
+
+    // Counting must neither be traced, which would give it more to count, nor hold up a recorder that is not real-time.
+    void place_counting(const topology::CpuSet& spare, bool is_real_time) {
+        PartQueue* queue = run_.output.queue();
+        if (queue == nullptr) return;
+        run_.output.set(traces_us_ ? TraceOutput::WhenBehind::never : TraceOutput::WhenBehind::wait);
+        if (!cpu_wide_ && !is_real_time) queue->count_on(cpus_);
+        if (cpu_wide_ && !traces_us_) queue->count_on(spare);
+    }
 
     std::vector<DrainSchedule::Sink> sink_sizes() {
         const uint64_t ring = run_.setup.trace.trace_size;
@@ -98,6 +105,8 @@ private:
                     cpu_wide_ && run_.setup.needs.kernel ? sink.cpus.size() : collector_.busy_cpus(sink);
                 schedule_.account(i, slept * static_cast<double>(busy), own_trace + std::exchange(sink.padding, 0));
             }
+            // A frozen workload makes no trace, so the schedule alone would leave it frozen.
+            if (paused_ ? pause_->is_complete() : run_.output.is_part_due()) break;
         }
         return true;
     }
@@ -127,6 +136,7 @@ private:
             for (const int cpu : cpus_) collector_.flush(cpu);
         }
         collector_.drain();
+        if (run_.output.is_part_due()) run_.next_part(collector_);
         pass_ring_ends();
         restart_events();
         release();
@@ -151,7 +161,7 @@ private:
         } else {
             restart_events();
         }
-        if (!paused_ && collector_.bytes_set_aside() > most_in_memory) hold();
+        if (!paused_ && (collector_.bytes_set_aside() > most_in_memory || run_.output.is_part_due())) hold();
         preemption_->release();
         // A thread that waits for a device may be long in freezing. Tracing is on, so a wrap would not go unflagged.
         if (collector_.bytes_set_aside() > 4 * most_in_memory) collector_.drain();
@@ -173,6 +183,7 @@ private:
             }
         }
         collector_.drain();
+        if (run_.output.is_part_due()) run_.next_part(collector_);
         release();
         if (run_.setup.needs.kernel && !std::exchange(emptied_before_, true)) {
             run_.end.losses.push_back({tracefile::GapCause::not_recorded, "interrupts",

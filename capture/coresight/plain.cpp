@@ -15,22 +15,22 @@ public:
         run_.control.watch(run_.events.fds());
         run_.begin();
         last_delivery_.assign(collector_.sinks().size(), RunControl::Clock::now());
-        while (run_.control.wait(interval)) {
+        while (run_.control.wait(std::min<Duration>(interval, run_.output.time_left()))) {
             collector_.drain();
-            for (size_t i = 0; i < last_delivery_.size(); ++i) empty_if_due(collector_.sinks()[i], last_delivery_[i]);
+            const bool ends_part = run_.output.is_part_due();
+            for (size_t i = 0; i < last_delivery_.size(); ++i)
+                empty_if_due(collector_.sinks()[i], last_delivery_[i], ends_part);
             collector_.restart_after_losses();
+            if (ends_part) run_.next_part(collector_);
         }
         run_.events.disable(0);
-        collector_.drain();
-        collector_.write_anonymous_code();
-        run_.end.build_ids = collector_.build_ids().list();
-        run_.never_started = collector_.never_started();
+        run_.conclude(collector_);
     }
 
 private:
     static constexpr std::chrono::milliseconds interval{100};
 
-    void empty_if_due(TraceCollector::Sink& sink, RunControl::Clock::time_point& last_delivery) {
+    void empty_if_due(TraceCollector::Sink& sink, RunControl::Clock::time_point& last_delivery, bool ends_part) {
         const topology::Device& device = run_.host.topology.devices[sink.device];
         const auto now = RunControl::Clock::now();
         std::vector<int> users = sink.cpus;
@@ -38,7 +38,8 @@ private:
         if (std::exchange(sink.delivered, 0) != 0 || users.empty()) last_delivery = now;
         // A shared sink cannot be emptied without a gap, so there is less haste until trace is being lost anyway.
         const auto longest_wait = users.size() == 1 || sink.wrapped ? interval : 10 * interval;
-        if (device.kind == topology::Kind::trbe || now - last_delivery < longest_wait) return;
+        const bool is_due = device.kind != topology::Kind::trbe && now - last_delivery >= longest_wait;
+        if (users.empty() || (!is_due && !ends_part)) return;
 
         if (users.size() == 1) {
             collector_.busy_cpus(sink);

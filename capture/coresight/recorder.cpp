@@ -1,9 +1,9 @@
 #include "capture/coresight/recorder.h"
-#include "capture/jit/clock_pair.h"
 
 #include "base/text.h"
 #include "capture/coresight/loops.h"
 #include "capture/coresight/preflight.h"
+#include "capture/jit/clock_pair.h"
 #include "capture/perf/side_band.h"
 #include "capture/process/procfs.h"
 #include "capture/process/scheduling.h"
@@ -35,8 +35,8 @@ std::optional<tracefile::Clock> clock_in(const perf_event_mmap_page& page) {
 // The members are in the order in which they must be made, and undone in reverse.
 class TraceRecorder {
 public:
-    TraceRecorder(const RecordRequest& request, const Tracing& tracing)
-        : request_(request), tracing_(tracing), host_(host_with_trace_units(tracing)) {}
+    TraceRecorder(const RecordRequest& request, const Tracing& tracing, PartQueue* queue)
+        : request_(request), tracing_(tracing), queue_(queue), host_(host_with_trace_units(tracing)) {}
 
     RecordResult record() {
         try {
@@ -57,6 +57,7 @@ private:
         if (tracing_.scope.kernel) kernel_.emplace();
         setup_ = make_tried_setup(request_.target, tracing_, host_, kernel_ ? &*kernel_ : nullptr);
         if (setup_.needs.cpu_wide && !setup_.trbe_cpus.empty()) keep_cpus_powered();
+        if (queue_ != nullptr && tracing_.scope.is_machine()) keep_counting_untraced();
 
         if (setup_.pause == PauseMethod::signals) pause_ = make_signal_pause();
         if (setup_.pause == PauseMethod::freezer || setup_.pause == PauseMethod::preemption) {
@@ -79,6 +80,15 @@ private:
             "which hangs some machines with a TRBE");
     }
 
+    // A byte of trace takes more than a byte of trace to count.
+    void keep_counting_untraced() const {
+        topology::CpuSet spare = affinity_of(0);
+        std::erase_if(spare, [this](int cpu) { return setup_.trace.cpus.contains(cpu); });
+        if (!spare.empty()) return queue_->count_on(spare);
+        if (request_.strobe() == nullptr)
+            fail("--reduce with -a would trace its own counting; leave it a CPU with -C, or add --strobe");
+    }
+
     // A workload can set its own affinity, and the kernel says nothing when it runs where we do not trace.
     std::unique_ptr<EventSet> count_time_elsewhere() const {
         EventSpec clock{.name = "task-clock"};
@@ -99,7 +109,6 @@ private:
         start.kernel_el = host_.topology.pmu.value_or(topology::Pmu()).kernel_el();
         if (setup_.needs.cpu_wide && target_.pid > 0) start.workload_pids = {target_.pid};
         start.embedded_code = own_vdso();
-        start.command_line = request_.command_line;
         if (start.filtered) start.facts.emplace_back("filter", join(tracing_.filters, ", "));
         if (tracing_.is_lossless()) start.facts.emplace_back("pause", name_of(setup_.pause));
         if (tracing_.scope.kernel && pause_) {
@@ -116,11 +125,12 @@ private:
         if (const auto pair = clock ? read_clock_pair(*clock) : std::nullopt) run.end.clock_pairs.push_back(*pair);
     }
 
-    void describe_what_exists(EventSet& events, tracefile::PerfWriter& writer) {
+    void describe_what_exists(EventSet& events, TraceOutput& output) {
+        tracefile::PerfWriter& writer = output.writer();
         if (const auto clock = clock_in(events.cpus().begin()->second.ring.page())) writer.write_clock(*clock);
         if (kernel_) {
             kernel_->hold_scheduler_hooks();
-            kernel_->save(writer.kcore_directory());
+            kernel_->save(output.kcore_directory());
             for (const tracefile::Mapping& mapping : kernel_->mappings()) writer.write(mapping);
         }
         if (setup_.needs.cpu_wide) {
@@ -130,49 +140,93 @@ private:
         }
     }
 
+    // Stopped just after its exec, a command runs none of our code under CPU-wide events, cannot fill a sink while we
+    // get ready, and cannot call a trigger before that is set.
+    void hold_command() {
+        const Snapshot* snapshot = request_.snapshot();
+        const bool has_trigger = snapshot != nullptr && snapshot->trigger;
+        is_held_ =
+            workload_ && (setup_.needs.cpu_wide || tracing_.is_lossless() || has_trigger) && workload_->start_stopped();
+        if (!watch_ || (!is_held_ && !tracing_.scope.pid()) || watch_->arm()) return;
+        if (is_held_ && !tracing_.scope.pid()) workload_->load_libraries();
+        if (!watch_->arm()) request_.announce("so far, " + watch_->why_unarmed());
+    }
+
+    void begin(EventSet& events, tracefile::PerfWriter& writer) {
+        if (is_held_ || !workload_) writer.start();
+        if (!events.specs().front().attr.enable_on_exec) events.enable(0);
+        if (tracing_.scope.pid() && !tracing_.is_lossless()) {  // again, for a thread that was starting just then
+            ::usleep(1000);
+            events.enable(0);
+        }
+        if (is_held_) workload_->resume();
+        if (!is_held_ && workload_) workload_->start();
+        has_begun_ = true;
+        writer.start();
+    }
+
     RecordResult run() {
-        const std::unique_ptr<EventSet> elsewhere = count_time_elsewhere();
-        EventSet& events = events_.emplace(std::vector{setup_.trace, setup_.side_band},
-                                           setup_.needs.cpu_wide ? EventTarget() : target_, setup_.ring_size);
-        tracefile::PerfWriter writer(request_.output, describe_recording(events));
-        describe_what_exists(events, writer);
+        elsewhere_ = count_time_elsewhere();
+        const EventTarget traced = setup_.needs.cpu_wide ? EventTarget() : target_;
+        EventSet& events = events_.emplace(std::vector{setup_.trace, setup_.side_band}, traced, setup_.ring_size);
+        if (const Snapshot* snapshot = request_.snapshot())
+            watch_.emplace(*snapshot, traced, setup_.side_band.cpus, request_.announce);
+        TraceOutput output(request_, describe_recording(events), queue_);
+        describe_what_exists(events, output);
         for (const std::string& note : setup_.notes) request_.announce(note);
 
-        // Stopped just after its exec, a command runs none of our code under CPU-wide events, and cannot fill a sink
-        // while we get ready.
-        Workload* workload = workload_ ? &*workload_ : nullptr;
-        RunControl control(workload, tracing_.scope.pid(), request_.target.seconds);
-        const bool stopped =
-            workload != nullptr && (setup_.needs.cpu_wide || tracing_.is_lossless()) && workload->start_stopped();
-        const auto begin = [&] {
-            if (stopped || workload == nullptr) writer.start();
-            if (!events.specs().front().attr.enable_on_exec) events.enable(0);
-            if (tracing_.scope.pid() && !tracing_.is_lossless()) {  // again, for a thread that was starting just then
-                ::usleep(1000);
-                events.enable(0);
-            }
-            if (stopped) workload->resume();
-            if (stopped || workload == nullptr) return;
-            workload->start();
-            writer.start();
+        RunControl control(workload_ ? &*workload_ : nullptr, tracing_.scope.pid(), request_.target.seconds);
+        hold_command();
+        RecordResult result;
+        try {
+            trace(events, output, control, result);
+        } catch (const Error& error) {
+            if (!has_begun_ || target_.kind != EventTarget::Kind::command) throw;
+            stop_watching();
+            control.outlive_failure(error, request_.warn);
+            throw;
+        }
+        result.failure = watch_ ? watch_->why_unarmed() : "";
+        stop_watching();
+        if (target_.kind == EventTarget::Kind::command) control.let_command_run();
+        result.status = control.finish();
+        return result;
+    }
+
+    void stop_watching() {
+        watch_.reset();
+        events_.reset();
+        pause_.reset();
+    }
+
+    void trace(EventSet& events, TraceOutput& output, RunControl& control, RecordResult& result) {
+        tracefile::PerfWriter& writer = output.writer();
+        TraceRun run{host_, setup_, events, output, writer, control, target_.pid, {}, {}, request_.announce};
+        run.begin = [&] { begin(events, writer); };
+        run.finish_file = [&] {
+            result.notes.clear();
+            explain_losses(run, elsewhere_.get(), result.notes);
+            output.add_losses(run.end);
+            add_clock_pair(run);
+            finish_with_code_hashes(writer, run.end);
+            if (writer.trace_bytes() == 0) result.notes.push_back("the recording is empty. " + run.end.why_empty);
+            // The first pair stays, since a jitdump may date code from any earlier part.
+            run.end.clock_pairs.resize(std::min<size_t>(run.end.clock_pairs.size(), 1));
+            run.end = {.clock_pairs = run.end.clock_pairs};
         };
-        TraceRun run{host_, setup_, events, writer, control, target_.pid, begin, request_.announce};
         add_clock_pair(run);
         if (tracing_.is_lossless()) {
             record_losslessly(run, pause_.get(), tracing_.timestamps || tracing_.cycles);
-        } else if (tracing_.is_snapshot()) {
-            record_snapshots(run);
+        } else if (watch_) {
+            record_snapshots(run, *request_.snapshot(), *watch_);
+        } else if (const Strobe* strobe = request_.strobe()) {
+            record_strobed(run, *strobe);
         } else {
             record_plainly(run);
         }
-
-        RecordResult result;
-        explain_losses(run, elsewhere.get(), result.notes);
-        if (writer.trace_bytes() == 0) result.notes.push_back("the recording is empty. " + run.end.why_empty);
-        add_clock_pair(run);
-        finish_with_code_hashes(writer, run.end);
-        result.status = control.finish();
-        return result;
+        if (!output.is_unused()) run.finish_file();
+        output.close();
+        result.bytes = writer.trace_bytes();
     }
 
     void explain_losses(TraceRun& run, const EventSet* elsewhere, std::vector<std::string>& notes) const {
@@ -205,6 +259,7 @@ private:
 
     const RecordRequest& request_;
     const Tracing& tracing_;
+    PartQueue* queue_;
     Host host_;
     TraceSetup setup_;
     EventTarget target_;
@@ -213,15 +268,19 @@ private:
     std::optional<ScopedAffinity> affinity_;
     std::unique_ptr<Pause> pause_;
     std::optional<ScopedShallowIdle> shallow_idle_;
+    std::unique_ptr<EventSet> elsewhere_;
     std::optional<EventSet> events_;
+    std::optional<SnapshotWatch> watch_;
+    bool is_held_ = false;
+    bool has_begun_ = false;
 };
 
 }  // namespace
 
-RecordResult record_trace(const RecordRequest& request, const Tracing& tracing) {
+RecordResult record_trace(const RecordRequest& request, const Tracing& tracing, PartQueue* queue) {
     Tracing own = tracing;
     if (const std::optional<pid_t> pid = tracing.scope.pid()) own.scope.subject = Scope::Process{process_of(*pid)};
-    return TraceRecorder(request, own).record();
+    return TraceRecorder(request, own, queue).record();
 }
 
 std::string describe_trace_plan(const RecordRequest& request, const Tracing& tracing) {

@@ -8,11 +8,13 @@
 
 #include "base/files.h"
 #include "base/text.h"
+#include "capture/durations.h"
 #include "capture/perf/side_band.h"
 #include "capture/process/pause.h"
 #include "capture/process/privilege.h"
 #include "capture/process/procfs.h"
 #include "capture/process/scheduling.h"
+#include "capture/snapshot/watch.h"
 
 namespace cstrace::capture {
 namespace {
@@ -173,15 +175,22 @@ void choose_buffer_sizes(TraceSetup& setup, const Tracing& tracing, const Host& 
     const uint64_t needed = page * (is_paced_trbe ? 16 : setup.trbe_cpus.empty() ? 2 : 4);
     const uint64_t least = std::bit_ceil(std::max(tracing.buffer_size.value_or(0), needed));
     // Each pause takes a few such pages, which in a smaller buffer would leave little room between pauses.
-    size = std::bit_ceil(std::max({tracing.buffer_size.value_or(size), least, is_paced_trbe ? 64 * page : 0}));
+    const uint64_t usual = size;
+    size = std::bit_ceil(std::max({tracing.buffer_size.value_or(usual), least, is_paced_trbe ? 64 * page : 0}));
+    setup.snapshot_size = size;
+    // A TRBE loses a little twice in each lap of its ring, so for a small snapshot too the laps should be long.
+    if (tracing.is_snapshot() && !setup.trbe_cpus.empty()) size = std::max(size, std::bit_ceil(usual));
     setup.ring_size = host.lockable_bytes ? 128 << 10 : 512 << 10;
+    const uint64_t records =
+        setup.ring_size + page + (tracing.is_snapshot() ? 2 * (SnapshotWatch::ring_size + page) : 0);
     const auto fits = [&] {
-        const uint64_t total = size * setup.trace.cpus.size() + (setup.ring_size + page) * setup.side_band.cpus.size();
+        const uint64_t total = size * setup.trace.cpus.size() + records * setup.side_band.cpus.size();
         return total <= host.lockable_bytes.value_or(total);
     };
     while (!fits() && size > least) size /= 2;
     if (!fits()) throw Error(explain_refusal(Refusal(Refusal::Call::map_trace, EPERM, -1), host, setup.needs));
     setup.trace.trace_size = size;
+    setup.snapshot_size = std::min(setup.snapshot_size, size);
     setup.trace.overwrite = tracing.is_snapshot() && setup.trbe_cpus.empty();
     // A TRBE drops a little trace each time that it wakes us, and a lossless recorder wakes by itself.
     if (tracing.is_lossless()) setup.trace.attr.aux_watermark = std::min<uint64_t>(size, 1U << 31);
@@ -241,8 +250,10 @@ TraceSetup make_trace_setup(const Target& target, const Tracing& tracing, const 
                    .cpu_wide = tracing.scope.is_machine() || (tracing.is_lossless() && setup.plan.shares_a_sink()),
                    .pid = tracing.scope.pid()};
     setup.trace = bare_trace_event(host, setup.plan.traced);
-    // On every CPU, since a thread can map code on one and run it on another. Switches would swamp a snapshot.
-    const bool switches = tracing.is_lossless() || (!tracing.is_snapshot() && !setup.needs.cpu_wide);
+    // On every CPU, since a thread can map code on one and run it on another. Where most of the
+    // run is not kept, switches are worth their cost only to account for time.
+    const bool keeps_all = tracing.is_lossless() || std::holds_alternative<Plain>(tracing.policy);
+    const bool switches = tracing.is_lossless() || (!setup.needs.cpu_wide && (keeps_all || tracing.timestamps));
     setup.side_band = side_band_event(host.topology.online(), switches);
     const uint32_t config = choose_options(setup, tracing, host);
     choose_buffer_sizes(setup, tracing, host);
@@ -297,6 +308,8 @@ std::string describe_setup(const TraceSetup& setup, const Tracing& tracing, cons
     text += fmt::format("buffers  {} of trace{} and {} of records for each CPU\n", size_text(setup.trace.trace_size),
                         tracing.is_snapshot() ? ", overwritten," : "", size_text(setup.ring_size));
     if (!setup.trace.filter.empty()) text += fmt::format("filter   {}\n", printable(setup.filter.for_people));
+    if (const auto* strobe = std::get_if<Strobe>(&tracing.policy))
+        text += fmt::format("strobe   {} in each {}\n", duration_text(strobe->on), duration_text(strobe->period));
     if (tracing.is_lossless()) text += fmt::format("pause    {}\n", name_of(setup.pause));
     return text;
 }

@@ -34,6 +34,7 @@ struct TraceSetup {
     EventSpec trace;
     EventSpec side_band;
     size_t ring_size = 0;
+    uint64_t snapshot_size = 0;  // how much of each CPU's trace the flight recorder keeps
     std::vector<tracefile::TraceUnit> units;
     std::vector<std::string> notes;
 };

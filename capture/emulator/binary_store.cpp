@@ -1,7 +1,5 @@
 #include "capture/emulator/binary_store.h"
 
-#include <sys/stat.h>
-
 #include <algorithm>
 #include <array>
 #include <filesystem>
@@ -17,14 +15,6 @@ namespace {
 bool is_distribution_file(std::string_view path) {
     constexpr std::array folders{"/bin/", "/lib/", "/sbin/", "/usr/bin/", "/usr/lib/", "/usr/sbin/", "/usr/aarch64-"};
     return std::ranges::any_of(folders, [&](const char* folder) { return path.starts_with(folder); });
-}
-
-// Changes whenever the file is written or replaced. Empty if there is no such file.
-std::string version_of_file(const std::string& path) {
-    struct stat status {};
-    if (::stat(path.c_str(), &status) != 0) return "";
-    return fmt::format("{} {} {} {}.{}", status.st_dev, status.st_ino, status.st_size, status.st_ctim.tv_sec,
-                       status.st_ctim.tv_nsec);
 }
 
 }  // namespace

@@ -9,9 +9,10 @@ void ConditionTotals::add_mapping(uint32_t mapping_id, const tracefile::Mapping&
     file_of_mapping_[mapping_id & qemu::ConditionKey::id_mask] = &*files_.emplace(mapping.path, mapping.id()).first;
 }
 
-void ConditionTotals::add(int32_t pid, const std::string& program, const qemu::ConditionTable& table) {
+void ConditionTotals::add(int32_t pid, const std::string& program,
+                          std::span<const qemu::ConditionTable::Entry> entries) {
     std::unordered_map<uint32_t, Sites*> by_mapping;
-    for (const auto& entry : std::span(table.entries).first(std::min<size_t>(table.size, table.entries.size()))) {
+    for (const auto& entry : entries) {
         const uint32_t mapping_id = qemu::ConditionKey::mapping_id(entry.key);
         Sites*& sites = by_mapping[mapping_id];
         if (sites == nullptr) {
@@ -20,7 +21,7 @@ void ConditionTotals::add(int32_t pid, const std::string& program, const qemu::C
             sites = &sites_[{pid, program, *file->second}];
         }
         sites->list.push_back({qemu::ConditionKey::file_offset(entry.key), entry.outcomes[1], entry.outcomes[0]});
-        if (sites->list.size() > 2 * sites->size_when_totalled + table.entries.size()) total_up(*sites);
+        if (sites->list.size() > 2 * sites->size_when_totalled + qemu::ConditionTable::capacity) total_up(*sites);
     }
 }
 

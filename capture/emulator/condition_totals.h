@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <map>
 #include <set>
+#include <span>
 #include <string>
 #include <tuple>
 #include <unordered_map>
@@ -17,7 +18,7 @@ namespace cstrace::capture {
 class ConditionTotals {
 public:
     void add_mapping(uint32_t mapping_id, const tracefile::Mapping& mapping);
-    void add(int32_t pid, const std::string& program, const qemu::ConditionTable& table);
+    void add(int32_t pid, const std::string& program, std::span<const qemu::ConditionTable::Entry> entries);
     std::vector<tracefile::ProcessConditions> take();
 
 private:

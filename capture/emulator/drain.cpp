@@ -10,6 +10,7 @@
 #include "base/files.h"
 #include "base/text.h"
 #include "capture/emulator/file.h"
+#include "capture/snapshot/snapshot_log.h"
 #include "disasm/file_facts.h"
 
 namespace cstrace::capture {
@@ -36,10 +37,19 @@ bool has_died(int32_t pid) {
 
 }  // namespace
 
-EmulatorDrain::EmulatorDrain(qemu::Channel& channel, tracefile::PerfWriter& writer, RecordResult& result)
-    : channel_(channel), writer_(writer), result_(result), generated_(writer) {
+EmulatorDrain::EmulatorDrain(const RecordRequest& request, qemu::Channel& channel, tracefile::PerfWriter& writer)
+    : channel_(channel), writer_(writer), generated_(writer), fragments_(std::get<Emulation>(request.mode), writer) {
+    // Conditions are counted for the whole run, and so would not fit a part of its trace.
+    const bool keeps_all = request.snapshot() == nullptr && request.strobe() == nullptr;
     const char* conditions = std::getenv("CSTRACE_CONDITIONS");
-    channel.measures_conditions = conditions == nullptr || std::string_view(conditions) != "0";
+    channel.measures_conditions = keeps_all && (conditions == nullptr || std::string_view(conditions) != "0");
+    channel.is_in_parts = request.is_in_parts();
+    if (request.snapshot() == nullptr) return;
+    if (const std::optional<Trigger>& trigger = request.snapshot()->trigger) {
+        trigger_.emplace(*trigger);
+        channel.has_trigger = true;
+        channel.slower_than = trigger->slower_than.value_or(Duration()).count();
+    }
 }
 
 void EmulatorDrain::take_messages() {
@@ -72,16 +82,18 @@ void EmulatorDrain::take_message(size_t index) {
     }
     const Thread& thread = threads_[index];
     switch (message.kind) {
-    case Kind::mapping: on_mapping(thread, message, text_of(slot.text)); break;
+    case Kind::mapping: on_mapping(index, message, text_of(slot.text)); break;
     case Kind::version: generated_.add_version(thread.pid, thread.tid, message); break;
     case Kind::fragment: on_fragment(index, message, text_of(slot.text)); break;
-    case Kind::conditions_full:
-        conditions_.add(thread.pid, thread.program, slot.conditions);
-        slot.conditions.size = 0;
+    case Kind::conditions_full: take_conditions(index); break;
+    case Kind::code_log_full:
+        generated_.add_bytes(thread.pid, slot.code);
+        slot.code.size = 0;
         break;
-    case Kind::code_log_full: generated_.add_bytes(thread.pid, slot.code); break;
     default: break;
     }
+    if (message.kind == Kind::fragment && message.fired != 0 && trigger_ && on_occasion_)
+        on_occasion_(trigger_occasion(trigger_->trigger(), thread.tid, Duration(message.fired)), false);
     slot.posted = 0;
     slot.wake_thread();
     if (message.kind == Kind::ended) release(index);
@@ -90,23 +102,24 @@ void EmulatorDrain::take_message(size_t index) {
 void EmulatorDrain::on_program_started(size_t index, uint64_t time) {
     const qemu::Slot& slot = channel_.slot(index);
     if (!std::exchange(started_, true)) {
-        writer_.start();
         writer_.write_clock({});  // timestamps are in nanoseconds already
+        writer_.start();
     }
     finish_process(slot.pid, false, time - 1);  // it may have run another program until now
     qemu_name_ = text_of(slot.text);
     const std::string program(file_name(text_of(slot.program)));
-    threads_[index] = {slot.pid, slot.tid, qemu_name_, program};
+    threads_[index] = {slot.pid, slot.tid, qemu_name_, program, time};
     writer_.write(tracefile::ThreadSeen{slot.pid, slot.tid, program, true}, {.time = time});
 }
 
 void EmulatorDrain::on_thread_started(size_t index, const qemu::Message& message) {
     const qemu::Slot& slot = channel_.slot(index);
-    threads_[index] = {slot.pid, slot.tid, qemu_name_, std::string(file_name(text_of(slot.program)))};
+    threads_[index] = {slot.pid, slot.tid, qemu_name_, std::string(file_name(text_of(slot.program))), message.time};
     writer_.write(tracefile::Fork{slot.pid, slot.tid, message.parent_pid, message.parent_tid}, {.time = message.time});
 }
 
-void EmulatorDrain::on_mapping(const Thread& thread, const qemu::Message& message, const std::string& path) {
+void EmulatorDrain::on_mapping(size_t index, const qemu::Message& message, const std::string& path) {
+    const Thread& thread = threads_[index];
     const bool is_file = path.starts_with('/');
     const CodeId id = is_file ? disasm::code_id_of_file(path) : CodeId();
     const tracefile::Mapping mapping{
@@ -122,6 +135,13 @@ void EmulatorDrain::on_mapping(const Thread& thread, const qemu::Message& messag
     conditions_.add_mapping(message.mapping_id, mapping);
     if (path == qemu::vdso_name && !vdso_) vdso_ = channel_.vdso;
     if (id.known() && on_file_mapped_) on_file_mapped_(path);
+    if (!trigger_) return;
+    const TriggerSites sites = trigger_->in_mapping("", path, message.start, message.size, message.file_offset);
+    if (sites.entries.empty()) return;
+    qemu::TriggerEntries& answer = channel_.slot(index).trigger_entries;
+    answer.mapping_id = message.mapping_id;
+    answer.count = std::min(sites.entries.size(), answer.addresses.size());
+    std::copy_n(sites.entries.begin(), answer.count, answer.addresses.begin());
 }
 
 void EmulatorDrain::on_fragment(size_t index, const qemu::Message& message, const std::string& name) {
@@ -129,33 +149,62 @@ void EmulatorDrain::on_fragment(size_t index, const qemu::Message& message, cons
     if (std::exchange(thread.name, name) != name) {
         writer_.write(tracefile::ThreadSeen{thread.pid, thread.tid, name}, {.time = message.time});
     }
-    qemu::FragmentBuffer& buffer = channel_.slot(index).buffers[message.buffer & 1];
-    write_fragment(thread, packets_in(buffer), message.time);
-    buffer.size = 0;
+    const size_t buffer = message.buffer & 1;
+    write_fragment(index, buffer, message.time);
+    channel_.slot(index).buffers[buffer].size = thread.saved[buffer] = 0;
 }
 
-// No mapping is replaced within a fragment, so those in force at its end serve for all of it. It is therefore
-// recorded as starting and ending at one moment.
-void EmulatorDrain::write_fragment(const Thread& thread, Bytes packets, uint64_t time) {
-    if (packets.empty()) return;
-    frames_.clear();
-    formatter_.write(emulated_trace_id, packets, frames_);
-    formatter_.flush(frames_);
-    // perf pauses at a timestamp, and drops the rest of that frame if no other follows. This one has the null ID.
-    constexpr std::array<uint8_t, etm::frame_size> padding{1};
-    if (channel_.timestamps) frames_.insert(frames_.end(), padding.begin(), padding.end());
-    const tracefile::SampleId sample_id{thread.pid, thread.tid, time};
-    writer_.write_itrace_start(sample_id);
-    writer_.write_aux(result_.bytes, frames_.size(), 0, sample_id);
-    writer_.write_trace({.cpu = 0, .offset = result_.bytes}, frames_);
-    result_.bytes += frames_.size();
-    ++result_.fragments;
+// A part of the recording gets the conditions of just the fragments that it holds.
+void EmulatorDrain::take_conditions(size_t index) {
+    qemu::ConditionTable& table = channel_.slot(index).conditions;
+    Thread& thread = threads_.at(index);
+    const auto entries = std::span(table.entries).first(std::min<size_t>(table.size, table.entries.size()));
+    if (channel_.is_in_parts) {
+        thread.conditions.insert(thread.conditions.end(), entries.begin(), entries.end());
+    } else {
+        conditions_.add(thread.pid, thread.program, entries);
+    }
+    table.size = 0;
+}
+
+void EmulatorDrain::write_fragment(size_t index, size_t buffer, uint64_t time) {
+    Thread& thread = threads_.at(index);
+    const Bytes packets = packets_in(channel_.slot(index).buffers[buffer]);
+    const size_t saved = std::min(std::exchange(thread.saved[buffer], packets.size()), packets.size());
+    fragments_.add({thread.pid, thread.tid, time}, std::exchange(thread.last_time, time), packets.subspan(saved));
+    conditions_.add(thread.pid, thread.program, std::exchange(thread.conditions, {}));
 }
 
 void EmulatorDrain::write_open_fragment(size_t index, uint64_t latest_time) {
     qemu::Slot& slot = channel_.slot(index);
-    write_fragment(threads_.at(index), packets_in(slot.buffers[slot.filling & 1]),
-                   std::min(slot.take_fragment_time(), latest_time));
+    write_fragment(index, slot.filling & 1, std::min(slot.take_fragment_time(), latest_time));
+}
+
+// An open fragment only grows, from one sync to the next, so it can be read while its thread runs.
+uint64_t EmulatorDrain::save_snapshot() {
+    for (const auto& [index, thread] : threads_) {
+        const qemu::Slot& slot = channel_.slot(index);
+        const size_t buffer = slot.filling & 1;
+        const uint64_t now = qemu::monotonic_time(), cut = slot.cut_time;
+        if (slot.posted == 0) write_fragment(index, buffer, std::max(thread.last_time, cut != 0 ? cut : now));
+    }
+    return fragments_.save();
+}
+
+uint64_t EmulatorDrain::oldest_trace() const {
+    uint64_t oldest = UINT64_MAX;
+    for (const auto& [index, thread] : threads_) {
+        const qemu::Slot& slot = channel_.slot(index);
+        if (const uint64_t cut = slot.cut_time; cut != 0) oldest = std::min(oldest, cut);
+        if (slot.posted != 0) oldest = std::min(oldest, thread.last_time);
+    }
+    return oldest;
+}
+
+std::string EmulatorDrain::why_unarmed() const {
+    if (channel_.slower_than != 0 && channel_.lacks_registers)
+        return "--slower-than needs a QEMU that shows its registers: Debian 12's, or 9.0 or later";
+    return trigger_ && !trigger_->has_found() ? trigger_->why_not_found() : "";
 }
 
 // Ends the packets of a dead thread where it stopped. False if it may have run a little further.
@@ -207,7 +256,11 @@ void EmulatorDrain::finish_process(int32_t pid, bool known_to_have_crashed, uint
 
 void EmulatorDrain::process_ended(int32_t pid, int signal) {
     take_messages();
+    const auto thread = std::ranges::find(threads_, pid, [](const auto& each) { return each.second.pid; });
+    const bool has_crashed = thread != threads_.end() && !channel_.slot(thread->first).in_exec && is_crash(signal);
+    const std::string program = has_crashed ? thread->second.program : "";
     finish_process(pid, signal == SIGSEGV || signal == SIGBUS || signal == SIGILL || signal == SIGTRAP);
+    if (has_crashed && on_occasion_) on_occasion_(crash_occasion(pid, program, signal), true);
 }
 
 void EmulatorDrain::reap(int32_t except) {
@@ -230,44 +283,53 @@ void EmulatorDrain::finish() {
 
     const uint64_t survivors = channel_.children_without_slot + threads_.size();
     for (const auto& [index, thread] : threads_) {
-        write_open_fragment(index, UINT64_MAX);
         read_tables(index);
+        write_open_fragment(index, UINT64_MAX);
     }
     channel_.closed = true;
-    generated_.finish();
     add_gap("a process that outlived the program", "recording ends with the program; make it wait for its children",
             survivors);
-    add_gap("threads beyond the emulator's limit",
-            fmt::format("it traces at most {} at a time", with_commas(qemu::Channel::slot_count)),
-            channel_.untraced_threads);
-    add_gap("a branch just before a signal", "this build of QEMU does not tell where a signal interrupted the program",
-            channel_.lost_branches);
+    add_plugin_gaps();
 }
 
-tracefile::RecordingEnd EmulatorDrain::recording_end() {
+void EmulatorDrain::add_plugin_gaps() {
+    add_gap("threads beyond the emulator's limit",
+            fmt::format("it traces at most {} at a time", with_commas(qemu::Channel::slot_count)),
+            channel_.untraced_threads.exchange(0));
+    add_gap("a branch just before a signal", "this build of QEMU does not tell where a signal interrupted the program",
+            channel_.lost_branches.exchange(0));
+}
+
+tracefile::RecordingEnd EmulatorDrain::end_file() {
+    for (const auto& [index, thread] : threads_) generated_.add_bytes(thread.pid, channel_.slot(index).code);
+    generated_.write_all();
+    add_plugin_gaps();
+    if (fragments_.has_forgotten())
+        ++gaps_[{tracefile::GapCause::wrapped, "snapshot", "A snapshot keeps only the newest trace."}];
     tracefile::RecordingEnd end;
-    for (const auto& [gap, count] : result_.gaps) end.losses.insert(end.losses.end(), count, gap);
+    for (const auto& [gap, count] : std::exchange(gaps_, {})) end.losses.insert(end.losses.end(), count, gap);
     if (vdso_) end.embedded_code[qemu::vdso_name] = {reinterpret_cast<const uint8_t*>(vdso_->data()), sizeof *vdso_};
     if (!channel_.lacks_conditions) end.conditions = conditions_.take();
     return end;
 }
 
 void EmulatorDrain::read_tables(size_t index) {
-    const qemu::Slot& slot = channel_.slot(index);
-    const Thread& thread = threads_.at(index);
-    conditions_.add(thread.pid, thread.program, slot.conditions);
-    generated_.add_bytes(thread.pid, slot.code);
+    Thread& thread = threads_.at(index);
+    take_conditions(index);
+    conditions_.add(thread.pid, thread.program, std::exchange(thread.conditions, {}));
+    generated_.add_bytes(thread.pid, channel_.slot(index).code);
 }
 
 void EmulatorDrain::release(size_t index) {
     read_tables(index);
+    writer_.forget_thread({threads_.at(index).pid, threads_.at(index).tid, threads_.at(index).last_time});
     threads_.erase(index);
     for (qemu::FragmentBuffer& buffer : channel_.slot(index).buffers) buffer.size = 0;
     channel_.taken[index] = false;
 }
 
 void EmulatorDrain::add_gap(std::string what, std::string why, uint64_t count) {
-    if (count > 0) result_.gaps[{tracefile::GapCause::not_recorded, std::move(what), std::move(why)}] += count;
+    if (count > 0) gaps_[{tracefile::GapCause::not_recorded, std::move(what), std::move(why)}] += count;
 }
 
 }  // namespace cstrace::capture

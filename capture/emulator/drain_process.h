@@ -10,6 +10,7 @@
 
 #include "capture/emulator/helper.h"
 #include "capture/emulator/plugin/channel.h"
+#include "capture/output/part_queue.h"
 #include "tracefile/perf_writer.h"
 
 namespace cstrace::capture {
@@ -32,8 +33,8 @@ private:
 };
 
 struct DrainJob {
-    std::string path;
-    std::optional<std::string> recording_folder;  // that `path` is in, for `-o FOLDER/`
+    const RecordRequest& request;
+    PartQueue* queue;  // for a Reduction
     tracefile::RecordingStart start;
 };
 
@@ -41,6 +42,8 @@ struct DrainOutcome {
     bool has_recording = false;    // false if no AArch64 program started
     std::string why_not_followed;  // empty if exec was followed
     std::vector<std::string> notes;
+    std::string why_unarmed;
+    uint64_t trace_bytes = 0;
 };
 
 // Each function throws the error that has ended the helper, if one has.
@@ -53,6 +56,7 @@ public:
     int fd() const { return socket_.fd(); }
     void check();
     void command_started(pid_t pid) const;
+    void request_snapshot() const { socket_.send({.kind = HelperMessage::Kind::snapshot}); }
     // Waits for the file to be finished. `signal` is the one that killed the command, or 0.
     DrainOutcome command_ended(pid_t pid, int signal);
 
@@ -60,6 +64,7 @@ private:
     // False if no message came in time, or if the message is one that we wait for.
     bool take_message(int milliseconds);
 
+    const Announce& announce_;
     DrainOutcome outcome_;
     std::optional<HelperProcess> helper_;
     HelperSocket socket_;  // closed before helper_ is waited for

@@ -29,17 +29,19 @@ void GeneratedCodeStore::add_bytes(int32_t pid, const qemu::CodeLog& log) {
     }
 }
 
-void GeneratedCodeStore::finish_process(int32_t pid) {
-    const auto process = versions_.extract(pid);
-    if (!process) return;
-    for (const auto& [id, version] : process.mapped()) {
+void GeneratedCodeStore::write(const std::map<uint32_t, Version>& versions) const {
+    for (const auto& [id, version] : versions) {
         const Bytes bytes(reinterpret_cast<const uint8_t*>(version.words.data()), 4 * version.words.size());
         writer_.write_generated_bytes(version.number, bytes);
     }
 }
 
-void GeneratedCodeStore::finish() {
-    while (!versions_.empty()) finish_process(versions_.begin()->first);
+void GeneratedCodeStore::finish_process(int32_t pid) {
+    if (const auto process = versions_.extract(pid)) write(process.mapped());
+}
+
+void GeneratedCodeStore::write_all() const {
+    for (const auto& [pid, versions] : versions_) write(versions);
 }
 
 }  // namespace cstrace::capture

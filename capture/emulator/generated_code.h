@@ -18,7 +18,8 @@ public:
     void add_bytes(int32_t pid, const qemu::CodeLog& log);
     // All logs of the process have been added.
     void finish_process(int32_t pid);
-    void finish();
+    // Writes every version as far as it is known, for a file that ends here.
+    void write_all() const;
 
 private:
     struct Version {
@@ -26,6 +27,8 @@ private:
         uint64_t size = 0;
         std::vector<uint32_t> words;  // up to the last that ran
     };
+
+    void write(const std::map<uint32_t, Version>& versions) const;
 
     tracefile::PerfWriter& writer_;
     std::map<int32_t, std::map<uint32_t, Version>> versions_;  // by PID and mapping ID

@@ -18,9 +18,12 @@ struct HelperMessage {
     enum class Kind : uint8_t {
         ready,          // from any helper: process `pid` waits for work
         failed,         // from any helper: `text` says why it has ended
-        done,           // from the drain process: the file is finished
+        done,           // from the drain process: the file is finished, and `text` has its bytes of trace
         nothing_ran,    // from the drain process: no AArch64 program started, so there is no file
         note,           // `text` is for the user
+        announce,       // the same, and is not to wait for the end
+        unarmed,        // from the drain process: `text` says why the trigger was not watched
+        snapshot,       // to the drain process: the user asks for one
         lost,           // `text` was not recorded, for the reason in `explanation`
         following,      // every exec will be followed
         not_following,  // none will, for the reason in `text`

@@ -35,9 +35,8 @@ FirstProgram plan_first_program(const std::vector<std::string>& command, const L
 }
 
 DrainJob plan_drain(const RecordRequest& request, const Emulation& emulation, const Qemu& qemu,
-                    const FirstProgram& first) {
-    DrainJob job{request.output, request.recording_folder, describe_emulation(emulation.timestamps)};
-    job.start.command_line = request.command_line;
+                    const FirstProgram& first, PartQueue* queue) {
+    DrainJob job{request, queue, describe_emulation(emulation.timestamps)};
     job.start.facts = {{"emulator", qemu.program}};
     if (!first.sysroot.empty()) job.start.facts.emplace_back("sysroot", first.sysroot);
     return job;
@@ -56,7 +55,7 @@ std::string why_nothing_ran(const std::string& name, int status, const Launcher&
 
 }  // namespace
 
-RecordResult record_emulated(const RecordRequest& request, const Emulation& emulation) {
+RecordResult record_emulated(const RecordRequest& request, const Emulation& emulation, PartQueue* queue) {
     const std::string& name = request.target.command.at(0);
     const SharedChannel channel(emulation.timestamps);
     const Launcher launcher(find_qemu(emulation.qemu), channel.id(), emulation.sysroot);
@@ -64,8 +63,8 @@ RecordResult record_emulated(const RecordRequest& request, const Emulation& emul
 
     const auto parent = request.recording_folder ? HelperProcess::Parent::init : HelperProcess::Parent::this_process;
     auto [reports_in, reports_out] = HelperSocket::make_pair();
-    DrainProcess drain(plan_drain(request, emulation, launcher.qemu(), first), channel.get(), std::move(reports_in),
-                       parent);
+    DrainProcess drain(plan_drain(request, emulation, launcher.qemu(), first, queue), channel.get(),
+                       std::move(reports_in), parent);
     ExecFollower follower(launcher, std::move(reports_out), parent);
     Workload workload(first.words, {}, [&] {
         if (!follower.follow_this_process() && !first.is_emulated) ::_exit(127);
@@ -76,10 +75,20 @@ RecordResult record_emulated(const RecordRequest& request, const Emulation& emul
     RunControl control(&workload, std::nullopt, request.target.seconds);
     control.watch({drain.fd()});
     workload.start();
-    while (control.wait(std::chrono::hours(1))) drain.check();
+    try {
+        while (control.wait(std::chrono::hours(1))) {
+            drain.check();
+            if (control.take_snapshot_request()) drain.request_snapshot();
+        }
+    } catch (const Error& error) {
+        control.outlive_failure(error, request.warn);
+        throw;
+    }
     RecordResult result{.status = control.finish()};
     const DrainOutcome outcome = drain.command_ended(workload.pid(), workload.fatal_signal());
     result.notes = outcome.notes;
+    result.bytes = outcome.trace_bytes;
+    result.failure = outcome.why_unarmed;
     result.has_file = outcome.has_recording;
     if (outcome.has_recording) return result;
 

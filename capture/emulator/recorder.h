@@ -1,5 +1,6 @@
 #pragma once
 
+#include "capture/output/part_queue.h"
 #include "capture/recording.h"
 
 namespace cstrace::capture {
@@ -9,6 +10,6 @@ namespace cstrace::capture {
 //
 //   ExecFollower ──ptrace──▶ the command, and each QEMU that it leads to ──SharedChannel──▶ DrainProcess ──▶ perf.data
 //        └──────────────────────── which processes end, and what cannot be traced ───────────────▲
-RecordResult record_emulated(const RecordRequest& request, const Emulation& emulation);
+RecordResult record_emulated(const RecordRequest& request, const Emulation& emulation, PartQueue* queue);
 
 }  // namespace cstrace::capture

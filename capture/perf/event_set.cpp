@@ -92,8 +92,8 @@ void EventSet::open_one(size_t index, pid_t tid, int cpu) {
     try {
         open_.push_back(std::make_unique<KernelEvent>(attr, tid, cpu));
     } catch (const Refusal& refusal) {
-        if (refusal.code != EINVAL || !spec.attr.build_id) throw;
-        spec.attr.build_id = 0;  // unknown before Linux 5.12
+        if (refusal.code != EINVAL || (!spec.attr.build_id && !spec.attr.remove_on_exec)) throw;
+        spec.attr.build_id = spec.attr.remove_on_exec = 0;  // unknown before Linux 5.12 and 5.13
         return open_one(index, tid, cpu);
     }
     const KernelEvent& event = *open_.back();

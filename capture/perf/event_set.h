@@ -56,6 +56,7 @@ public:
     // Those opened for specs()[spec].
     const std::vector<const KernelEvent*>& events(size_t spec) const { return by_spec_[spec]; }
     std::vector<uint64_t> ids(size_t spec) const;
+    const KernelEvent& owner_of_ring(int cpu) const { return *open_[cpus_.at(cpu).owner]; }
     // For RunControl::watch().
     std::vector<int> fds() const;
 

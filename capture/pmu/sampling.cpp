@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "base/text.h"
+#include "capture/output/trace_output.h"
 #include "capture/perf/kernel_text.h"
 #include "capture/perf/side_band.h"
 #include "capture/pmu/checks.h"
@@ -99,8 +100,8 @@ RecordResult record_samples(const RecordRequest& request, const Sampling& sampli
     tracefile::RecordingStart start{.events = describe_events(events)};
     start.embedded_code = own_vdso();
     if (kernel) start.embedded_code[std::string(tracefile::embedded_kallsyms)] = as_bytes(kernel->kallsyms());
-    start.command_line = request.command_line;
-    tracefile::PerfWriter writer(request.output, start);
+    TraceOutput output(request, start, nullptr);
+    tracefile::PerfWriter& writer = output.writer();
     if (kernel) {
         for (const tracefile::Mapping& mapping : kernel->mappings()) writer.write(mapping);
     }
@@ -126,7 +127,8 @@ std::string sampling_summary(const RecordRequest& request, const RecordResult& r
     std::vector<std::string> parts;
     parts.reserve(result.samples.size());
     for (const auto& [name, count] : result.samples) parts.push_back(counted(count, "sample") + " of " + name);
-    const std::string amount = fmt::format("{} written to {}", join(parts, ", "), request.output);
+    const std::string amount =
+        fmt::format("{} written to {}", join(parts, ", "), request.output == "-" ? "standard output" : request.output);
     if (result.lost_samples == 0) return amount + "; none was lost";
     return fmt::format("{}; {} lost. Use a larger --buffer or a longer period.", amount,
                        with_commas(result.lost_samples));

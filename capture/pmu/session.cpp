@@ -134,7 +134,14 @@ int PmuSession::run(const std::function<void()>& started, const std::function<vo
         set_->enable(spec);
     if (workload_) workload_->start();
     started();
-    while (control.wait(1s)) drain();
+    try {
+        while (control.wait(1s)) drain();
+    } catch (const Error& error) {
+        if (target_.kind != EventTarget::Kind::command) throw;
+        set_.reset();
+        control.outlive_failure(error, request_.announce);
+        throw;
+    }
     for (size_t spec = stopwatch + 1; spec-- > 0;) set_->disable(spec);
     drain();
     return control.finish();

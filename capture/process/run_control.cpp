@@ -76,6 +76,18 @@ void RunControl::read_signals() {
     }
 }
 
+void RunControl::let_command_run() {
+    polled_.resize(2);
+    while (workload_ != nullptr && wait(std::chrono::hours(1))) {
+    }
+}
+
+void RunControl::outlive_failure(const std::exception& failure, const std::function<void(const std::string&)>& warn) {
+    if (workload_ == nullptr || over_ || workload_->status()) return;
+    warn(fmt::format("{}; {} runs on untraced", failure.what(), workload_->program()));
+    let_command_run();
+}
+
 int RunControl::finish(const std::function<void()>& meanwhile) {
     if (workload_ == nullptr) return 0;
     if (const std::optional<int> status = workload_->status()) return *status;

@@ -4,6 +4,7 @@
 
 #include <chrono>
 #include <csignal>
+#include <functional>
 #include <optional>
 #include <utility>
 #include <vector>
@@ -33,6 +34,12 @@ public:
     bool wait(std::chrono::nanoseconds timeout);
     // Whether SIGUSR2 came since the last call.
     bool take_snapshot_request() { return std::exchange(snapshot_requested_, false); }
+    // The signal that has killed the command; 0 if none has.
+    int fatal_signal() const { return workload_ != nullptr ? workload_->fatal_signal() : 0; }
+    // For a recording that has ended early: waits for as long as it would have gone on, and watches nothing more.
+    void let_command_run();
+    // The same for one that has failed, which is no reason to end the command. `warn` hears of it, unless that is over.
+    void outlive_failure(const std::exception& failure, const std::function<void(const std::string&)>& warn);
     // Ends the command if it still runs. Returns its exit status, or 0 if it was we who ended it.
     int finish(const std::function<void()>& meanwhile = [] {});
 

@@ -1,8 +1,10 @@
 #include "capture/process/workload.h"
 
+#include <elf.h>
 #include <fcntl.h>
 #include <sys/ptrace.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include <csignal>
@@ -10,6 +12,7 @@
 #include <filesystem>
 
 #include "base/error.h"
+#include "base/files.h"
 #include "base/text.h"
 
 namespace cstrace::capture {
@@ -30,6 +33,14 @@ namespace {
         ::send(channel, &code, sizeof code, MSG_NOSIGNAL);
     }
     ::_exit(127);
+}
+
+bool has_dynamic_loader(pid_t pid) {
+    const std::string entries = read_file(fmt::format("/proc/{}/auxv", pid)).value_or("");
+    for (ByteReader in(as_bytes(entries), "auxv"); in.remaining() >= sizeof(Elf64_auxv_t);) {
+        if (const auto entry = in.read<Elf64_auxv_t>(); entry.a_type == AT_BASE) return entry.a_un.a_val != 0;
+    }
+    return false;
 }
 
 }  // namespace
@@ -77,19 +88,39 @@ void Workload::start() {
 }
 
 bool Workload::start_stopped() {
-    if (::ptrace(PTRACE_SEIZE, pid_, nullptr, long{PTRACE_O_TRACEEXEC}) != 0) return false;
+    if (::ptrace(PTRACE_SEIZE, pid_, nullptr, long{PTRACE_O_TRACEEXEC | PTRACE_O_TRACESYSGOOD}) != 0) return false;
     release();
-    // Its end is only looked at here, and reaped later.
-    for (siginfo_t change{}; ::waitid(P_PID, pid_, &change, WEXITED | WSTOPPED | WNOWAIT) == 0;) {
-        if (change.si_code != CLD_TRAPPED) break;
-        int raw = 0;
-        ::waitpid(pid_, &raw, 0);
-        const int event = raw >> 16;
+    while (const std::optional<int> stop = next_stop()) {
+        const int event = *stop >> 16;
         if (event == PTRACE_EVENT_EXEC) break;
-        ::ptrace(PTRACE_CONT, pid_, nullptr, long{event == 0 ? WSTOPSIG(raw) : 0});
+        ::ptrace(PTRACE_CONT, pid_, nullptr, long{event == 0 ? WSTOPSIG(*stop) : 0});
     }
     check_exec();
     return true;
+}
+
+// Its end is only looked at here, and reaped later.
+std::optional<int> Workload::next_stop() const {
+    siginfo_t change{};
+    if (::waitid(P_PID, pid_, &change, WEXITED | WSTOPPED | WNOWAIT) != 0 || change.si_code != CLD_TRAPPED)
+        return std::nullopt;
+    int raw = 0;
+    ::waitpid(pid_, &raw, 0);
+    return raw;
+}
+
+// Every loader sets the first thread up before it runs other code, and glibc's has mapped the libraries by then.
+void Workload::load_libraries() {
+    if (!has_dynamic_loader(pid_)) return;
+    for (long signal = 0; ::ptrace(PTRACE_SYSCALL, pid_, nullptr, signal) == 0;) {
+        const std::optional<int> stop = next_stop();
+        if (!stop) return;
+        const bool is_in_call = WSTOPSIG(*stop) == (SIGTRAP | 0x80);
+        signal = is_in_call || *stop >> 16 != 0 ? 0 : WSTOPSIG(*stop);
+        __ptrace_syscall_info call{};
+        if (is_in_call && ::ptrace(PTRACE_GET_SYSCALL_INFO, pid_, sizeof call, &call) <= 0) return;
+        if (call.op == PTRACE_SYSCALL_INFO_ENTRY && call.entry.nr == SYS_set_tid_address) return;
+    }
 }
 
 void Workload::resume() const { ::ptrace(PTRACE_DETACH, pid_, nullptr, nullptr); }

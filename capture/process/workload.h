@@ -34,6 +34,8 @@ public:
     // As start(), but the new program waits before its first instruction until resume(). Where ptrace is
     // forbidden, returns false with the command still held.
     bool start_stopped();
+    // After start_stopped(): lets the dynamic loader, if there is one, map the libraries and stop before it runs any.
+    void load_libraries();
     void resume() const;
 
     // The exit status as a shell gives it, once the command has ended.
@@ -47,6 +49,7 @@ public:
 private:
     void release();
     void check_exec();
+    std::optional<int> next_stop() const;
     void reap(int flags) noexcept;
 
     std::string program_;

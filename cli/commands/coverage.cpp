@@ -1,6 +1,3 @@
-#include <fcntl.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <array>
 #include <filesystem>
@@ -8,6 +5,7 @@
 
 #include "analysis/coverage/baseline.h"
 #include "analysis/coverage/gates.h"
+#include "analysis/input/reducer.h"
 #include "base/error.h"
 #include "base/temporary_folder.h"
 #include "base/text.h"
@@ -15,6 +13,7 @@
 #include "capture/recording.h"
 #include "cli/commands/commands.h"
 #include "cli/config_file.h"
+#include "cli/diverted_output.h"
 #include "cli/messages.h"
 #include "cli/review_options.h"
 #include "cli/trace_options.h"
@@ -65,20 +64,6 @@ struct CoverageReport {
     const CoverageFormat* format = nullptr;
     std::string path;  // "-" for standard output
     std::unique_ptr<Output> out;
-};
-
-// Keeps what a workload prints out of a report that another program will read.
-class StandardOutputDiverted {
-public:
-    StandardOutputDiverted() : saved_(::fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0)) {
-        ::dup2(STDERR_FILENO, STDOUT_FILENO);
-    }
-    StandardOutputDiverted(const StandardOutputDiverted&) = delete;
-    StandardOutputDiverted& operator=(const StandardOutputDiverted&) = delete;
-    ~StandardOutputDiverted() { ::dup2(saved_.get(), STDOUT_FILENO); }
-
-private:
-    Descriptor saved_;
 };
 
 std::filesystem::path place_of(const std::string& path) {
@@ -135,7 +120,8 @@ public:
         options.add("--sysroot", "DIR", recording_.sysroot, "Where --emulate finds its libraries");
         options.add("--qemu", "PATH", recording_.qemu, "The qemu-aarch64 for --emulate; also CSTRACE_QEMU");
         options.add("--sink", "NAME", recording_.sink, "Use this sink, not each CPU's best");
-        options.add("--keep-trace", "FILE", kept_trace_, "Record into this file, not a temporary one");
+        options.add("--keep-trace", "FILE", kept_trace_,
+                    "Record into this file; by default, the trace is counted as it comes");
         trace_.declare(options, false);
         add_config_file(
             options.app(),
@@ -157,11 +143,7 @@ public:
         measuring_.keep_code = std::ranges::any_of(reports, [](const auto& one) { return one.format->name == "html"; });
         layout_.relative_paths = !measuring_.root.empty();
 
-        std::optional<TemporaryFolder> scratch;
-        if (!recording_.command.empty()) {
-            record_workload(kept_trace_.empty() ? scratch.emplace().path() + "/perf.data" : kept_trace_, reports);
-        }
-        const decode::Profile profile = analysis::load_profile_with_tests(inputs_, trace_.input(), review_.tests());
+        const decode::Profile profile = count(reports);
         analysis::Coverage coverage = analysis::measure_coverage(profile, measuring_);
         if (baseline) baseline->compare(coverage, measuring_);
         review_.apply(coverage, profile, measuring_);
@@ -211,10 +193,30 @@ private:
         return reports;
     }
 
-    void record_workload(const std::string& path, const std::vector<CoverageReport>& reports) {
-        recording_.output = path;
+    decode::Profile count(const std::vector<CoverageReport>& reports) {
+        // Telling tests apart takes the whole path, in order.
+        if (!recording_.command.empty() && kept_trace_.empty() && !review_.tests().wanted()) {
+            analysis::Reducer& reducer = reducer_.emplace(trace_.input());
+            recording_.reduce = true;
+            record_workload(
+                reports, capture::Reduction{std::bind_front(&analysis::Reducer::add, &reducer), reducer.code_folder()});
+            return reducer.finish(inputs_);
+        }
+        if (!recording_.command.empty()) {
+            if (kept_trace_ == "-") fail("--keep-trace needs a file");
+            inputs_.push_back(kept_trace_.empty() ? scratch_.emplace().path() + "/perf.data" : kept_trace_);
+            recording_.output = inputs_.back();
+            record_workload(reports, std::nullopt);
+        }
+        return analysis::load_profile_with_tests(inputs_, trace_.input(), review_.tests());
+    }
+
+    void record_workload(const std::vector<CoverageReport>& reports,
+                         const std::optional<capture::Reduction>& reduction) {
         recording_.lossless = !recording_.emulate;
         capture::RecordRequest request = make_record_request(recording_);
+        if (reduction) request.destination = *reduction;
+        request.warn = report_warning;
         request.command_line = command_line();
         request.announce = report_note;
         std::unique_ptr<StandardOutputDiverted> diverted;
@@ -225,7 +227,6 @@ private:
         const capture::RecordResult result = capture::record(request);
         for (const std::string& note : result.notes) report_note(note);
         workload_status_ = result.status;
-        inputs_.push_back(path);
     }
 
     void write_reports(const analysis::Coverage& coverage, std::vector<CoverageReport>& reports) const {
@@ -285,6 +286,9 @@ private:
     bool by_object_code_ = false;
     std::string kept_trace_;
     int workload_status_ = 0;
+    // Either may hold the only copies of binaries.
+    std::optional<analysis::Reducer> reducer_;
+    std::optional<TemporaryFolder> scratch_;
     analysis::CoverageOptions measuring_;
     report::CoverageLayout layout_;
     capture::RecordFlags recording_;

@@ -99,6 +99,11 @@ void write_profile_summary(const decode::Profile& profile, Output& out) {
     out.write(profile.emulated ? ", recorded under emulation\n" : "\n");
     if (profile.filtered) out.write("An address filter left the rest of the code out of the trace.\n");
     if (profile.complete()) return;
+    if (std::ranges::any_of(profile.gaps, [](const auto& each) { return each.first.is_strobing(); })) {
+        out.print("{} tracing was on for only part of the time, so these counts are of that part.\n",
+                  style.problem("A sample:"));
+        return;
+    }
     uint64_t gaps = 0;
     std::vector<std::string> causes;
     for (const auto& [gap, count] : profile.gaps) {

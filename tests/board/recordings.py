@@ -6,6 +6,7 @@ from support import calls, profile
 
 # Saving the kernel's symbols takes the board half a minute, so most steps that do, and the longest runs, are optional.
 LONG = os.environ.get('CSTRACE_LONG') == '1'
+REPEATS = 10 if LONG else 3
 DEVICES = '/sys/bus/coresight/devices'
 # The file gets its name once tracing is about to start.
 UNTIL_RECORDING = 'until [ -e perf.data ]; do kill -0 $! || exit 99; usleep 1000; done; usleep 2000'
@@ -20,8 +21,8 @@ def as_user(command, paranoid=2):
     return f"echo {paranoid} > /proc/sys/kernel/perf_event_paranoid; su user -c 'PATH=/rig:/bin; {command}'"
 
 
-def ten_times(options, count):
-    return f'for i in $(seq 10); do cstrace record -o $i.data {options} -- threads {count} || exit; done'
+def repeatedly(options, count):
+    return f'for i in $(seq {REPEATS}); do cstrace record -o $i.data {options} -- threads {count} || exit; done'
 
 
 def report(run, step, *options, file='perf.data'):
@@ -42,11 +43,11 @@ def cpus_in(result):
     return {source['cpu'] for source in result['sources'] if source['instructions']}
 
 
-def assert_ten_exact_runs(run, step, count, sink_size):
+def assert_exact_runs(run, step, count, sink_size):
     done = run[step].check()
     sizes = re.findall(r'([\d.]+) MiB of trace .* nothing was lost', done.stderr)
-    assert len(sizes) == 10, done.stderr
+    assert len(sizes) == REPEATS, done.stderr
     assert min(map(float, sizes)) * 2**20 >= 20 * sink_size
     assert 'LOST' not in done.hardware_log
-    for number in range(1, 11):
+    for number in range(1, REPEATS + 1):
         assert_exact(report(run, step, file=f'{number}.data'), **leaves(count))

@@ -5,13 +5,15 @@ from pathlib import Path
 
 import pytest
 
-from recordings import (DEVICES, LONG, UNTIL_RECORDING, as_user, assert_exact, assert_ten_exact_runs, cpus_in, leaves,
-                        only_if_long, report, ten_times)
+import long_runs
+from recordings import (DEVICES, LONG, UNTIL_RECORDING, as_user, assert_exact, assert_exact_runs, cpus_in, leaves,
+                        only_if_long, repeatedly, report)
 from rig import Machine
-from support import calls, cross_compile, cstrace, gap_causes, run as run_on_host, tool
+from support import ROOT, calls, cross_compile, cstrace, gap_causes, profile, run as run_on_host, tool
 
 SMALL_ETR = 128 << 10
 TWENTY_SINKS = 110_000
+ARCHIVE = 'cstrace archive -o run.cstrace'
 
 
 def killed_while(paused, recorder):
@@ -50,13 +52,14 @@ PATCHED_MEANWHILE = f'cstrace record --kernel -- sh -c "echo 1 > {SCHEDSTATS}"; 
 
 @pytest.fixture(scope='module')
 def juno(boot, tmp_path_factory):
-    dynamic = cross_compile(tmp_path_factory.mktemp('dynamic') / 'dynamic', '-O1',
-                            Path(__file__).parent / 'programs/act.c')
+    folder, programs = tmp_path_factory.mktemp('dynamic'), Path(__file__).parent / 'programs'
+    sources = {'dynamic': programs / 'act.c', 'dynamic_rare': programs / 'rare.c',
+               'clock': ROOT / 'tests/e2e/programs/clock.c'}
     return boot(Machine('juno'), {
         'doctor': 'cstrace doctor --format json',
         'etr': 'cstrace record --sink etr0 -- workload 1000 && perf script --itrace=b -F ip,sym,addr',
         'lossless': f'echo {SMALL_ETR} > {DEVICES}/tmc_etr0/buffer_size\n'
-                    + ten_times(f'--lossless --buffer {SMALL_ETR}', TWENTY_SINKS),
+                    + repeatedly(f'--lossless --buffer {SMALL_ETR}', TWENTY_SINKS),
         'lossy': f'cstrace record --buffer {SMALL_ETR} -- threads {TWENTY_SINKS}\n'
                  f'echo 0x100000 > {DEVICES}/tmc_etr0/buffer_size',
         'sleepy': 'cstrace record --lossless --sink etf0 -C 0-3 -- threads 10000 500',
@@ -64,7 +67,7 @@ def juno(boot, tmp_path_factory):
         'no_leader': as_user('cstrace record --lossless --sink etf0 -- act leaderless 100000'),
         'idle': 'cstrace record --lossless -- act idle 20',
         'children': 'cstrace record --lossless -- sh -c "act fork 300; dynamic clock 100"',
-        'kernel': 'cstrace record --kernel -- act kernel 100',
+        'kernel': f'cstrace record --kernel -- act kernel 100 && {ARCHIVE}',
         'static_key': 'sleep 1.1; cstrace record --kernel -a -C 1 --buffer 16M -- '
                       'taskset 2 sh -c "sleep 1.2; act getppid 10"',
         **({'patched': PATCHED_MEANWHILE} if LONG else {}),
@@ -81,17 +84,49 @@ def juno(boot, tmp_path_factory):
                       'kill -USR2 $!; usleep 10000; cp perf.data early.data; kill -INT $!; wait $!',
         'duration': 'cstrace record --duration 0.01 -- act forever 1000 && ! pidof act',
         'timestamps': 'cstrace record --timestamps --cycles -- workload 1000',
-        'archive': 'cstrace record -- dynamic clock 100 && cstrace archive -o trace.tar',
+        'archive': f'cstrace record -- clock && {ARCHIVE}',
+        'archive_of_perf': f'perf record -q -N --no-bpf-event -e cs_etm//u -- clock && {ARCHIVE}',
         'killed_frozen': killed_while('grep -qs 1 /sys/fs/cgroup/cstrace-*/cgroup.freeze', 'cstrace'),
         'killed_stopped': 'echo 2 > /proc/sys/kernel/perf_event_paranoid\n' + killed_while(
             'grep -q "^State:.T" /proc/$workload/status', """su user -c 'exec /rig/cstrace "$@"' -- sh"""),
         'disk_full': 'mkdir small; mount -t tmpfs -o size=256k small small\n'
-                     'cstrace record --lossless --sink etf0 -o small/perf.data -- threads 50000; status=$?\n'
-                     'mv small/perf.data .; umount small; pidof threads; exit $status',
+                     'cstrace record --lossless --sink etf0 -o small/perf.data -- four 50000; status=$?\n'
+                     'mv small/perf.data .; umount small; pidof four; exit $status',
         'old_file': 'cstrace record -- workload 7; echo text > script; chmod +x script\n'
                     'cstrace record -- ./script; cstrace record --lossless -- ./script; ls\n'
                     'cstrace record -- sh -c "exit 3"',
-    }, files={'dynamic': dynamic})
+        'coverage': 'cstrace coverage --sink etf0 --require-complete --format json -- workload 100000',
+        **long_runs.STEPS,
+        **long_runs.OTHER_STEPS,
+    }, files={name: cross_compile(folder / name, '-O1', source) for name, source in sources.items()})
+
+
+class TestLongRuns(long_runs.LongRuns):
+    @pytest.fixture
+    def board(self, juno):
+        return juno
+
+    @pytest.mark.parametrize('step, function', [('trigger_in_library', 'getppid'), ('trigger_in_child', 'rare')])
+    def test_a_trigger_is_found_beyond_the_command(self, board, step, function):
+        assert long_runs.occasions(board[step].check()) == [f'thread N called {function}']
+        long_runs.assert_has_the_way_to(function, report(board, step))
+
+    def test_a_call_that_ends_in_a_tail_call_is_timed_whole(self, board):
+        long_runs.assert_caught_the_slow_call(board, 'tail', 'forward')
+
+    def test_a_closed_pipe_leaves_the_workload_running(self, board):
+        assert re.search(r'Broken pipe.* runs on untraced\n\d+\n', board['closed_pipe'].stderr)
+        result = report(board, 'closed_pipe')
+        assert calls(result)['usual'] > 50000 and gap_causes(result) == {'incomplete-file'}
+
+
+def test_coverage_of_a_command_loses_nothing_though_the_sink_is_small(juno):
+    result = juno['coverage'].json()
+    assert (result['complete'], result['emulated']) == (True, False)
+    [file] = result['files']
+    assert {function['name']: function['calls'] for function in file['functions']} == {'leaf': 100000, 'main': 1}
+    counts = [(branch['taken'], branch['not_taken']) for line in file['lines'] for branch in line['branches']]
+    assert (100000, 1) in counts  # `i < calls`, whose copies before and in the loop are one decision
 
 
 def test_doctor_finds_nothing_wrong(juno):
@@ -114,8 +149,8 @@ def test_only_the_owner_can_read_a_recording(juno):
     assert stat.S_IMODE((juno['etr'].folder / 'perf.data').stat().st_mode) == 0o600
 
 
-def test_lossless_is_exact_ten_times_out_of_ten(juno):
-    assert_ten_exact_runs(juno, 'lossless', TWENTY_SINKS, SMALL_ETR)
+def test_lossless_is_exact_time_after_time(juno):
+    assert_exact_runs(juno, 'lossless', TWENTY_SINKS, SMALL_ETR)
     assert len(cpus_in(report(juno, 'lossless', file='1.data'))) >= 3
 
 
@@ -242,10 +277,17 @@ def test_timestamps_and_cycles_reach_the_trace_unit(juno):
     assert 'configr=0x850' in juno['timestamps'].hardware_log
 
 
-def test_an_archive_made_on_the_board_decodes_here_with_no_other_option(juno):
-    archive = juno['archive'].check().folder / 'trace.tar'
-    listing = cstrace('decode', '--source', '--require-complete', archive).stdout
-    assert 'act.c:' in listing and 'libc.so.6' in listing and '__kernel_clock_gettime' in listing
+@pytest.mark.parametrize('step', ['archive', 'archive_of_perf'])
+def test_an_archive_made_on_the_board_decodes_here_with_no_other_option(juno, step):
+    archive = juno[step].check().folder / 'run.cstrace'
+    result = profile(archive, '--require-complete')
+    assert [calls(result)[name] for name in ('tick', 'getppid', '__kernel_clock_gettime')] == [50, 50, 50]
+    listing = cstrace('decode', '--source', '--function', 'tick', archive).stdout
+    assert 'clock_gettime(CLOCK_MONOTONIC, &now);' in listing
+
+
+def test_the_kernels_text_travels_in_an_archive(juno):
+    assert calls(profile(juno['kernel'].check().folder / 'run.cstrace'))['__arm64_sys_getppid'] == 100
 
 
 @pytest.mark.parametrize('step', ['killed_frozen', 'killed_stopped'])
@@ -255,9 +297,9 @@ def test_a_killed_recorder_leaves_the_workload_running_and_a_readable_file(juno,
     assert calls(result)['leaf'] >= 1000 and 'incomplete-file' in gap_causes(result)
 
 
-def test_a_full_disk_leaves_a_readable_file(juno):
+def test_a_full_disk_leaves_a_readable_file_and_lets_the_workload_finish(juno):
     step = juno['disk_full'].check(125)
-    assert 'No space left on device' in step.stderr and step.stdout == ''
+    assert 'No space left on device' in step.stderr and step.stdout.strip().isdigit()
     result = report(juno, 'disk_full')
     assert calls(result)['leaf0'] > 0 and 'incomplete-file' in gap_causes(result)
 

@@ -3,8 +3,8 @@ import re
 
 import pytest
 
-from recordings import (DEVICES, LONG, UNTIL_RECORDING, as_user, assert_exact, assert_ten_exact_runs, cpus_in, leaves,
-                        only_if_long, report, ten_times)
+from recordings import (DEVICES, LONG, UNTIL_RECORDING, as_user, assert_exact, assert_exact_runs, cpus_in, leaves,
+                        only_if_long, repeatedly, report)
 from rig import Machine
 from support import calls, cstrace, gap_causes
 
@@ -57,7 +57,7 @@ def tx2(boot):
         'etf1': 'cstrace record --sink etf1 -- workload 1000',
         'refused': 'cstrace record --sink etf0 -C 3 -- workload 1000',
         'strays': 'cstrace record --sink etf0 -- act hop 1000',
-        'lossless': ten_times('--lossless', TWENTY_SINKS),
+        'lossless': repeatedly('--lossless', TWENTY_SINKS),
         'lossy': f'cstrace record -- threads {TWENTY_SINKS}',
         'unprivileged': as_user('cstrace record --lossless -- threads 20000'),
         'filtered': 'cstrace record --lossless --filter leaf2 -- threads 4000',
@@ -109,8 +109,8 @@ def test_a_workload_that_leaves_the_traced_cpus_is_not_called_complete(tx2):
     assert calls(result)['leaf'] == 2000 and 'not-recorded' in gap_causes(result)
 
 
-def test_lossless_is_exact_ten_times_out_of_ten(tx2):
-    assert_ten_exact_runs(tx2, 'lossless', TWENTY_SINKS, ETF_SIZE)
+def test_lossless_is_exact_time_after_time(tx2):
+    assert_exact_runs(tx2, 'lossless', TWENTY_SINKS, ETF_SIZE)
 
 
 def test_plain_recording_of_the_same_program_admits_its_loss(tx2):
@@ -149,8 +149,9 @@ def test_a_kernel_that_does_not_tell_of_el2_is_found_out(tx2):
 def test_a_dump_decodes_with_no_flag_and_names_kernel_functions(tx2):
     step = tx2['dump'].check()
     assert '64 KiB from tmc_etf1' in step.stderr and 'CPU 2' in step.stderr
-    listing = cstrace('decode', '--disasm', step.folder / 'out').stdout
-    assert '__arm64_sys_getppid' in listing and 'el0_svc' in listing
+    listing = cstrace('decode', '--disasm', step.folder / 'out')
+    assert '__arm64_sys_getppid' in listing.stdout and 'el0_svc' in listing.stdout
+    assert 'End the session sooner' in listing.stderr and '--lossless' not in listing.stderr
     assert not {'bad-packet', 'wrong-code', 'unknown-source'} & gap_causes(report(tx2, 'dump', file='out'))
 
 

@@ -6,6 +6,7 @@ import re
 
 import pytest
 
+import long_runs
 from recordings import LONG, UNTIL_RECORDING, as_user, assert_exact, cpus_in, only_if_long, report
 from rig import NEOVERSE_N2, Machine
 from support import calls, cstrace, gap_causes
@@ -48,6 +49,7 @@ def v9(request, boot):
                         f'{LATENCY}; rm wait; while pidof four >/dev/null; do usleep 2000; done\n'
                         f'kill -INT $!; wait; {LATENCY}',
             'dump': 'cstrace dump -o out',
+            **long_runs.STEPS,
         }
     if request.param == 'plain' and LONG:
         steps |= {'untraced': f'four {CALLS}',
@@ -58,6 +60,13 @@ def v9(request, boot):
 
 
 once = pytest.mark.parametrize('v9', ['plain'], indirect=True, scope='module')
+
+
+@once
+class TestLongRuns(long_runs.LongRuns):
+    @pytest.fixture
+    def board(self, v9):
+        return v9
 
 
 def test_the_driver_applies_its_workarounds_only_to_the_n2(v9, request):

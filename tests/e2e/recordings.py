@@ -26,6 +26,12 @@ def recording(binary, *arguments, options=()):
     return trace
 
 
+def library(path, instructions, *flags):
+    """Its f() runs that many instructions."""
+    source = f'.global f\n.type f, %function\nf:\n.rept {instructions - 1}\nnop\n.endr\nret\n.size f, . - f\n'
+    return cross_compile(path, '-shared', '-nostdlib', *flags, '-xassembler', '-', input=source)
+
+
 def from_board(name):
     """The arguments that read one of perf's recordings in the corpus."""
     return corpus(f'perf/{name}.data'), '--symfs', corpus('perf/symfs')

@@ -41,6 +41,13 @@ def cstrace(*arguments, **options):
     return run(CSTRACE, *arguments, **options)
 
 
+def peak_kib(*arguments, **options):
+    process = subprocess.Popen([CSTRACE, *arguments], stdout=subprocess.DEVNULL, **options)
+    _, status, usage = os.wait4(process.pid, 0)
+    assert status == 0
+    return usage.ru_maxrss
+
+
 def profile(*arguments, **options):
     return json.loads(cstrace('profile', '--format', 'json', *arguments, **options).stdout)
 
@@ -48,6 +55,17 @@ def profile(*arguments, **options):
 def calls(report):
     """Function name to number of calls, over all binaries of a profile."""
     return {f['name']: f['calls'] for binary in report['binaries'] for f in binary['functions']}
+
+
+def counts(report):
+    """All of a profile that depends on neither process IDs nor CPUs."""
+    return report['instructions'], report['binaries']
+
+
+def hottest(report):
+    """The names of the ten functions that ran most instructions."""
+    functions = [function for binary in report['binaries'] for function in binary['functions']]
+    return [function['name'] for function in sorted(functions, key=lambda each: -each['instructions'])[:10]]
 
 
 def gap_causes(report):

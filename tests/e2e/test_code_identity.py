@@ -1,20 +1,12 @@
 """Code that was replaced, reloaded or mapped out of an APK is decoded as it was."""
-import os
 import struct
-import subprocess
 import zipfile
 
 import pytest
 
 import perfdata as pd
-from recordings import program
-from support import CSTRACE, cross_compile, cstrace, gap_causes, profile
-
-
-def library(path, instructions, *flags):
-    """Its f() runs that many instructions."""
-    source = f'.global f\n.type f, %function\nf:\n.rept {instructions - 1}\nnop\n.endr\nret\n.size f, . - f\n'
-    return cross_compile(path, '-shared', '-nostdlib', *flags, '-xassembler', '-', input=source)
+from recordings import library, program
+from support import cross_compile, cstrace, gap_causes, peak_kib, profile
 
 
 def record_reloads(folder, rounds, *libraries):
@@ -44,13 +36,6 @@ def test_a_replaced_file_that_perf_did_not_identify_is_a_gap(tmp_path):
         record.set_word(6, 0)
     report = profile(data.write(tmp_path / 'by-inode.data'))
     assert counts_of(report, 'plug.so') == [10] and gap_causes(report) == {'wrong-code'}
-
-
-def peak_kib(*arguments):
-    process = subprocess.Popen([CSTRACE, *arguments], stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0
-    return usage.ru_maxrss
 
 
 def test_blocks_of_libraries_that_came_and_went_are_let_go(tmp_path):

@@ -90,19 +90,11 @@ public:
     }
 
 private:
-    Bytes joined(const Attachments::Parts& parts) {
-        if (parts.size() == 1) return parts.front();
-        const auto whole = std::make_shared<std::string>();
-        for (const Bytes part : parts) whole->append(as_text(part));
-        trace_.storage.push_back(whole);
-        return as_bytes(*whole);
-    }
-
     // Empty if there is none.
     Bytes attachment(AttachmentKind kind, const std::string& key) {
         const auto& all = records_.attachments.of_kind(kind);
         const auto found = all.find(key);
-        return found == all.end() ? Bytes() : joined(found->second);
+        return found == all.end() ? Bytes() : join_parts(found->second, trace_.storage);
     }
 
     Bytes map_file(const std::string& path) {
@@ -144,7 +136,7 @@ private:
             const size_t space = key.find(' ');
             const std::optional<uint64_t> pid = parse_number(key.substr(0, space));
             const std::optional<uint64_t> start = parse_number(key.substr(space + 1));
-            const Bytes bytes = joined(parts);
+            const Bytes bytes = join_parts(parts, trace_.storage);
             if (!pid || !start || bytes.size() > ~*start) fail("the saved memory in {} is damaged", trace_.path);
             trace_.jit_processes[static_cast<int32_t>(*pid)].saved_memory.push_back({*start, bytes});
         }

@@ -48,4 +48,12 @@ void Attachments::add_record(Bytes body, std::string_view what) {
     if (open_size_ == header.total_size) whole_[header.kind][key] = std::exchange(open_, {});
 }
 
+Bytes join_parts(const Attachments::Parts& parts, std::vector<std::shared_ptr<const void>>& storage) {
+    if (parts.size() == 1) return parts.front();
+    const auto whole = std::make_shared<std::string>();
+    for (const Bytes part : parts) whole->append(as_text(part));
+    storage.push_back(whole);
+    return as_bytes(*whole);
+}
+
 }  // namespace cstrace::tracefile

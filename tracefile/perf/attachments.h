@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <functional>
 #include <map>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -21,6 +22,7 @@ enum class AttachmentKind : uint32_t {
     memory,      // executable anonymous memory; the key is "PID ADDRESS"
     jitdump,     // the key of these two is the process ID
     perf_map,
+    note,  // in a stream, which has no other place for the recorder's notes
 };
 
 // Gives `write_record` the body of each record.
@@ -42,5 +44,8 @@ private:
     Parts open_;
     uint64_t open_size_ = 0;
 };
+
+// The parts as one span, which lives in `storage` if they had to be copied.
+Bytes join_parts(const Attachments::Parts& parts, std::vector<std::shared_ptr<const void>>& storage);
 
 }  // namespace cstrace::tracefile

@@ -146,7 +146,9 @@ private:
 
     void mark_losses(Fragment& fragment, const AuxRecord& aux, const AuxRings::Claim& claim,
                      const SinkMap::Sink& sink) {
-        const auto wrapped = [&sink](const char* how) { return Gap{GapCause::wrapped, sink.name, how}; };
+        const auto wrapped = [&sink](std::string_view how) {
+            return Gap{GapCause::wrapped, sink.name, std::string(how)};
+        };
         const Gap absent = session_.is_snapshot() ? wrapped("A snapshot keeps only the newest trace.")
                                                   : Gap{GapCause::lost_records, sink.name,
                                                         "The kernel delivered trace that the recorder did not store."};
@@ -162,7 +164,11 @@ private:
             fragment.lost_after = wrapped("The AUX buffer was full, so tracing stopped.");
         } else if (truncated || aux.has(PERF_AUX_FLAG_PARTIAL) ||
                    (!sink.raw && etm::starts_with_barrier(fragment.data))) {
-            fragment.lost_before = wrapped("The sink or the AUX buffer filled, and only the newest trace was kept.");
+            const bool is_dump =
+                std::ranges::count(trace_.origin.facts, std::pair<std::string, std::string>("session", "sysfs")) != 0;
+            fragment.lost_before =
+                wrapped(is_dump ? sysfs_wrap_explanation
+                                : "The sink or the AUX buffer filled, and only the newest trace was kept.");
         }
         if (aux.has(PERF_AUX_FLAG_COLLISION))
             fragment.lost_after = wrapped("Trace was dropped while the sink changed buffers.");

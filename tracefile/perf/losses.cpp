@@ -118,7 +118,7 @@ std::vector<Gap> find_strobing(std::span<const perf_event_attr> events, const pe
     std::vector<Gap> gaps;
     // `configid` is the upper half of config2. The one configuration that Linux has built in, autofdo, strobes.
     if (etm_event.config2 >> 32 != 0) {
-        gaps.push_back({GapCause::not_recorded, "strobing",
+        gaps.push_back({GapCause::not_recorded, std::string(strobing_detail),
                         "The event selects a CoreSight configuration, such as cs_etm/autofdo/, which turns tracing on "
                         "and off. The counts are a sample."});
     }

@@ -42,7 +42,9 @@ bool is_cpu_wide(const PerfFile& file, const OrderedRecords& records, const Reco
     return records.auxtraces.empty() ? records.has_cpu_wide_switches : records.auxtraces.front().tid == -1;
 }
 
-Session::Scope scope_of_task_events(const PerfFile& file, const OrderedRecords& records) {
+Session::Scope scope_of_task_events(const PerfFile& file, const OrderedRecords& records, const Origin& origin) {
+    // Our flight recorder keeps only the latest switches.
+    if (records.info && records.info->snapshot && origin.recorder.starts_with("cstrace")) return Session::Scope::tasks;
     const bool asked = std::ranges::any_of(file.events(), [](const perf_event_attr& e) { return e.context_switch; });
     const bool have_cpus =
         std::ranges::all_of(records.trace_records, [](const TraceRecord& record) { return record.cpu >= 0; });
@@ -68,18 +70,36 @@ void describe_session(const PerfFile& file, const OrderedRecords& records, const
     }
     if (session.is_snapshot()) mode.emplace_back("snapshot");
     if (note.lossless) mode.emplace_back("lossless");
+    if (note.strobing) mode.emplace_back("strobed");
+    if (origin.part) mode.push_back(fmt::format("part {}", *origin.part));
     if (file.is_pipe()) mode.emplace_back("piped");
     if (file.is_compressed()) mode.emplace_back("compressed");
     if (!mode.empty()) origin.facts.emplace_back("mode", join(mode, ", "));
 }
 
+std::optional<Bytes> note_in_stream(OrderedRecords& records, const char* key, Trace& trace) {
+    const auto& notes = records.attachments.of_kind(AttachmentKind::note);
+    const auto found = notes.find(key);
+    return found == notes.end() ? std::nullopt : std::optional(join_parts(found->second, trace.storage));
+}
+
 // Reads our own notes, if the file has them, and returns why the file ends early, if it does.
-std::string read_notes(const PerfFile& file, Trace& trace, RecorderNote& note) {
-    if (!is_recorder_note(file.preamble())) return file.early_end();
-    read_recorder_note(file.preamble(), trace, note);
-    const std::optional<Bytes> closing = file.feature(perf::feature::closing_note);
+std::string read_notes(const PerfFile& file, OrderedRecords& records, Trace& trace, RecorderNote& note) {
+    const Bytes opening = note_in_stream(records, opening_note_key, trace).value_or(file.preamble());
+    if (!is_recorder_note(opening)) return file.early_end();
+    read_recorder_note(opening, trace, note);
+    const std::optional<Bytes> closing =
+        file.is_pipe() ? note_in_stream(records, closing_note_key, trace) : file.feature(perf::feature::closing_note);
     if (closing) read_recorder_note(*closing, trace, note);
     return closing || !file.early_end().empty() ? file.early_end() : "the recorder did not finish";
+}
+
+// Any fragment may be the first of a window, and so must not be joined to the one before.
+void add_strobing(const Gap& strobing, Trace& trace) {
+    trace.losses.push_back(strobing);
+    for (Fragment& fragment : trace.fragments) {
+        if (!fragment.lost_before) fragment.lost_before = strobing;
+    }
 }
 
 void add_lost_records(const OrderedRecords& records, Trace& trace) {
@@ -102,7 +122,7 @@ TraceOrSamples read_perf_data(std::shared_ptr<const MappedFile> mapped, const st
     Trace trace{.path = path, .origin = {.container = "perf.data"}, .files = {std::move(mapped)}};
     Origin& origin = trace.origin;
     RecorderNote note;
-    std::string early_end = read_notes(file, trace, note);
+    std::string early_end = read_notes(file, records, trace, note);
     read_origin(file, origin);
     if (file.is_compressed() && origin.recorder.starts_with("simpleperf")) {
         fail("{} was compressed by simpleperf, in a form that cstrace does not read: record without -z", path);
@@ -119,7 +139,7 @@ TraceOrSamples read_perf_data(std::shared_ptr<const MappedFile> mapped, const st
     const AuxtraceInfo& info = *records.info;
     const perf_event_attr& event = etm_event_of(file, info);
     const bool cpu_wide = !event.enable_on_exec && is_cpu_wide(file, records, note, origin);
-    const Session session{cpu_wide ? Session::Scope::cpus : scope_of_task_events(file, records),
+    const Session session{cpu_wide ? Session::Scope::cpus : scope_of_task_events(file, records, origin),
                           info.snapshot ? Session::Rings::overwritten : Session::Rings::streamed,
                           event.enable_on_exec ? Session::Start::on_exec : Session::Start::at_once,
                           note.lossless && !origin.emulated};
@@ -133,7 +153,10 @@ TraceOrSamples read_perf_data(std::shared_ptr<const MappedFile> mapped, const st
     const SinkMap sinks(records, info, static_cast<uint32_t>(event.config2), note, trace);
     add_fragments(records, sinks, session, file.mapped(), trace);
 
-    if (early_end.empty() && file.is_pipe() && pipe_ends_early(records, session)) {
+    if (note.strobing) add_strobing(*note.strobing, trace);
+
+    if (early_end.empty() && file.is_pipe() && !origin.recorder.starts_with("cstrace") &&
+        pipe_ends_early(records, session)) {
         early_end = "the stream stops before the recording did";
     }
     if (!early_end.empty()) trace.losses.push_back({GapCause::incomplete_file, early_end});

@@ -49,6 +49,8 @@ void apply_note_entry(std::string_view name, const std::vector<std::string_view>
     if (name == "emulated") origin.emulated = true;
     if (name == "filtered") origin.filtered = true;
     if (name == "lossless") note.lossless = true;
+    if (name == "strobing") note.strobing = Gap{GapCause::not_recorded, std::string(strobing_detail), text(0)};
+    if (name == "part") origin.part = wide_number(0);
     if (name == "cpu-wide") note.binding = EventBinding::cpus;
     if (name == "kernel-el") origin.kernel_el = number(0);
     if (name == "workload") origin.workload_pids.push_back(number(0));
@@ -78,6 +80,8 @@ ByteWriter opening_note(const RecordingStart& recording) {
     if (recording.filtered) note.add("filtered");
     if (recording.mode == RecordingMode::lossless || recording.mode == RecordingMode::emulated) note.add("lossless");
     if (recording.binding == EventBinding::cpus) note.add("cpu-wide");
+    if (!recording.strobing.empty()) note.add("strobing", {recording.strobing});
+    if (recording.part) note.add("part", {std::to_string(*recording.part)});
     if (recording.kernel_el) note.add("kernel-el", {std::to_string(*recording.kernel_el)});
     for (const int32_t pid : recording.workload_pids) note.add("workload", {std::to_string(pid)});
     for (const auto& [name, value] : recording.facts) note.add("fact", {name, value});
@@ -98,6 +102,7 @@ ByteWriter closing_note(const RecordingEnd& end) {
     for (const ClockPair& pair : end.clock_pairs) {
         note.add("clock-pair", {std::to_string(pair.record_time), std::to_string(pair.monotonic_time)});
     }
+    for (const std::string& text : end.notes) note.add("fact", {"note", text});
     if (!end.why_empty.empty()) note.add("why-empty", {end.why_empty});
     for (const auto& [name, image] : end.embedded_code) note.add("code", {name, as_text(image)});
     if (end.conditions) note.add("conditions", {as_text(store_conditions(*end.conditions).bytes())});

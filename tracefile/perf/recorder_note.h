@@ -1,5 +1,6 @@
 // What cstrace adds to a perf.data, in places that perf ignores: an opening note directly after the file header, and
-// a closing note as a feature section. Each is a list of named values; unknown names are skipped.
+// a closing note as a feature section, or in a stream, two attachments. Each is a list of named values; unknown names
+// are skipped.
 #pragma once
 
 #include <map>
@@ -13,6 +14,9 @@
 
 namespace cstrace::tracefile {
 
+constexpr const char* opening_note_key = "opening";
+constexpr const char* closing_note_key = "closing";
+
 ByteWriter opening_note(const RecordingStart& recording);
 ByteWriter closing_note(const RecordingEnd& end);
 
@@ -20,6 +24,7 @@ ByteWriter closing_note(const RecordingEnd& end);
 struct RecorderNote {
     EventBinding binding = EventBinding::tasks;
     bool lossless = false;
+    std::optional<Gap> strobing;
     std::map<int, std::string> sinks;  // by CPU
     // As in RecordingEnd.
     std::map<std::string, std::string> code_hashes;

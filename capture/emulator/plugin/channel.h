@@ -73,6 +73,7 @@ struct Message {
     uint64_t size = 0;
     uint64_t file_offset = 0;
     uint32_t buffer = 0;  // fragment
+    uint64_t fired = 0;   // fragment: if the trigger has fired in it, the call's nanoseconds, and at least 1
 };
 
 // A path, or a thread's name.
@@ -129,6 +130,13 @@ struct CodeLog {
     std::array<uint32_t, 8192> words;
 };
 
+// The recorder's answer to a `mapping` message: where the trigger's function starts.
+struct TriggerEntries {
+    uint32_t mapping_id;
+    uint32_t count;  // the thread clears it
+    std::array<uint64_t, 64> addresses;
+};
+
 struct Slot {
     using Encoder = etm::Encoder<etm::FixedBuffer<etm::sync_period + 512>>;
 
@@ -153,6 +161,8 @@ struct Slot {
 
     ConditionTable conditions;
     CodeLog code;
+    TriggerEntries trigger_entries;
+    uint64_t fired;  // for the next `fragment` message
 
     std::atomic<uint32_t> filling;
     std::array<FragmentBuffer, 2> buffers;
@@ -167,6 +177,13 @@ struct Slot {
         encoder.clear();
     }
 
+    // Has the thread end its fragment at its next block. Any thread may call this.
+    void cut(uint64_t now) {
+        uint64_t none = 0;
+        cut_time.compare_exchange_strong(none, now);
+        limit = 0;
+    }
+
     // Dates the open fragment so that it comes before any mapping that replaces its code.
     uint64_t take_fragment_time() {
         const uint64_t now = monotonic_time();
@@ -179,13 +196,16 @@ struct Slot {
 
 // The segment starts as zeros, and only the pages that are used take memory.
 struct Channel {
-    static constexpr uint64_t this_layout = uint64_t{2} << 32 | sizeof(Slot);
+    static constexpr uint64_t this_layout = uint64_t{3} << 32 | sizeof(Slot);
     static constexpr size_t slot_count = 1024;
 
     uint64_t layout;
     int32_t recorder_pid;
     bool timestamps;
     bool measures_conditions;
+    bool is_in_parts;  // each fragment's conditions must then be known apart
+    bool has_trigger;
+    uint64_t slower_than;       // in nanoseconds; 0 if any call fires the trigger
     pthread_mutex_t recording;  // robust, and held by the recorder, so that its death shows
     std::atomic<bool> closed;
 
@@ -194,6 +214,7 @@ struct Channel {
     std::atomic<uint32_t> lost_branches;          // a signal came, and QEMU did not tell where
 
     std::atomic<bool> lacks_conditions;  // some QEMU could not show its flags
+    std::atomic<bool> lacks_registers;   // or any register
 
     std::atomic<uint32_t> last_mapping_id;
     VdsoImage vdso;  // valid once it has been announced

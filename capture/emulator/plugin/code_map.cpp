@@ -167,10 +167,7 @@ void CodeMap::forget(uint64_t start, uint64_t end) {
     const int32_t pid = ::getpid();
     for (size_t i = 0; i < Channel::slot_count; ++i) {
         Slot& slot = channel_.slot(i);
-        if (!channel_.taken[i] || slot.pid != pid) continue;
-        uint64_t none = 0;
-        slot.cut_time.compare_exchange_strong(none, now);
-        slot.limit = 0;
+        if (channel_.taken[i] && slot.pid == pid) slot.cut(now);
     }
 }
 

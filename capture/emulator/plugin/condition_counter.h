@@ -26,6 +26,15 @@ public:
         add(key, held, at);
     }
 
+    // Waits while the recorder takes the counts so far.
+    void hand_over() {
+        if (size_ == 0) return;
+        writer_.post({.kind = Message::Kind::conditions_full});
+        writer_.wait_until_taken();
+        table_.size = size_ = 0;
+        index_ = {};
+    }
+
 private:
     static constexpr unsigned index_bits = 14;
     static_assert(size_t{1} << index_bits >= 2 * ConditionTable::capacity);
@@ -42,11 +51,7 @@ private:
     [[gnu::noinline]] void add(uint64_t key, unsigned held, size_t at) {
         table_.entries[size_] = {key, {1 - held, held}};
         table_.size = index_[at] = ++size_;
-        if (size_ < ConditionTable::capacity) return;
-        writer_.post({.kind = Message::Kind::conditions_full});
-        writer_.wait_until_taken();
-        table_.size = size_ = 0;
-        index_ = {};
+        if (size_ == ConditionTable::capacity) hand_over();
     }
 
     SlotWriter& writer_;

@@ -18,6 +18,7 @@
 #include "capture/emulator/plugin/plugin_api.h"
 #include "capture/emulator/plugin/system_calls.h"
 #include "capture/emulator/plugin/thread_tracer.h"
+#include "capture/emulator/plugin/trigger_watch.h"
 
 namespace cstrace::capture::qemu {
 namespace {
@@ -50,6 +51,7 @@ struct ProcessState {
     std::optional<CodeMap> code;  // from the first translation on
     std::string program;
     BlockTable blocks;
+    TriggerWatch trigger{channel};
     std::map<ThreadTracer*, unsigned> scoreboard_users;  // with their vCPUs
 };
 
@@ -100,6 +102,7 @@ void start_thread() {
     watch_faults();
     process->measures_conditions = process->measures_conditions && tracer->has_registers();
     if (!process->measures_conditions) process->channel.lacks_conditions = true;
+    if (!tracer->has_registers()) process->channel.lacks_registers = true;
 }
 
 void end_thread() {
@@ -144,6 +147,12 @@ void on_block(unsigned /*vcpu*/, void* data) {
 
 void on_checkpoint(unsigned /*vcpu*/, void* word) { tracer->set_checkpoint(reinterpret_cast<uint64_t>(word)); }
 void on_condition(unsigned /*vcpu*/, void* key) { tracer->count_condition(reinterpret_cast<uint64_t>(key)); }
+void on_trigger_entry(unsigned /*vcpu*/, void* start) {
+    process->trigger.on_entry(reinterpret_cast<uint64_t>(start), *tracer);
+}
+void on_trigger_return(unsigned /*vcpu*/, void* start) {
+    process->trigger.on_return(reinterpret_cast<uint64_t>(start), *tracer);
+}
 void on_sigreturn(unsigned /*vcpu*/, void* /*data*/) { tracer->on_sigreturn(); }
 
 // After each instruction that may fault, moves the checkpoint on to the next such, or to the block's last.
@@ -183,6 +192,16 @@ void instrument_conditions(qemu_plugin_tb* translation, uint64_t start, std::spa
     }
 }
 
+// A callback for the first instruction comes after the block's own.
+void instrument_trigger(qemu_plugin_tb* translation, uint64_t start, const uint32_t* code) {
+    const auto call = [&](auto callback) {
+        qemu_plugin_register_vcpu_insn_exec_cb(qemu_plugin_tb_get_insn(translation, 0), callback, QEMU_PLUGIN_CB_R_REGS,
+                                               reinterpret_cast<void*>(start));
+    };
+    if (process->trigger.may_follow_call(start, code)) call(on_trigger_return);
+    if (process->trigger.is_entry(start, *process->code, tracer->slot_writer().slot())) call(on_trigger_entry);
+}
+
 void on_translation(qemu_plugin_id_t /*id*/, qemu_plugin_tb* translation) {
     const uint64_t start = qemu_plugin_tb_vaddr(translation);
     const auto* code = static_cast<const uint32_t*>(qemu_plugin_insn_haddr(qemu_plugin_tb_get_insn(translation, 0)));
@@ -201,6 +220,7 @@ void on_translation(qemu_plugin_id_t /*id*/, qemu_plugin_tb* translation) {
     qemu_plugin_register_vcpu_tb_exec_cb(translation, on_block, QEMU_PLUGIN_CB_R_REGS, &block);
     instrument_checkpoints(translation, block, words);
     if (process->measures_conditions) instrument_conditions(translation, start, words);
+    if (process->channel.has_trigger) instrument_trigger(translation, start, code);
     // QEMU 10.1 shows no registers to the callback for system calls.
     if (words.size() >= 2 && std::ranges::equal(words.last(2), trampoline_code)) {
         qemu_plugin_register_vcpu_insn_exec_cb(qemu_plugin_tb_get_insn(translation, words.size() - 1), on_sigreturn,
@@ -298,7 +318,8 @@ void register_callbacks(qemu_plugin_id_t id, int api) {
     } else {
         process->advance = Advance::in_page;
         process->checkpoint_page = ::mmap(nullptr, ::getpagesize(), PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-        process->measures_conditions = process->measures_conditions && internals::make_callbacks_see_registers();
+        const bool needs_registers = process->measures_conditions || process->channel.slower_than != 0;
+        if (needs_registers && !internals::make_callbacks_see_registers()) process->measures_conditions = false;
     }
     ::pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
     qemu_plugin_register_vcpu_tb_trans_cb(id, on_translation);

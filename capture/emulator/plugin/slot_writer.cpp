@@ -25,7 +25,7 @@ SlotWriter::SlotWriter(Channel& channel, const ThreadStart& start) : channel_(ch
     slot_->checkpoint = Checkpoint::encoding;
     slot_->limit = etm::sync_period;
     slot_->encoder = Slot::Encoder();
-    slot_->cut_time = 0;
+    slot_->cut_time = slot_->fired = slot_->trigger_entries.count = 0;
     slot_->last_time = start.time;
     slot_->in_exec = false;
     slot_->program.assign(start.program);

@@ -5,6 +5,7 @@
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
+#include <utility>
 
 namespace cstrace::capture::qemu {
 namespace {
@@ -211,10 +212,13 @@ void ThreadTracer::trace_address_context(uint64_t address) {
 
 void ThreadTracer::end_fragment() {
     slot_.flush_encoder();
+    if (channel_.is_in_parts) conditions_.hand_over();
     slot_writer_.wait_until_taken();
-    slot_writer_.post(
-        {.kind = Message::Kind::fragment, .time = slot_.take_fragment_time(), .buffer = slot_.filling & 1},
-        thread_name().data());
+    slot_writer_.post({.kind = Message::Kind::fragment,
+                       .time = slot_.take_fragment_time(),
+                       .buffer = slot_.filling & 1,
+                       .fired = std::exchange(slot_.fired, 0)},
+                      thread_name().data());
     ++slot_.filling;
 }
 

@@ -48,6 +48,7 @@ public:
 
     // At a condition with no branch; `key` is a ConditionKey.
     void count_condition(uint64_t key) { conditions_.count(key, cpu_.nzcv()); }
+    const guest::Cpu& cpu() const { return cpu_; }
     bool has_registers() const { return cpu_.has_registers(); }
 
     // From the host's signal handler.

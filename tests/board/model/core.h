@@ -26,8 +26,8 @@ struct Block {
 
 // What all the cores have in common.
 struct System {
-    uint8_t kernel_level = 1;   // 2 with VHE; learnt the first time that the kernel is interrupted
-    uint64_t instructions = 0;  // of all cores
+    uint8_t kernel_level = 1;      // 2 with VHE; learnt the first time that the kernel is interrupted
+    uint64_t instructions = 0;     // of all cores
     int64_t time_not_running = 0;  // in nanoseconds
 
     // The guest's virtual counter, which is the clock for timestamps.
