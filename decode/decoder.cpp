@@ -89,6 +89,8 @@ void Decoder::list_packets(const std::function<void(const Packet&)>& on_packet) 
 
 std::vector<std::string> Decoder::verify() { return compare_engines(state_->system, state_->options); }
 
+const TracedSystem& Decoder::system() const { return state_->system; }
+
 std::vector<const Binary*> Decoder::binaries_reached() const { return state_->system.library().binaries_reached(); }
 
 std::string Decoder::explain_emptiness(const Outcome& outcome) const {

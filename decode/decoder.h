@@ -17,6 +17,7 @@
 namespace cstrace::decode {
 
 class PathReader;
+class TracedSystem;
 
 enum class Engine : uint8_t {
     opencsd,
@@ -73,6 +74,7 @@ public:
     // Runs both engines, and throws CheckFailed at the first difference. Returns what it could not check, as sentences.
     std::vector<std::string> verify();
 
+    const TracedSystem& system() const;
     // The binaries that the decodes so far have run into, by path.
     std::vector<const Binary*> binaries_reached() const;
     // Says at which stage the trace became nothing, for an outcome with no instructions.

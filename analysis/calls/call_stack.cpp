@@ -229,6 +229,7 @@ bool CallStack::return_to(const CodePlace& place, bool from_handler) {
 void CallStack::start_afresh(const CodePlace& place) {
     if (!frames_.empty()) listener_.on_stack_lost(clock_);
     pop_to(0);
+    ++fresh_starts_;
     callers_found_ = 0;
     last_ = nullptr;
     push(place, place.is_entry ? Entry::call : Entry::underway, 0, nullptr);

@@ -79,6 +79,9 @@ public:
     const std::vector<Frame>& frames() const { return frames_; }
     uint64_t clock() const { return clock_; }
     StackListener& listener() { return listener_; }
+    uint64_t fresh_starts() const { return fresh_starts_; }
+    // How many frames of Entry::caller there have been since the last of those.
+    size_t callers_found() const { return callers_found_; }
 
 private:
     // What the next run's address has to be read in the light of.
@@ -119,6 +122,7 @@ private:
     uint64_t target_ = 0;  // of the last run, if `target_clock_` is `clock_`
     uint64_t target_clock_ = 0;
     std::optional<uint64_t> resume_;  // where the pending exception returns to
+    uint64_t fresh_starts_ = 0;
     size_t callers_found_ = 0;
 };
 

@@ -17,6 +17,7 @@ public:
 
     void on_context(const decode::Context& context) override {
         thread_ = &threads_[thread_key_of(context)];
+        context_ = context;
         if (thread_->listener == nullptr) {
             thread_->listener = &listener_for_(context);
             if (shared_gap_) thread_->listener->on_gap(*shared_gap_);
@@ -28,7 +29,7 @@ public:
 
     void on_run(const decode::Block& block, bool taken) override {
         ThreadState& thread = *thread_;
-        thread.executed += block.instructions;
+        context_.executed += block.instructions;
         const uint64_t start = block.start.runtime_address();
         if (std::exchange(thread.interrupted, false) && start != thread.resume) ++thread.handlers;
         if (thread.handlers > 0) {
@@ -47,7 +48,7 @@ public:
         }
         segment.last = {block.start.binary, block.last_address(), block.start.bias};
         segment.last_key = facts.key + block.last_address();
-        segment.number = thread.executed;
+        segment.number = context_.executed;
         thread.next = start + block.size;
         if (block.last.is_branch()) close(thread, taken ? Segment::End::taken : Segment::End::not_taken);
     }
@@ -91,7 +92,6 @@ private:
         Segment segment;
         bool open = false;  // `segment` has begun
         uint64_t next = 0;  // the address that would continue `segment`
-        uint64_t executed = 0;
         bool interrupted = false;
         uint64_t resume = 0;
         uint32_t handlers = 0;  // interrupt and fault handlers that have not returned
@@ -113,6 +113,7 @@ private:
     const std::function<SegmentListener&(const decode::Context&)>& listener_for_;
     PerThread<ThreadState> threads_;
     ThreadState* thread_ = nullptr;
+    decode::Context context_;
     std::optional<decode::Gap> shared_gap_;  // lost bytes may have held the start of a thread that is yet to appear
     BlockCache<Facts> facts_;
 };

@@ -97,8 +97,9 @@ std::set<std::string> TraceInput::binaries_reached() const {
     return paths;
 }
 
-void TraceInput::walk(decode::PathListener& listener) {
-    const decode::Outcome outcome = decoder_->walk(listener);
+void TraceInput::walk(decode::PathListener& listener) { end_walk(decoder_->walk(listener)); }
+
+void TraceInput::end_walk(const decode::Outcome& outcome) {
     end_progress();
     require_instructions(outcome);
     gaps_ = outcome.gaps;

@@ -35,6 +35,9 @@ public:
     // For reports that have something to say of such a trace too.
     decode::Profile count_whatever_decodes(decode::Outcome& outcome);
 
+    // For a walk that the caller has made with a PathReader. Throws as walk() does.
+    void end_walk(const decode::Outcome& outcome);
+
     // walk() as a function, for analyses that take the path more than once.
     Walk path();
     // As path(), but a walk that reaches the end throws if a chosen binary never ran.

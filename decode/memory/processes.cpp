@@ -212,6 +212,11 @@ const Task& Processes::nameless_task(size_t source, int32_t tid) const {
     return *unnamed;
 }
 
+const Process& Processes::process_of(const Thread& thread) const {
+    const std::lock_guard lock(mutex_);
+    return *tasks_[thread.id].process;
+}
+
 bool Processes::is_unmapped(const Gap& gap) { return &gap == &unmapped_user; }
 
 bool Processes::code_changes(size_t begin, size_t end) const {

@@ -48,6 +48,8 @@ public:
     // Stands for whatever runs on one source when the trace names no thread, or only thread 0, which every CPU has.
     const Task& nameless_task(size_t source, int32_t tid) const;
 
+    const Process& process_of(const Thread& thread) const;
+
     // Whether `gap` is for a user address at which nothing was mapped.
     static bool is_unmapped(const Gap& gap);
 

@@ -77,6 +77,19 @@ const Task& TracedSystem::task(size_t source, const tracefile::Fragment& fragmen
     return tid == 0 || tid == -1 ? processes_.nameless_task(source, tid) : processes_.task(tid, fragment.end);
 }
 
+std::vector<const AddressSpace*> TracedSystem::spaces_of(const Context& context) const {
+    std::vector<const AddressSpace*> spaces;
+    if (const std::optional<size_t> memory = trace_.sources[context.source].memory) {
+        for (const AddressSpace& space : memories_[*memory]) spaces.push_back(&space);
+        return spaces;
+    }
+    const Process& process =
+        context.exception_level != 0 ? processes_.kernel() : processes_.process_of(*context.thread);
+    for (const MappingEpoch& epoch : process.epochs) spaces.push_back(epoch.space);
+    std::ranges::reverse(spaces);
+    return spaces;
+}
+
 Running TracedSystem::running(size_t source, size_t fragment_index, const PeContext& pe) const {
     const tracefile::Fragment& fragment = trace_.fragments[fragment_index];
     const Task& current = task(source, fragment, pe);

@@ -22,6 +22,8 @@ public:
     TracedSystem(const tracefile::Trace& trace, disasm::SearchPaths paths);
 
     Running running(size_t source, size_t fragment, const PeContext& pe) const;
+    // Every space that the context's thread may have seen at its exception level, the latest first.
+    std::vector<const AddressSpace*> spaces_of(const Context& context) const;
 
     const tracefile::Trace& trace() const { return trace_; }
     const Processes& processes() const { return processes_; }

@@ -3,6 +3,8 @@
 
 #include <gtest/gtest.h>
 
+#include <deque>
+
 #include "random_run.h"
 
 namespace cstrace::decode {
