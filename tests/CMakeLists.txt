@@ -1,7 +1,7 @@
 find_package(GTest REQUIRED)
 find_package(rapidcheck REQUIRED)
 
-# GCC 12's sanitizers cannot start on kernels that randomise addresses as widely as recent ones do.
+# Debian 12's sanitizers cannot start on kernels that randomise addresses as widely as recent ones do.
 if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=")
   set(launcher setarch --addr-no-randomize)
 endif()

@@ -13,7 +13,10 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 BUILD = Path('build-lint')  # configured as a unity build, and never built
 TIDY = ['clang-tidy', '--quiet', '--config-file=.clang-tidy']
-MYPY = ['env', 'MYPYPATH=tools:python', '/usr/bin/python3', '-m', 'mypy', '--strict', '--cache-dir=/dev/null']
+# Templates that nothing instantiates are the libraries', and need not be parsed.
+TIDY_TARGET = [*TIDY, '--extra-arg=-fdelayed-template-parsing', '--extra-arg=-Wreserved-identifier', f'-p={BUILD}']
+MYPY = ['env', 'MYPYPATH=tools:python', '/usr/bin/python3', '-m', 'mypy', '--strict',
+        f'--cache-dir={BUILD}/mypy']
 INCLUDE = re.compile(r'^#include "(.*)"', re.MULTILINE)
 
 Command = list[str | Path]
@@ -45,7 +48,7 @@ def tidy_commands(everything: Sequence[Path], chosen: Sequence[Path]) -> Iterato
     folders = {path.parent for path in chosen if path.suffix in ('.cpp', '.h')}
     for unit, sources in sorted(units.items(), key=lambda item: -len(item[1])):
         if any(source.parent in folders for source in sources):
-            yield [*TIDY, '-p', BUILD, unit]
+            yield [*TIDY_TARGET, unit]
 
     # The rest are programs that tests compile for Arm, and any header that nothing includes.
     built = set().union(*units.values())
@@ -64,18 +67,24 @@ def is_test(script: Path) -> bool:
     return script.is_relative_to('tests') and not is_tool
 
 
+def python_files(chosen: Sequence[Path]) -> list[Path]:
+    return [path for path in chosen if path.suffix == '.py' or re.match(rb'#!.*python', first_line(path))]
+
+
 def quick_commands(chosen: Sequence[Path]) -> Iterator[Command]:
     c_family = [path for path in chosen if path.suffix in ('.c', '.cpp', '.h')]
     shell = [path for path in chosen if path.suffix in ('.sh', '.bash') or re.match(rb'#!.*sh\b', first_line(path))]
-    python = [path for path in chosen if path.suffix == '.py' or re.match(rb'#!.*python', first_line(path))]
-    typed = [path for path in python if not is_test(path)]
     for command, files in (
             (['clang-format', '--dry-run', '--Werror'], c_family),
             (['shellcheck'], shell),
-            (['/usr/bin/python3', '-m', 'flake8'], python)):
+            (['/usr/bin/python3', '-m', 'flake8'], python_files(chosen))):
         if files:
             yield [*command, *files]
-    # A folder at a time, since scripts in two folders may have one name.
+
+
+def mypy_commands(chosen: Sequence[Path]) -> Iterator[Command]:
+    """A folder at a time, since scripts in two folders may have one name."""
+    typed = [path for path in python_files(chosen) if not is_test(path)]
     for folder in sorted({path.parent for path in typed}):
         yield [*MYPY, *(path for path in typed if path.parent == folder)]
 
@@ -99,7 +108,10 @@ def main() -> int:
             parser.error(f'the project has no files in {folder}')
     chosen = [path for path in everything if any(path.is_relative_to(folder) for folder in folders)]
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        failures = list(pool.map(passes, [*quick_commands(chosen), *tidy_commands(everything, chosen)])).count(False)
+        # The runs of mypy share a cache, so they take turns.
+        typed = pool.submit(lambda: [passes(command) for command in mypy_commands(chosen)])
+        others = pool.map(passes, [*quick_commands(chosen), *tidy_commands(everything, chosen)])
+        failures = [*others, *typed.result()].count(False)
     print(f'lint: {len(chosen)} files, ' + (f'findings in {failures} of the runs' if failures else 'no findings'))
     return 1 if failures else 0
 

@@ -61,7 +61,7 @@ TEST(RandomPrograms, AreDecodedAlikeByBothEnginesWhenDamaged) {
     }
 }
 
-TEST(RandomPrograms, GiveOneProfileWithAndWithoutSpeculation) {
+TEST(RandomPrograms, GiveOneProfileWithAndWithoutSpeculationOnTwoJobs) {
     for (unsigned seed = 1; seed <= 5; ++seed) {
         RandomRun run(seed, seed == 1 ? 300'000 : 20'000);  // the first spans several pieces
         const Profile plain = run.bare.decoder(Engine::block).count();
