@@ -8,7 +8,6 @@
 #include "analysis/calls/stack_tracker.h"
 
 namespace cstrace::analysis {
-namespace {
 
 // A branch that ran, with the instructions since the one before.
 struct CallStep {
@@ -19,6 +18,8 @@ struct CallStep {
     decode::Location start;
     uint64_t instructions = 0;
 };
+
+namespace {
 
 uint64_t mix_into(uint64_t hash, uint64_t word) {
     hash = (hash ^ word) * 0x9e3779b97f4a7c15;
