@@ -25,7 +25,7 @@ endif()
 include(cmake/dependencies.cmake)
 include(cmake/layers.cmake)
 
-foreach(folder base etm topology tracefile disasm decode capture analysis report cli bench)
+foreach(folder base etm topology tracefile disasm decode capture analysis report gdbserver cli bench)
   add_subdirectory(${folder})
 endforeach()
 

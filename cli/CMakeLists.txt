@@ -1,4 +1,4 @@
-cstrace_layer(cli USES report capture LIBRARIES CLI11::CLI11 EXCEPT main.cpp)
+cstrace_layer(cli USES report capture gdbserver LIBRARIES CLI11::CLI11 EXCEPT main.cpp)
 
 add_executable(cstrace main.cpp)
 target_link_libraries(cstrace PRIVATE cstrace_cli)

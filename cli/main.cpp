@@ -32,6 +32,7 @@ int main(int argc, char** argv) {
     commands.push_back(make_stat_command());
     commands.push_back(make_info_command());
     commands.push_back(make_decode_command());
+    commands.push_back(make_gdb_command());
     commands.push_back(make_profile_command());
     commands.push_back(make_coverage_command());
     commands.push_back(make_archive_command());

@@ -13,6 +13,7 @@ std::unique_ptr<Command> make_dump_command();
 std::unique_ptr<Command> make_stat_command();
 std::unique_ptr<Command> make_info_command();
 std::unique_ptr<Command> make_decode_command();
+std::unique_ptr<Command> make_gdb_command();
 std::unique_ptr<Command> make_profile_command();
 std::unique_ptr<Command> make_coverage_command();
 std::unique_ptr<Command> make_diff_command();

@@ -27,6 +27,8 @@ public:
         : history_(std::move(history)), version_(version), overlay_(std::move(overlay)) {}
 
     CodeAt at(uint64_t address) const;
+    // By address, and without the overlay.
+    std::vector<Region> regions() const { return history_->regions(version_); }
 
     const std::shared_ptr<const RegionHistory>& history() const { return history_; }
     uint32_t version() const { return version_; }

@@ -1,0 +1,1 @@
+cstrace_layer(gdbserver USES analysis LIBRARIES pugixml::pugixml)
