@@ -11,46 +11,12 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
+import python_rows
 from measure import Command, Cost, Failure, cost_of, output_of
+from results import Result, Target, expect, faster, slower
 from workloads import ALL, CORPUS, NAMES, RECORDED, ROOT, SAMPLES, Trace, Workloads
-
-
-@dataclass(frozen=True)
-class Target:
-    limit: float
-    at_most: bool = False
-    unit: str = 'x'
-
-    def is_met_by(self, value: float) -> bool:
-        return value <= self.limit if self.at_most else value >= self.limit
-
-
-@dataclass(frozen=True)
-class Result:
-    what: str
-    trace: Trace
-    ours: float  # seconds
-    theirs: float | None
-    peak_mib: float
-    value: float
-    target: Target | None
-
-
-def faster(what: str, trace: Trace, ours: Cost, theirs: Cost, times: float | None) -> Result:
-    return Result(what, trace, ours.cpu, theirs.cpu, ours.peak_mib, theirs.cpu / ours.cpu,
-                  Target(times) if times else None)
-
-
-def slower(what: str, trace: Trace, ours: Cost, theirs: Cost, times: float) -> Result:
-    return Result(what, trace, ours.cpu, theirs.cpu, ours.peak_mib, ours.cpu / theirs.cpu, Target(times, at_most=True))
-
-
-def expect(what: str, found: object, expected: object) -> None:
-    if found != expected:
-        raise Failure(f'{what}: {found!s:.200}, where {expected!s:.200} was expected')
 
 
 class Benchmark:
@@ -125,28 +91,15 @@ class Benchmark:
         for engine, times in (('opencsd', 5), ('block', 20)):
             yield faster(f'decode {engine} / perf script', trace, cost_of(*commands[engine]), cost_of(*perf), times)
 
-    def python(self, script: str, trace: Trace) -> Cost:
-        return cost_of('env', f'PYTHONPATH={self.workloads.cstrace.parent}/python', 'OPENBLAS_NUM_THREADS=1',
-                       sys.executable, '-c', f'import sys, cstrace; trace = cstrace.open(sys.argv[1], jobs=1)\n{script}',
-                       trace.path, keep_output=True, seconds=5)
-
     def python_profile(self, name: str) -> Iterator[Result]:
         trace = self.workloads.trace(name)
-        ours = self.python('print(trace.profile().instructions)', trace)
-        expect(f"Python's instructions in {trace.path}", int(ours.output), trace.instructions)
-        yield slower('Python profile / profile', trace, ours, self.profile_cost(trace), 1.1)
+        yield python_rows.profile(self.workloads, trace, self.profile_cost(trace))
 
     def python_runs(self, name: str) -> Iterator[Result]:
-        trace = self.workloads.trace(name)
-        ours = self.python('sums = [(runs["instructions"].sum(), runs["taken"].sum()) for runs in trace.runs()]\n'
-                           'print(*(sum(map(int, column)) for column in zip(*sums)))', trace)
-        instructions, taken = map(int, ours.output.split())
-        expect(f'instructions in the runs of {trace.path}', instructions, trace.instructions)
-        theirs = cost_of('perf', 'script', '--itrace=b', '-s', ROOT / 'bench/perf_script.py', '-i', trace.path,
-                         keep_output=True)
-        if not math.isclose(int(theirs.output), taken, rel_tol=0.002):
-            raise Failure(f'perf script counts {theirs.output.strip()} branches in {trace.path}, and we {taken}')
-        yield faster('Python runs / perf script', trace, ours, theirs, 50)
+        yield python_rows.runs(self.workloads, self.workloads.trace(name))
+
+    def fleet(self, name: str) -> Iterator[Result]:
+        return python_rows.fleet(self.workloads, name, self.scratch)
 
     def jobs(self, name: str) -> Iterator[Result]:
         trace = self.workloads.repeated(name, 10, self.scratch)
@@ -218,6 +171,7 @@ ROWS: dict[str, tuple[Callable[[Benchmark, str], Iterator[Result]], Sequence[str
     'listing': (Benchmark.listing, SAMPLES),
     'python-profile': (Benchmark.python_profile, RECORDED),
     'python-runs': (Benchmark.python_runs, ['mix']),
+    'fleet': (Benchmark.fleet, ['mix']),
     'jobs': (Benchmark.jobs, ['mix']),
     'scaling': (Benchmark.scaling, ['mix']),
     'huge': (Benchmark.huge, ['mix']),
