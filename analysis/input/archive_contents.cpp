@@ -4,7 +4,6 @@
 #include <filesystem>
 #include <span>
 
-#include "base/error.h"
 #include "base/mapping_names.h"
 #include "base/text.h"
 #include "disasm/apk.h"
@@ -32,17 +31,9 @@ std::string name_by_path(const decode::Binary& binary) {
     return tracefile::is_confined_name(relative) ? relative : std::string(file_name(path));
 }
 
-std::string debug_file_id(const std::string& path) {
-    try {
-        return disasm::Image::open_elf(path)->build_id();
-    } catch (const Error&) {
-        return {};  // a dwz common file need not be for any machine
-    }
-}
-
 void add_debug_files(const disasm::Image& image, const std::string& binary_name, tracefile::ArchivedCode& code) {
     for (const std::string& path : image.debug_files()) {
-        const std::string id = debug_file_id(path);
+        const std::string id = disasm::build_id_of_file(path);
         if (id.size() >= 4) {
             code.emplace(name_by_build_id(id, ".debug"), path);
         } else if (image.build_id().empty()) {
