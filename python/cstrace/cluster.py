@@ -62,10 +62,11 @@ def check_output(output: str, inputs: Sequence[str]) -> None:
 def connect(scheduler: str | None, workers: int) -> Iterator[Any]:
     from distributed import Client, LocalCluster
     with contextlib.ExitStack() as stack:
-        # Dask serves HTTP even with no dashboard, and by default on every interface.
+        # The scheduler and each worker serve HTTP even with no dashboard, and by default on every interface.
         cluster = scheduler or stack.enter_context(LocalCluster(
             n_workers=workers, threads_per_worker=1, host=LOOPBACK, silence_logs=logging.CRITICAL,
-            dashboard_address=f'{LOOPBACK}:0', scheduler_kwargs={'dashboard': False}))
+            dashboard_address=f'{LOOPBACK}:0', worker_dashboard_address=f'{LOOPBACK}:0',
+            scheduler_kwargs={'dashboard': False}))
         try:
             client = stack.enter_context(Client(cluster))
         except (OSError, ValueError) as error:

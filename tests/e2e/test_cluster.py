@@ -5,6 +5,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import psutil
@@ -16,6 +17,7 @@ from support import ROOT, cross_compile, cstrace, run, tool
 FORMATS = ROOT / 'tests/formats'
 TINY = FORMATS / '0.1/tiny.cstrace'
 LONG = os.environ.get('CSTRACE_LONG') == '1'
+PATIENCE = 300  # seconds, after which a test takes the cluster to hang
 
 
 def one_profile(*inputs, **options):
@@ -25,19 +27,22 @@ def one_profile(*inputs, **options):
 @contextlib.contextmanager
 def started(*arguments, cwd, env={}):
     command = subprocess.Popen([sys.executable, '-m', 'cstrace.cluster', *map(str, arguments)], cwd=cwd, text=True,
-                               env=ENVIRONMENT | {'TMPDIR': str(cwd)} | env, stderr=subprocess.PIPE)
+                               env=ENVIRONMENT | {'TMPDIR': str(cwd)} | env, stderr=subprocess.PIPE,
+                               start_new_session=True)
     try:
         yield command
     finally:
-        command.kill()
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(command.pid, signal.SIGKILL)
         command.communicate()
 
 
 @contextlib.contextmanager
 def reader_of(fifo, command):
     """The worker that has opened the pipe, and now waits for it to be written."""
-    writer = None
+    writer, deadline = None, time.monotonic() + PATIENCE
     while command.poll() is None:
+        assert time.monotonic() < deadline, f'no worker opened {fifo}'
         with contextlib.suppress(OSError, psutil.Error):
             writer = writer or os.open(fifo, os.O_WRONLY | os.O_NONBLOCK)
             readers = [child for child in psutil.Process(command.pid).children(recursive=True)
@@ -48,8 +53,7 @@ def reader_of(fifo, command):
             command.wait(0.05)
     assert command.poll() is None, command.stderr.read()
     yield readers[0]
-    while readers[0].is_running() and readers[0].status() != psutil.STATUS_ZOMBIE:
-        pass
+    readers[0].wait(PATIENCE)
     os.close(writer)
 
 
@@ -68,7 +72,7 @@ def test_a_killed_worker_and_a_bad_input_change_nothing(tmp_path):
         with reader_of(tmp_path / 'late', command) as worker:
             os.replace(shutil.copy(TINY, tmp_path), tmp_path / 'late')
             worker.send_signal(signal.SIGKILL)
-        _, messages = command.communicate(timeout=600)
+        _, messages = command.communicate(timeout=PATIENCE)
     assert command.returncode == 0, messages
     assert (tmp_path / 'all.json').read_text() == one_profile(*inputs, cwd=tmp_path)
     assert 'not complete\n  unreadable-input, 1 gap: bad: bad is not a perf.data' in messages
@@ -82,7 +86,7 @@ def test_an_input_that_kills_every_worker_is_named(tmp_path, failures):
         for _ in range(2 * (failures + 1)):
             with reader_of(tmp_path / 'deadly', command) as worker:
                 worker.send_signal(signal.SIGKILL)
-        _, messages = command.communicate(timeout=600)
+        _, messages = command.communicate(timeout=PATIENCE)
     assert command.returncode == 1 and 'deadly: every worker that read it died' in messages
     assert one_profile(tmp_path / 'all.json').partition('"sources"')[2] == one_profile(TINY, TINY).partition('"sources"')[2]
 
@@ -91,7 +95,8 @@ def test_a_running_cluster_is_used(tmp_path):
     script = '''if True:
         import sys, distributed, cstrace.cluster
         with distributed.LocalCluster(n_workers=1, processes=False, protocol='tcp', host='127.0.0.1',
-                                      dashboard_address='127.0.0.1:0', scheduler_kwargs={'dashboard': False}) as local:
+                                      dashboard_address='127.0.0.1:0', worker_dashboard_address='127.0.0.1:0',
+                                      scheduler_kwargs={'dashboard': False}) as local:
             for arguments in (sys.argv[1:], ['absent', '-o', 'none.json']):
                 sys.argv[1:] = [*arguments, '--scheduler', local.scheduler_address]
                 print(cstrace.cluster.main(), local.scheduler.n_tasks)'''
