@@ -6,6 +6,7 @@
 #include "analysis/coverage/coverage.h"
 #include "cstrace/trace.h"
 #include "decode/profile.h"
+#include "tracefile/trace.h"
 
 namespace cstrace {
 
@@ -18,6 +19,10 @@ namespace api {
 constexpr Flow public_flow(disasm::Flow flow) {
     static_assert(static_cast<int>(disasm::Flow::exception_return) == static_cast<int>(Flow::exception_return));
     return flow <= disasm::Flow::exception_return ? static_cast<Flow>(flow) : Flow::none;
+}
+
+inline uint64_t public_time(const tracefile::Trace& trace, uint64_t ticks) {
+    return trace.clock ? trace.clock->nanoseconds(ticks) : ticks;
 }
 
 std::vector<Gap> public_gaps(const decode::GapCounts& gaps);

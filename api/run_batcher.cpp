@@ -54,9 +54,7 @@ void RunBatcher::on_exception(const decode::Exception& exception) {
     if (wants_more()) listener_.on_exception(thread_->next.tid, exception.name);
 }
 
-void RunBatcher::on_timestamp(uint64_t ticks) {
-    thread_->next.time = times_[source_] = trace_.clock ? trace_.clock->nanoseconds(ticks) : ticks;
-}
+void RunBatcher::on_timestamp(uint64_t ticks) { thread_->next.time = times_[source_] = public_time(trace_, ticks); }
 
 void RunBatcher::on_gap(const decode::Gap& gap) {
     flush();

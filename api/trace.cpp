@@ -2,6 +2,7 @@
 
 #include "analysis/input/load_profile.h"
 #include "analysis/input/stored_profile.h"
+#include "api/cursor_state.h"
 #include "api/observer.h"
 #include "api/run_batcher.h"
 
@@ -66,9 +67,10 @@ struct Trace::State {
     std::unique_ptr<analysis::TraceInput> input;
     std::unique_ptr<const decode::Profile> counts;
     std::optional<Profile> profile;
+    std::unique_ptr<analysis::TraceIndex> index;
 };
 
-Trace::Trace(std::unique_ptr<State> state) : state_(std::move(state)) {}
+Trace::Trace(std::shared_ptr<State> state) : state_(std::move(state)) {}
 
 Trace::Trace(const std::string& path, const Options& options) : Trace(open_all({path}, options)) {
     if (state_->paths.size() == 1 && state_->opened() == nullptr) state_->counted();
@@ -79,7 +81,7 @@ Trace& Trace::operator=(Trace&& other) noexcept = default;
 Trace::~Trace() = default;
 
 Trace Trace::open_all(const std::vector<std::string>& paths, const Options& options) {
-    return Trace(std::make_unique<State>(paths, options));
+    return Trace(std::make_shared<State>(paths, options));
 }
 
 const std::vector<std::string>& Trace::paths() const { return state_->paths; }
@@ -101,6 +103,7 @@ Coverage Trace::coverage(const CoverageOptions& options) {
 
 Location Trace::locate(uint32_t binary, uint64_t address) {
     const std::vector<decode::BinaryProfile>& binaries = state_->counted().binaries;
+    if (binary == unknown_binary) return {};
     if (binary >= binaries.size()) throw std::out_of_range(fmt::format("the profile has no binary {}", binary));
     if (!binaries[binary].image) {
         state_->observer.add_note(
@@ -116,6 +119,23 @@ void Trace::walk(PathListener& listener) {
     input.decoder().walk(batcher);
     batcher.flush();
     state_->observer.report(0, 0);
+}
+
+std::vector<Cursor> Trace::cursors() {
+    analysis::TraceInput& input = state_->only_trace();
+    const decode::Profile& counts = state_->counted();
+    if (!state_->index) state_->index = std::make_unique<analysis::TraceIndex>(input);
+    std::vector<Cursor> all;
+    for (const analysis::IndexedThread* indexed : state_->index->threads()) {
+        const decode::Thread& thread = indexed->thread();
+        all.push_back(Cursor(std::make_unique<Cursor::State>(
+            Cursor::State{{state_, state_->index.get()},
+                          input.trace(),
+                          *indexed,
+                          api::BinaryIndices(counts),
+                          {thread.pid, thread.tid, thread.comm, indexed->instructions()}})));
+    }
+    return all;
 }
 
 }  // namespace cstrace

@@ -57,6 +57,17 @@ private:
     std::unique_ptr<RunReader> reader_;
 };
 
+struct OpenCursor {
+    // Calls a method of the cursor, which decodes with the trace's own decoder.
+    template <typename Method, typename... Arguments>
+    auto call(Method method, Arguments... arguments) {
+        return session->run([&](Trace&) { return (cursor.*method)(arguments...); });
+    }
+
+    std::shared_ptr<Session> session;
+    Cursor cursor;
+};
+
 OpenTrace open_trace(py::handle path, py::handle symfs, py::handle vmlinux, py::handle images, bool debuginfod,
                      bool all_processes, unsigned jobs, bool raw, bool unframed, const std::string& protocol,
                      const std::string& core, py::handle trace_id, py::handle registers) {
@@ -159,6 +170,32 @@ RunBatches runs_of(const OpenTrace& open, size_t batch_size) {
     return {open.session(), batch_size};
 }
 
+py::list cursors_of(const OpenTrace& open, py::handle progress) {
+    const std::shared_ptr<Session> session = open.session();
+    py::list list;
+    for (Cursor& cursor : session->run([](Trace& trace) { return trace.cursors(); }, progress))
+        list.append(OpenCursor{session, std::move(cursor)});
+    return list;
+}
+
+void define_cursor(py::module_& module) {
+    py::class_<OpenCursor>(module, "Cursor", "A position in one thread's path, which can move either way.")
+        .def_property_readonly("thread", [](const OpenCursor& open) { return to_python(open.cursor.thread()); })
+        .def_property_readonly("position", [](OpenCursor& open) { return to_python(open.call(&Cursor::position)); })
+        .def(
+            "stack", [](OpenCursor& open) { return list_of(open.call(&Cursor::stack)); },
+            "The calls in progress, innermost first.")
+        .def(
+            "seek", [](OpenCursor& open, uint64_t number) { open.call(&Cursor::seek, number); }, "number"_a,
+            "To the thread's instruction of that number, from 1.")
+        .def(
+            "seek_time", [](OpenCursor& open, uint64_t time) { return open.call(&Cursor::seek_time, time); }, "time"_a,
+            "To the first instruction with at least that time. False, and stays, if there is none.")
+        .def(
+            "step", [](OpenCursor& open, int64_t count) { return open.call(&Cursor::step, count); },
+            "instructions"_a = 1, "Goes back if negative. False, and stays, if there are not that many.");
+}
+
 void define_trace(py::module_& module) {
     constexpr size_t usual_batch_size = 65536;
     py::class_<RunBatches>(module, "_RunBatches")
@@ -171,6 +208,8 @@ void define_trace(py::module_& module) {
              "exclude"_a = py::tuple(), "progress"_a = py::none(), "As `cstrace coverage` counts it.")
         .def("locate", locate_in, "binary"_a, "address"_a, "The function and source line at an address.")
         .def("runs", runs_of, "batch_size"_a = usual_batch_size, "The whole path, as an iterator of NumPy arrays.")
+        .def("cursors", cursors_of, py::kw_only(), "progress"_a = py::none(),
+             "A new cursor for each thread, at its first instruction.")
         .def_property_readonly("paths", [](const OpenTrace& open) { return list_of(open.session()->trace().paths()); })
         .def_property_readonly("notes", [](const OpenTrace& open) { return list_of(open.session()->trace().notes()); })
         .def("close", &OpenTrace::close)
@@ -193,6 +232,7 @@ PYBIND11_MODULE(_native, module) {
     define_values(module);
     define_errors(module);
     define_profile(module);
+    define_cursor(module);
     define_trace(module);
     module.attr("__name__") = "cstrace._native";
 }

@@ -94,12 +94,14 @@ py::object record(const char* name, const Fields&... fields) {
 }  // namespace
 
 void define_values(py::module_& module) {
-    constexpr std::array<std::pair<const char*, const char*>, 8> records{{
+    constexpr std::array<std::pair<const char*, const char*>, 10> records{{
         {"Gap", "cause detail explanation remedy times"},  // a tuple's own `count` is a method
         {"Binary", "path build_id instructions"},
         {"Thread", "pid tid comm instructions"},
         {"Function", "binary address name instructions calls"},
         {"Location", "function offset file line"},
+        {"Position", "number time binary address cpu after_exception after_gap"},
+        {"Frame", "binary address in_call"},
         {"Ratio", "covered unmeasured total"},
         {"FileCoverage", "name lines functions branches by_line"},
         {"Coverage", "lines functions branches files complete gaps uncounted"},
@@ -142,6 +144,13 @@ py::object to_python(const Function& function) {
 py::object to_python(const Location& location) {
     return record("Location", to_python(location.function), location.offset, to_python(location.file), location.line);
 }
+
+py::object to_python(const Position& position) {
+    return record("Position", position.number, position.time, position.binary, position.address, position.cpu,
+                  position.after_exception, position.after_gap);
+}
+
+py::object to_python(const Frame& frame) { return record("Frame", frame.binary, frame.address, frame.in_call); }
 
 py::object to_python(const Ratio& ratio) { return record("Ratio", ratio.covered, ratio.unmeasured, ratio.total); }
 

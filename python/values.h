@@ -19,6 +19,8 @@ py::object to_python(const Binary& binary);
 py::object to_python(const Thread& thread);
 py::object to_python(const Function& function);
 py::object to_python(const Location& location);
+py::object to_python(const Position& position);
+py::object to_python(const Frame& frame);
 py::object to_python(const Ratio& ratio);
 py::object to_python(const FileCoverage& file);
 py::object to_python(const Coverage& coverage);

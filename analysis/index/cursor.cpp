@@ -33,6 +33,7 @@ public:
         Visit visit{&block, executed() + 1, 0, pending_gap(), time(), follows_exception()};
         enter(block);
         visit.depth = depth();
+        visit.source = context().source;
         if (visits_ != nullptr) visits_->push_back(visit);
         is_there_ = visit.last() >= until_;
         if (!is_there_) leave(block, taken);
@@ -106,7 +107,8 @@ void Cursor::move_to_end() {
     state.enter_next();
     chunk_.reset();
     number_ = last_number();
-    visits_ = {{nullptr, number_, state.depth(), nullptr, state.time(), false}};
+    visits_ = {
+        {nullptr, number_, state.depth(), nullptr, state.time(), false, static_cast<uint32_t>(state.context().source)}};
     visit_ = 0;
 }
 

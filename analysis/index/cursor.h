@@ -48,6 +48,8 @@ public:
     // The latest timestamp.
     std::optional<uint64_t> time() const { return visit().time; }
     int64_t depth() const { return visit().depth; }
+    // As context().source, without replaying the runs before.
+    size_t source() const { return visit().source; }
     // What lies between the instruction before and this one.
     const decode::Gap* gap_before() const { return number_ == visit().first ? visit().gap : nullptr; }
     bool follows_exception() const { return number_ == visit().first && visit().follows_exception; }
@@ -64,6 +66,7 @@ private:
         const decode::Gap* gap = nullptr;
         std::optional<uint64_t> time;
         bool follows_exception = false;
+        uint32_t source = 0;
 
         uint64_t last() const { return block != nullptr ? first + block->instructions - 1 : first; }
     };

@@ -6,7 +6,6 @@
 #include <iostream>
 
 static std::string describe(cstrace::Trace& trace, uint32_t binary, uint64_t address) {
-    if (binary == cstrace::unknown_binary) return "?";
     const cstrace::Location place = trace.locate(binary, address);
     const std::string name = place.function.empty() ? "?" : place.function;
     return place.file.empty() ? name : name + " (" + place.file + ":" + std::to_string(place.line) + ")";

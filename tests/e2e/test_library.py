@@ -45,14 +45,15 @@ def test_the_cxx_sample_builds_with_find_package(prefix, samples):
     assert 'cannot open absent' in run(samples / 'b/hottest_edges', 'absent', status=2).stderr
 
 
-def test_a_program_builds_with_pkg_config_and_can_listen_and_cancel(prefix, tmp_path):
+def test_a_program_builds_with_pkg_config_and_can_listen_cancel_and_seek(prefix, tmp_path):
     program = built_with_pkg_config(prefix, PROGRAMS / 'uses_library.cpp', tmp_path / 'uses_library')
     path, _, symfs = from_board('dlopen')
     lines = cstrace('decode', '--format', 'jsonl', path, '--symfs', symfs).stdout.splitlines()
     events = Counter(json.loads(line)['type'] for line in lines)
+    first = next(event for event in map(json.loads, lines) if event['type'] == 'run')
     assert run(program, path, symfs).stdout.splitlines() == [
         'cancelled', f'{events["run"]} runs, {events["exception"]} exceptions, {events["gap"]} gaps',
-        'stopped after 3 gaps']
+        'stopped after 3 gaps', f'starts at {first["binary_address"]}']
 
 
 def test_the_installation_does_not_lead_back_to_the_checkout(prefix):
@@ -65,8 +66,8 @@ def test_the_library_exports_only_its_interface_and_cannot_exit_print_or_fork(pr
     def symbols(which):
         return run(tool('nm'), '-DCj', which, prefix / 'lib/libcstrace.so').stdout.splitlines()
 
-    assert all(re.match('(typeinfo (name )?for |vtable for )?cstrace::v0::', name) for name in symbols('-U'))
-    imported = {name.partition('@')[0] for name in symbols('-u')}
+    assert all(re.match('(typeinfo (name )?for |vtable for )?cstrace::v0::', name) for name in symbols('--defined-only'))
+    imported = {name.partition('@')[0] for name in symbols('--undefined-only')}
     assert 'mmap' in imported or 'mmap64' in imported
     assert not imported & {'exit', '_exit', 'fork', 'vfork', 'posix_spawn', 'system', 'popen', 'stdout', 'stderr',
                            'std::cout', 'std::cerr', 'printf', 'puts', 'sigaction', 'signal', 'setenv', 'chdir'}

@@ -17,6 +17,7 @@ from support import ROOT, corpus, cross_compile, cstrace, profile
 
 FORMATS = ROOT / 'tests/formats'
 TINY = FORMATS / '0.1/tiny.cstrace'
+DEMO = ROOT / 'samples/demo.c'
 
 
 @pytest.fixture(scope='module')
@@ -26,6 +27,13 @@ def mix(tmp_path_factory):
     program = cross_compile(folder / 'mix', '-O1', ROOT / 'samples/mix.c')
     _, truth = record_and_count(folder / 'perf.data', program, 1)
     return folder / 'perf.data', truth
+
+
+@pytest.fixture(scope='module')
+def demo(tmp_path_factory):
+    folder = tmp_path_factory.mktemp('demo')
+    cstrace('record', '--emulate', '--timestamps', '--', cross_compile(folder / 'demo', DEMO), cwd=folder)
+    return folder / 'perf.data'
 
 
 def by_instruction(binaries, ranges):
@@ -92,14 +100,76 @@ def test_runs_are_the_commands_events(batch_size):
     assert {(gap.cause, '--symfs' in gap.remedy) for gap in trace.profile().gaps} == {('missing-code', True)}
 
 
-def test_runs_have_the_last_timestamp(tmp_path):
-    cstrace('record', '--emulate', '--timestamps', '-o', tmp_path / 'timed', '--', FORMATS / '0.1/tiny')
+def test_runs_have_the_last_timestamp(demo):
     expected, time = [], 0
-    for event in map(json.loads, cstrace('decode', '--format', 'jsonl', tmp_path / 'timed').stdout.splitlines()):
+    for event in map(json.loads, cstrace('decode', '--format', 'jsonl', demo).stdout.splitlines()):
         time = event.get('nanoseconds', event.get('ticks', time))
         expected += [time] * (event['type'] == 'run')
-    runs, = module.open(tmp_path / 'timed').runs()
+    runs, = module.open(demo).runs()
     assert runs['time'].tolist() == expected and expected[-1] > 0
+
+
+def check_cursor(cursor, runs):
+    """Visits the first and last instruction of some runs, from the last run back."""
+    assert cursor.thread.instructions == runs['instructions'].sum()
+    chosen = np.arange(len(runs)) % (len(runs) // 20 + 1) == 0
+    for column in ('after_gap', 'after_exception'):
+        chosen[np.flatnonzero(runs[column])[:5]] = True
+    for run in runs[chosen][::-1]:
+        cursor.seek(run['number'])
+        assert cursor.position._replace(time=0) == (
+            run['number'], 0, run['binary'], run['start'], run['cpu'], run['after_exception'], run['after_gap'])
+        assert cursor.step(run['instructions'] - 1)
+        assert cursor.position.address == cursor.stack()[0].address == run['start'] + run['size'] - 4
+
+
+@pytest.mark.parametrize('name', ['dlopen', 'threads'])
+def test_each_threads_cursor_agrees_with_its_runs(name):
+    path, _, symfs = from_board(name)
+    with module.open(path, symfs=symfs) as trace:
+        runs, cursors = np.concatenate(list(trace.runs())), trace.cursors()
+        assert sorted(cursor.thread for cursor in cursors) == sorted(trace.profile().threads)
+    for cursor in cursors:
+        check_cursor(cursor, runs[runs['tid'] == cursor.thread.tid])
+
+
+def test_a_cursor_and_two_walks_take_turns(mix):
+    trace = module.open(mix[0], jobs=2)
+    walks = zip(trace.runs(), trace.runs())
+    batches = [next(walks)]
+    cursor, = trace.cursors()
+    cursor.seek(mix[1].total())
+    last = cursor.position
+    first, second = map(np.concatenate, zip(*batches, *walks))
+    assert np.array_equal(first, second) and last.address == first[-1]['start'] + first[-1]['size'] - 4
+    check_cursor(cursor, first)
+
+
+def test_a_cursor_stays_within_its_thread(demo):
+    cursor, = module.open(demo).cursors()
+    last = cursor.thread.instructions
+    assert not cursor.step(-1) and not cursor.step(-2 ** 63) and not cursor.step(last) and cursor.position.number == 1
+    assert cursor.step(last - 1) and not cursor.step() and cursor.step(-1) and cursor.position.number == last - 1
+    for number in (0, last + 1):
+        with pytest.raises(IndexError, match=f'numbered 1 to {last}'):
+            cursor.seek(number)
+
+
+def test_a_cursor_finds_a_time_and_the_calls_in_progress(demo):
+    trace = module.open(demo)
+    (runs,), (cursor,) = trace.runs(), trace.cursors()
+    times = np.unique(runs['time']).tolist()
+    assert len(times) > 2
+    for time in (0, times[1], times[1] + 1, times[-1]):
+        first = runs[runs['time'] >= time][0]
+        assert cursor.seek_time(time) and cursor.position[:2] == (first['number'], first['time'])
+    assert not cursor.seek_time(times[-1] + 1) and cursor.position.number == first['number']
+
+    grade, = (function for function in trace.profile().functions if function.name == 'grade')
+    cursor.seek(runs['number'][(runs['binary'] == grade.binary) & (runs['start'] == grade.address)][0])
+    places = [trace.locate(frame.binary, frame.address - frame.in_call) for frame in cursor.stack()]
+    assert [(place.function, place.line) for place in places[:2]] == [('grade', 4), ('main', 20)]
+    assert [place.function for place in places if place.function][-2:] == ['__libc_start_main', '_start']
 
 
 def test_memory_stays_flat_over_the_runs(mix):
@@ -114,10 +184,8 @@ def test_memory_stays_flat_over_the_runs(mix):
     assert growth < size / 4
 
 
-def test_coverage_and_lines_are_those_of_the_source(tmp_path):
-    source = ROOT / 'samples/demo.c'
-    cstrace('record', '--emulate', '--', cross_compile(tmp_path / 'demo', source), cwd=tmp_path)
-    trace = module.open(tmp_path / 'perf.data')
+def test_coverage_and_lines_are_those_of_the_source(demo):
+    trace = module.open(demo)
     coverage = trace.coverage(root=ROOT)
     assert (coverage.lines, coverage.functions, coverage.branches) == ((13, 0, 14), (2, 0, 2), (7, 0, 8))
     assert coverage.complete and coverage.uncounted == []
@@ -128,10 +196,11 @@ def test_coverage_and_lines_are_those_of_the_source(tmp_path):
 
     grade, = (function for function in trace.profile().functions if function.name == 'grade')
     assert grade.calls == 5
-    assert trace.locate(grade.binary, np.uint64(grade.address + 4)) == ('grade', 4, str(source), 4)
+    assert trace.locate(grade.binary, np.uint64(grade.address + 4)) == ('grade', 4, str(DEMO), 4)
+    assert trace.locate(module.UNKNOWN_BINARY, 0) == ('', 0, '', 0)
     with pytest.raises(IndexError):
-        trace.locate(module.UNKNOWN_BINARY, 0)
-    with pytest.raises(module.Error, match='nothing to cover'):
+        trace.locate(len(trace.profile().binaries), 0)
+    with pytest.raises(module.Error, match='leave no source file to cover'):
         trace.coverage(include='elsewhere/*')
 
 
@@ -161,6 +230,8 @@ def test_errors_carry_the_commands_messages(tmp_path, capfd):
         module.open(b'caf\xe9')
     with pytest.raises(module.Error, match='does not keep the order'):
         next(module.open(FORMATS / '0.1/tiny.json').runs())
+    with pytest.raises(module.Error, match='does not keep the order'):
+        module.open(FORMATS / '0.1/tiny.json').cursors()
     with module.open(TINY) as trace:
         runs = trace.runs()
     with pytest.raises(module.Error, match='closed'):

@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "cstrace/coverage.h"
+#include "cstrace/cursor.h"
 #include "cstrace/path.h"
 #include "cstrace/profile.h"
 
@@ -73,17 +74,20 @@ public:
     // their indices of binaries are this profile's.
     Profile profile();
     Coverage coverage(const CoverageOptions& options = {});
-    // Throws std::out_of_range if there is no such binary.
+    // Empty for `unknown_binary`. Throws std::out_of_range for any other that the profile lacks.
     Location locate(uint32_t binary, uint64_t address);
 
     // Sends the whole path to `listener`, on this thread. It needs one trace, and not a stored profile.
     void walk(PathListener& listener);
+    // A new cursor for each thread that ran, in order of creation, at its first instruction. A thread's exec begins
+    // another, and where the trace has no threads each CPU is one. It needs what walk() does, and walks the path once.
+    std::vector<Cursor> cursors();
 
 private:
     struct State;
-    explicit Trace(std::unique_ptr<State> state);
+    explicit Trace(std::shared_ptr<State> state);
 
-    std::unique_ptr<State> state_;
+    std::shared_ptr<State> state_;
 };
 
 }  // namespace v0

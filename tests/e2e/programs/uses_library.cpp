@@ -1,6 +1,7 @@
 // Prints what the parts of libcstrace that neither Python nor the sample uses make of a trace: uses_library TRACE SYMFS
 #include <cstrace/trace.h>
 
+#include <cinttypes>
 #include <cstdio>
 
 namespace {
@@ -35,6 +36,8 @@ int main(int /*argc*/, char** argv) try {
     part.most_gaps = 3;
     trace.walk(part);
     std::printf("stopped after %zu gaps\n", part.gaps);
+    const std::vector<cstrace::Cursor> cursors = cstrace::Trace(argv[1], {.symfs = {argv[2]}}).cursors();
+    std::printf("starts at %#" PRIx64 "\n", cursors.front().position().address);
 } catch (const std::exception& error) {
     std::puts(error.what());
 }
