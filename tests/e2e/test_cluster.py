@@ -28,7 +28,7 @@ def one_profile(*inputs, **options):
 def started(*arguments, cwd, env={}):
     command = subprocess.Popen([sys.executable, '-m', 'cstrace.cluster', *map(str, arguments)], cwd=cwd, text=True,
                                env=ENVIRONMENT | {'TMPDIR': str(cwd)} | env, stderr=subprocess.PIPE,
-                               start_new_session=True)
+                               start_new_session=True, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
     try:
         yield command
     finally:
@@ -89,6 +89,24 @@ def test_an_input_that_kills_every_worker_is_named(tmp_path, failures):
         _, messages = command.communicate(timeout=PATIENCE)
     assert command.returncode == 1 and 'deadly: every worker that read it died' in messages
     assert one_profile(tmp_path / 'all.json').partition('"sources"')[2] == one_profile(TINY, TINY).partition('"sources"')[2]
+
+
+def test_ctrl_c_ends_the_command_quietly(tmp_path):
+    os.mkfifo(tmp_path / 'endless')
+    with started('endless', '-o', 'all.json', cwd=tmp_path) as command:
+        with reader_of(tmp_path / 'endless', command):
+            os.killpg(command.pid, signal.SIGINT)
+        _, messages = command.communicate(timeout=PATIENCE)
+    assert command.returncode == 130 and 'KeyboardInterrupt' not in messages and not (tmp_path / 'all.json').exists()
+
+
+def test_a_worker_that_cannot_start_is_given_up(tmp_path):
+    script = '''if True:
+        import sys, cstrace.cluster as cluster
+        cluster.SECONDS_TO_START, cluster.IGNORE_CTRL_C = 1, 'import os; os._exit(1)'
+        sys.exit(cluster.main())'''
+    done = python('-c', script, TINY, '-o', 'all.json', cwd=tmp_path, env={'TMPDIR': str(tmp_path)}, status=2)
+    assert 'cstrace: error: the local cluster did not start' in done.stderr
 
 
 def test_a_running_cluster_is_used(tmp_path):
