@@ -40,7 +40,8 @@ class Trace:
 
     @property
     def megabytes(self) -> float:
-        return (self.path / 'cstrace.bin' if self.path.is_dir() else self.path).stat().st_size / 1e6
+        files = [*self.path.glob('cstrace.bin'), *self.path.glob('*.data')] if self.path.is_dir() else [self.path]
+        return sum(file.stat().st_size for file in files) / 1e6
 
 
 @dataclass(frozen=True)
