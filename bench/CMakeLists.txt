@@ -1,3 +1,3 @@
 add_executable(bench_rewrite EXCLUDE_FROM_ALL rewrite.cpp)
-target_link_libraries(bench_rewrite PRIVATE cstrace_capture)
+target_link_libraries(bench_rewrite PRIVATE cstrace_capture cstrace_decode)
 set_target_properties(bench_rewrite PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

@@ -2,6 +2,7 @@
 //
 //     bench_rewrite repeat COUNT IN OUT    the same fragments COUNT times over
 //     bench_rewrite spread CPUS IN OUT     the threads take turns on CPUS cores that share a sink, with timestamps
+//     bench_rewrite speculate DEPTH IN OUT as a trace unit with that greatest speculation depth would send it
 #include <algorithm>
 #include <cstdio>
 #include <deque>
@@ -10,6 +11,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "capture/emulator/file.h"
+#include "decode/stream/packets.h"
 #include "etm/encoder.h"
 #include "etm/formatter.h"
 #include "tracefile/open_trace.h"
@@ -23,8 +25,9 @@ using Buffer = std::vector<uint8_t>;
 // A file with all of the input's side-band first, which suits programs that never replace a mapping.
 class OutputFile {
 public:
-    OutputFile(const std::string& path, const tracefile::Trace& input, int cpus, bool timestamps)
-        : writer_(path, describe(cpus, timestamps)) {
+    OutputFile(const std::string& path, const tracefile::Trace& input, int cpus, bool timestamps,
+               uint32_t max_depth = 0)
+        : writer_(path, describe(cpus, timestamps, max_depth)) {
         writer_.write_clock({});
         for (const tracefile::SideBand& record : input.side_band) {
             if (const auto* mapping = std::get_if<tracefile::Mapping>(&record)) writer_.write(*mapping, {.time = 1});
@@ -42,9 +45,10 @@ public:
     void finish() { writer_.finish(); }
 
 private:
-    static tracefile::RecordingStart describe(int cpus, bool timestamps) {
+    static tracefile::RecordingStart describe(int cpus, bool timestamps, uint32_t max_depth) {
         tracefile::RecordingStart start = capture::describe_emulation(timestamps);
         start.binding = tracefile::EventBinding::cpus;
+        start.units.front().registers.idr8 = max_depth;
         start.units.resize(cpus, start.units.front());
         for (int cpu = 0; cpu < cpus; ++cpu) {
             start.units[cpu].cpu = cpu;
@@ -196,16 +200,91 @@ void spread(const tracefile::Trace& input, int cpus, const std::string& path) {
     output.finish();
 }
 
+// Commits half of its greatest depth at a time. One direct branch in 32 is mispredicted, and up to seven wrong atoms
+// follow it.
+class Speculator {
+public:
+    explicit Speculator(uint32_t max_depth) : max_depth_(max_depth) {}
+
+    Buffer rewrite(const Buffer& plain) {
+        for (const uint8_t* at = plain.data(); at < plain.data() + plain.size(); at += packet_size(at)) {
+            if (decode::is_atom_header(*at)) {
+                put_atoms(decode::atoms_of(*at));
+                continue;
+            }
+            if (*at == etm::header::extension) commit();  // so that the trace info's depth of 0 is right
+            put({at, packet_size(at)});
+            if (*at == etm::header::exception) add_p0();
+        }
+        commit();
+        return std::exchange(bytes_, {});
+    }
+
+private:
+    void add_p0() { depth_ = std::min(depth_ + 1, max_depth_); }
+
+    void put(Bytes packet) {
+        encoder_.flush_atoms();
+        bytes_.insert(bytes_.end(), encoder_.bytes().begin(), encoder_.bytes().end());
+        bytes_.insert(bytes_.end(), packet.begin(), packet.end());
+        encoder_.clear();
+    }
+
+    void commit() {
+        if (depth_ != 0) put(std::array{etm::header::commit, static_cast<uint8_t>(std::exchange(depth_, 0))});
+    }
+
+    void put_atoms(decode::Atoms atoms) {
+        if (depth_ >= max_depth_ / 2) commit();
+        for (; atoms.count != 0; --atoms.count, atoms.bits >>= 1) {
+            // Only a packet's last atom can be that of an indirect branch.
+            const bool mispredicts = atoms.count > 1 && random_() % 32 == 0;
+            encoder_.atom(((atoms.bits & 1) != 0) != mispredicts);
+            add_p0();
+            if (!mispredicts) continue;
+            const auto wrong = static_cast<uint8_t>(std::min<uint32_t>(random_() % 8, max_depth_ - depth_));
+            for (uint8_t i = 0; i < wrong; ++i) encoder_.atom(random_() % 2 == 0);
+            if (wrong == 0) {
+                put(std::array{etm::header::mispredict});
+            } else {
+                put(std::array<uint8_t, 2>{etm::header::cancel_1 | 1, wrong});
+            }
+        }
+    }
+
+    uint32_t max_depth_;
+    uint32_t depth_ = 0;
+    std::minstd_rand random_;
+    etm::Encoder<> encoder_;  // for atoms only
+    Buffer bytes_;
+};
+
+void speculate(const tracefile::Trace& input, uint32_t max_depth, const std::string& path) {
+    OutputFile output(path, input, 1, false, max_depth);
+    Speculator speculator(max_depth);
+    uint64_t time = 1;
+    for (const tracefile::Fragment& fragment : input.fragments) {
+        etm::Formatter formatter;
+        Buffer frames;
+        formatter.write(capture::emulated_trace_id, speculator.rewrite(remove_framing(fragment.data)), frames);
+        formatter.flush(frames);
+        ++time;
+        output.write(frames, pid_of(input), pid_of(input), time, time);
+    }
+    output.finish();
+}
+
 void run(const std::vector<std::string>& words) {
     const uint64_t number = words.size() == 4 ? parse_number(words[1]).value_or(0) : 0;
-    if (number == 0 || (words[0] != "repeat" && words[0] != "spread")) {
-        fail("usage: bench_rewrite repeat COUNT IN OUT, or bench_rewrite spread CPUS IN OUT");
+    if (number == 0 || (words[0] != "repeat" && words[0] != "spread" && (words[0] != "speculate" || number > 127))) {
+        fail("usage: bench_rewrite {{repeat COUNT | spread CPUS | speculate DEPTH}} IN OUT, with a depth below 128");
     }
     const tracefile::Trace input = tracefile::open_trace(words[2]);
     if (!input.origin.emulated || (input.sources.at(0).registers.config & etm::config::timestamps) != 0) {
         fail("{} must come from `record --emulate`, without --timestamps", words[2]);
     }
     if (words[0] == "repeat") return repeat(input, number, words[3]);
+    if (words[0] == "speculate") return speculate(input, static_cast<uint32_t>(number), words[3]);
     spread(input, static_cast<int>(number), words[3]);
 }
 

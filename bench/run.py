@@ -16,7 +16,7 @@ from pathlib import Path
 import python_rows
 from measure import Command, Cost, Failure, cost_of, output_of
 from results import Result, Target, expect, faster, slower
-from workloads import ALL, CORPUS, NAMES, RECORDED, ROOT, SAMPLES, Trace, Workloads
+from workloads import ALL, CORPUS, LARGE, NAMES, RECORDED, ROOT, SAMPLES, Trace, Workloads
 
 
 class Benchmark:
@@ -51,7 +51,8 @@ class Benchmark:
     def profile(self, name: str) -> Iterator[Result]:
         trace = self.workloads.trace(name)
         ours, theirs = self.profile_cost(trace), self.perf_report_cost(trace)
-        yield faster('profile / perf report', trace, ours, theirs, 150 if name in SAMPLES else 80)
+        times = 200 if name in LARGE else 250 if name == 'interp' else 400
+        yield faster('profile / perf report', trace, ours, theirs, times)
 
     def engines(self, name: str) -> Iterator[Result]:
         trace = self.workloads.trace(name)
@@ -59,6 +60,15 @@ class Benchmark:
         expect(f'whether the engines agree on {trace.path}', theirs.output == self.checked_counts(trace), True)
         yield faster('profile / OpenCSD engine', trace, self.profile_cost(trace), theirs,
                      50 if name in SAMPLES else None)
+
+    def speculation(self, name: str) -> Iterator[Result]:
+        trace = self.workloads.trace(name)
+        theirs = cost_of(*self.cstrace('profile', trace, '--engine', 'opencsd', '--format', 'json'), keep_output=True)
+        # OpenCSD before 1.6.1 can misread speculation, but its time means something only if it did the work.
+        counted = json.loads(theirs.output)['instructions']
+        if not math.isclose(counted, trace.instructions, rel_tol=0.05):
+            raise Failure(f'OpenCSD counts {counted} instructions in {trace.path}, and QEMU {trace.instructions}')
+        yield faster('profile / OpenCSD engine', trace, self.profile_cost(trace), theirs, 20)
 
     def coverage(self, name: str) -> Iterator[Result]:
         trace = self.workloads.trace(name)
@@ -78,7 +88,7 @@ class Benchmark:
         ours = cost_of(*self.cstrace('profile', trace, '--format', 'folded'), keep_output=True)
         total = sum(int(line.rpartition(' ')[2]) for line in ours.output.splitlines())
         expect(f'instructions in the stacks of {trace.path}', total, trace.instructions)
-        yield faster('folded / perf report', trace, ours, self.perf_report_cost(trace), 40)
+        yield faster('folded / perf report', trace, ours, self.perf_report_cost(trace), 60 if name in LARGE else 120)
 
     def listing(self, name: str) -> Iterator[Result]:
         trace = self.workloads.trace(name, short=True)
@@ -88,7 +98,7 @@ class Benchmark:
                     for engine in ('opencsd', 'block')}
         expect(f"the block engine's listing of {trace.path}", piped(commands['block'], 'cksum'),
                piped(commands['opencsd'], 'cksum'))
-        for engine, times in (('opencsd', 5), ('block', 20)):
+        for engine, times in (('opencsd', 7), ('block', 50)):
             yield faster(f'decode {engine} / perf script', trace, cost_of(*commands[engine]), cost_of(*perf), times)
 
     def python_profile(self, name: str) -> Iterator[Result]:
@@ -110,12 +120,33 @@ class Benchmark:
                      Target(1.7))
         trace.path.unlink()
 
+    def ordered_jobs(self, name: str) -> Iterator[Result]:
+        whole, short = self.workloads.trace(name), self.workloads.trace(name, short=True)
+        for what, trace, (command, *options) in (
+                ('folded', whole, ('profile', '--format', 'folded')),
+                ('call tree', whole, ('decode', '--calls')),
+                ('timeline', short, ('decode', '--format', 'perfetto')),
+                ('listing', short, ('decode', '--disasm')),
+                ('block listing', short, ('decode', '--disasm', '--engine', 'block'))):
+            commands = [self.cstrace(command, trace, *options, jobs=jobs) for jobs in (1, 2)]
+            expect(f'the {what} of {trace.path} with two jobs', *(piped(each, 'cksum') for each in commands[::-1]))
+            one, two = (cost_of(*each) for each in commands)
+            yield Result(f'{what}, 2 jobs / 1, wall', trace, two.wall, one.wall, two.peak_mib, one.wall / two.wall,
+                         Target(1.6))
+
     def scaling(self, name: str) -> Iterator[Result]:
-        trace = self.workloads.repeated(name, 10, self.scratch)
-        long, short = self.profile_cost(trace), self.profile_cost(self.workloads.trace(name))
-        yield slower('10x the trace, time', trace, long, short, 11)
-        yield Result('10x the trace, more memory', trace, long.cpu, short.cpu, long.peak_mib,
-                     long.peak_mib - short.peak_mib, Target(32, at_most=True, unit=' MiB'))
+        once, trace = self.workloads.trace(name), self.workloads.repeated(name, 10, self.scratch)
+        self.checked_counts(trace)
+        for what, (command, *options) in (
+                ('profile', ('profile',)),
+                ('--calls', ('profile', '--calls')),
+                ('folded', ('profile', '--format', 'folded')),
+                ('--depth', ('decode', '--calls', '--depth', '3')),
+                ('--last', ('decode', '--last', '1000', '--engine', 'block'))):
+            long, short = (cost_of(*self.cstrace(command, each, *options)) for each in (trace, once))
+            yield slower(f'10x trace, {what}, time', trace, long, short, 11)
+            yield Result(f'10x trace, {what}, memory', trace, long.cpu, short.cpu, long.peak_mib,
+                         long.peak_mib - short.peak_mib, Target(32, at_most=True, unit=' MiB'))
         trace.path.unlink()
 
     def huge(self, name: str) -> Iterator[Result]:
@@ -165,6 +196,7 @@ def piped(command: Command, consumer: str) -> str:
 ROWS: dict[str, tuple[Callable[[Benchmark, str], Iterator[Result]], Sequence[str]]] = {
     'profile': (Benchmark.profile, RECORDED),
     'engines': (Benchmark.engines, ALL),
+    'speculation': (Benchmark.speculation, ['spec']),
     'coverage': (Benchmark.coverage, SAMPLES),
     'per-test': (Benchmark.per_test, ['gtest']),
     'folded': (Benchmark.folded, RECORDED),
@@ -173,13 +205,14 @@ ROWS: dict[str, tuple[Callable[[Benchmark, str], Iterator[Result]], Sequence[str
     'python-runs': (Benchmark.python_runs, ['mix']),
     'fleet': (Benchmark.fleet, ['mix']),
     'jobs': (Benchmark.jobs, ['mix']),
+    'ordered-jobs': (Benchmark.ordered_jobs, ['mix']),
     'scaling': (Benchmark.scaling, ['mix']),
     'huge': (Benchmark.huge, ['mix']),
     'record': (Benchmark.record, RECORDED),
     'conditions': (Benchmark.conditions, RECORDED),
     'libraries': (Benchmark.libraries, ['dlopen']),
 }
-LINE = '{:<29} {:<8} {:>6} {:>8} {:>8} {:>6} {:>8} {:>10} {:>11}  {}'
+LINE = '{:<31} {:<8} {:>6} {:>8} {:>8} {:>6} {:>8} {:>10} {:>11}  {}'
 
 
 def show(name: str, result: Result) -> None:
@@ -217,9 +250,10 @@ def main() -> None:
     parser.add_argument('--rows', nargs='+', choices=ROWS, default=list(ROWS), metavar='ROW', help=', '.join(ROWS))
     parser.add_argument('--workloads', nargs='+', choices=NAMES, default=list(NAMES), metavar='NAME',
                         help=', '.join(NAMES))
-    parser.add_argument('--scale', type=float, default=1, help='shrinks or grows the traces, but for cc1 and silicon')
+    parser.add_argument('--scale', type=float, default=1, help='shrinks or grows the traces of small programs')
     parser.add_argument('--build', type=Path, default=ROOT / 'build', help='holds cstrace and bench_rewrite')
     parser.add_argument('--cache', type=Path, help='where traces are kept; by default BUILD/bench-cache')
+    parser.add_argument('--reuse', action='store_true', help='keep traces even if the recorder has changed since')
     parser.add_argument('--prepare', action='store_true', help='only make the traces, and print their paths')
     options = parser.parse_args()
     if 'silicon' in options.workloads and not CORPUS.is_dir():
@@ -227,7 +261,7 @@ def main() -> None:
         options.workloads.remove('silicon')
 
     build = options.build.resolve()
-    workloads = Workloads(build, (options.cache or build / 'bench-cache').resolve(), options.scale)
+    workloads = Workloads(build, (options.cache or build / 'bench-cache').resolve(), options.scale, options.reuse)
     if options.prepare:
         for name in (name for name in options.workloads if name != 'dlopen'):  # its row records it afresh
             trace = workloads.trace(name)

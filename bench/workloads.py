@@ -17,9 +17,10 @@ CROSS_SYSROOT = Path('/usr/aarch64-linux-gnu')
 SYSROOT = CROSS_SYSROOT if (CROSS_SYSROOT / 'lib/libc.so.6').exists() else Path('/')
 
 SAMPLES = ('mix', 'interp', 'bigcxx')
-RECORDED = (*SAMPLES, 'cc1', 'threads')
+LARGE = ('cc1', 'python3')
+RECORDED = (*SAMPLES, *LARGE, 'threads')
 ALL = (*RECORDED, 'silicon')
-NAMES = (*ALL, 'gtest', 'dlopen')
+NAMES = (*ALL, 'spec', 'gtest', 'dlopen')
 
 # Source, and the argument that gives about 30 MB of trace.
 PROGRAMS = {
@@ -30,7 +31,7 @@ PROGRAMS = {
 }
 # A change to any of these makes the cached traces stale.
 INPUTS = ('etm/*.h', 'capture/emulator/**/*.cpp', 'capture/emulator/**/*.h', 'bench/*.c', 'bench/*.cpp',
-          'bench/workloads.py', *(source for source, _ in PROGRAMS.values()))
+          'bench/workloads.py', 'bench/interpreter_input.py', *(source for source, _ in PROGRAMS.values()))
 
 
 @dataclass(frozen=True)
@@ -50,22 +51,29 @@ class Program:
     command: Command
 
 
+def unpacked(*arguments: str) -> Path:
+    return Path(output_of(sys.executable, ROOT / 'tools/arm64.py', *arguments, **os.environ).strip())
+
+
 class Workloads:
-    def __init__(self, build: Path, cache: Path, scale: float) -> None:
+    def __init__(self, build: Path, cache: Path, scale: float, reuse: bool = False) -> None:
         self.cstrace = build / 'cstrace'
         self.rewrite = build / 'bench_rewrite'
         self.cache = cache
         self.scale = scale
+        self.reuse = reuse
         cache.mkdir(parents=True, exist_ok=True)
         sources = sorted(path for pattern in INPUTS for path in ROOT.glob(pattern))
         self.version = hashlib.sha256(b''.join(path.read_bytes() for path in sources)).hexdigest()
 
     def program(self, name: str, fraction: float = 1) -> Program:
         if name == 'cc1':
-            tree = Path(output_of(sys.executable, ROOT / 'tools/arm64.py', 'cpp-12', '--dependencies',
-                                  **os.environ).strip())
+            tree = unpacked('cpp-12', '--dependencies')
             return Program(tree, (tree / 'usr/lib/gcc/aarch64-linux-gnu/12/cc1', '-quiet', '-nostdinc', '-O1',
                                   '-frandom-seed=1', ROOT / 'bench/compiler_input.c', '-o', os.devnull))
+        if name == 'python3':
+            tree = unpacked('python3.11-minimal', 'libpython3.11-stdlib', '--dependencies')
+            return Program(tree, (tree / 'usr/bin/python3.11', '-ISB', ROOT / 'bench/interpreter_input.py'))
         if name == 'gtest':
             return Program(SYSROOT, (self.google_tests(),))
         argument = max(1, round(PROGRAMS[name][1] * self.scale * fraction))
@@ -93,7 +101,7 @@ class Workloads:
         """The framework is as a distribution ships it: optimised, with no debug information."""
         binary, library = self.cache / 'gtest', self.cache / 'duration.o'
         if self.cached(binary) is None:
-            usr = Path(output_of(sys.executable, ROOT / 'tools/arm64.py', 'libgtest-dev', **os.environ).strip(), 'usr')
+            usr = unpacked('libgtest-dev') / 'usr'
             output_of('aarch64-linux-gnu-gcc', '-O2', '-g', '-c', '-o', library, ROOT / 'samples/coverage/duration.c')
             output_of('aarch64-linux-gnu-g++', '-g', '-o', binary, f'-I{usr}/include', ROOT / 'bench/google_tests.cpp',
                       library, f'-L{usr}/lib/aarch64-linux-gnu', '-lgtest_main', '-lgtest')
@@ -111,7 +119,12 @@ class Workloads:
         instructions = self.cached(path)
         if instructions is None:
             print(f'Recording {path.name}', file=sys.stderr)
-            instructions = self.record(self.program(name, 1 / 8 if short else 1), path)
+            if name == 'spec':
+                plain = self.trace('mix', short)
+                output_of(self.rewrite, 'speculate', '32', plain.path, path)
+                instructions = plain.instructions
+            else:
+                instructions = self.record(self.program(name, 1 / 8 if short else 1), path)
             if name == 'threads':
                 output_of(self.rewrite, 'spread', '4', path, path)
             Path(f'{path}.old').unlink(missing_ok=True)
@@ -141,7 +154,8 @@ class Workloads:
         """The number that was remembered with `path`, if the file is up to date."""
         stamp = Path(f'{path}.stamp')
         key, _, number = stamp.read_text().rpartition(' ') if stamp.exists() and path.exists() else ('', '', '')
-        return int(number) if key == f'{self.version} {self.scale}' else None
+        version, _, scale = key.partition(' ')
+        return int(number) if scale == str(self.scale) and (self.reuse or version == self.version) else None
 
     def remember(self, path: Path, number: int) -> None:
         Path(f'{path}.stamp').write_text(f'{self.version} {self.scale} {number}')
