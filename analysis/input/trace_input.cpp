@@ -6,7 +6,9 @@
 
 #include "analysis/input/gap_summary.h"
 #include "analysis/input/stored_profile.h"
+#include "analysis/names.h"
 #include "base/error.h"
+#include "base/text.h"
 #include "decode/stream/dump_layout.h"
 #include "disasm/elf/arm_attributes.h"
 
@@ -48,6 +50,14 @@ tracefile::Trace open_trace_only(const std::string& path, const InputOptions& op
     tracefile::TraceOrSamples recording = open_recording(path, options);
     if (const auto* samples = std::get_if<tracefile::Samples>(&recording)) tracefile::refuse_samples(*samples);
     return std::get<tracefile::Trace>(std::move(recording));
+}
+
+std::string order_warning(const tracefile::Trace& trace, const std::vector<const decode::Thread*>& threads) {
+    const std::string others = threads.size() == 1 ? "" : " and " + counted(threads.size() - 1, "other");
+    return fmt::format(
+        "{}{} moved between sinks, and {} has no timestamps to order their trace by. Counts are not affected, but the "
+        "path and its calls may be out of order; record with --timestamps",
+        thread_label(trace, {.thread = threads.front()}), others, trace.path);
 }
 
 }  // namespace
@@ -103,6 +113,8 @@ void TraceInput::end_walk(const decode::Outcome& outcome) {
     end_progress();
     require_instructions(outcome);
     gaps_ = outcome.gaps;
+    if (!outcome.unordered_threads.empty() && !std::exchange(has_warned_of_order_, true))
+        options_.on_warning(order_warning(trace_, outcome.unordered_threads));
 }
 
 decode::Profile TraceInput::count() {

@@ -51,6 +51,7 @@ private:
     InputOptions options_;
     std::unique_ptr<decode::Decoder> decoder_;
     tracefile::GapCounts gaps_;
+    bool has_warned_of_order_ = false;
 };
 
 }  // namespace cstrace::analysis

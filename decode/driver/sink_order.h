@@ -15,6 +15,7 @@ namespace cstrace::decode {
 class SinkOrder {
 public:
     void add(const Thread& thread, const tracefile::Fragment& fragment) {
+        if (thread.tid <= 0) return;  // each CPU has a path of its own; see ThreadKey
         Seen& seen = threads_.try_emplace(thread.id, Seen{&thread, fragment.route}).first->second;
         seen.in_several_sinks |= fragment.route != seen.first_route;
         seen.in_shared_fragment |= !fragment.tid;

@@ -46,6 +46,29 @@ TEST(GapSummary, GivesTheFiveMostFrequentOfACause) {
     EXPECT_EQ(describe_gaps({}), "");
 }
 
+// Two walks of a thread's trace, with a copy of it in a CPU's fragment of the same sink or of another.
+std::vector<std::string> warnings_with_copy_in(size_t route) {
+    std::vector<std::string> warnings;
+    InputOptions options = with_released_binaries();
+    options.on_warning = [&](const std::string& text) { warnings.push_back(text); };
+    tracefile::Trace trace = tracefile::open_trace(released_file("tiny.data"));
+    trace.routes.push_back(trace.routes.front());
+    tracefile::Fragment copy = trace.fragments.front();
+    copy.route = route;
+    copy.tid.reset();
+    trace.fragments.push_back(copy);
+    TraceInput input(std::move(trace), options);
+    decode::PathListener nobody;
+    input.walk(nobody);
+    input.walk(nobody);
+    return warnings;
+}
+
+TEST(TraceInput, WarnsOnceOfAThreadThatMovedBetweenSinksWithNoTimestamps) {
+    EXPECT_THAT(warnings_with_copy_in(1), ElementsAre(HasSubstr("(tiny) moved between sinks")));
+    EXPECT_THAT(warnings_with_copy_in(0), ElementsAre());
+}
+
 TEST(LoadProfile, AddsTracesArchivesAndStoredProfiles) {
     const decode::Profile stored = load_profile({released_file("tiny.json")}, with_released_binaries());
     ASSERT_EQ(stored.binaries.size(), 1U);
