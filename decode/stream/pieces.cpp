@@ -155,8 +155,10 @@ void PieceCutter::resolve_stream(uint8_t id, size_t source, bool last, Batch& ba
     tracefile::Source& unit = entry->second;
     if (is_new) unit.registers.idr8 = 0;  // only once: other jobs read the unit of the pieces that they hold
     auto found = state_.resolved.find(id);
-    if (found == state_.resolved.end())
+    if (found == state_.resolved.end()) {
         found = state_.resolved.emplace(id, ResolvedStream{SpeculationResolver(trace_.sources[source])}).first;
+        found->second.plain.storage.swap(spare_);
+    }
     auto& [resolver, plain] = found->second;
 
     Stream& raw = state_.deformatter.stream(id);
@@ -170,7 +172,9 @@ void PieceCutter::resolve_stream(uint8_t id, size_t source, bool last, Batch& ba
     }
     state_.payload += taken;
     state_.account.block_engine += taken;
-    if (last) state_.resolved.erase(found);
+    if (!last) return;
+    plain.storage.swap(spare_);
+    state_.resolved.erase(found);
 }
 
 // Returns the piece, if the stream has one to give yet.

@@ -106,6 +106,7 @@ private:
     uint64_t total_bytes_;
     State state_;
     std::vector<uint8_t> aligned_;
+    std::vector<uint8_t> spare_;                          // the storage of the last resolved stream, for the next
     std::map<size_t, tracefile::Source> resolved_units_;  // by source
     Bytes resident_;
 };

@@ -3,11 +3,14 @@
 #include <algorithm>
 #include <utility>
 
+#include "decode/stream/address_forms.h"
+
 namespace cstrace::decode {
 namespace {
 
 // Far more than a trace unit's speculation depth. It bounds the work that damaged trace can cause.
 constexpr size_t most_elements_rewound = 4096;
+constexpr size_t most_in_a_burst = 1024;  // bytes, and so packets
 
 uint8_t* put_continued(uint8_t* to, uint32_t value) {
     for (; value > 0x7f; value >>= 7) *to++ = 0x80 | (value & 0x7f);
@@ -16,11 +19,9 @@ uint8_t* put_continued(uint8_t* to, uint32_t value) {
 }
 
 // The payload of a 64-bit long address packet.
-uint8_t* put_address(uint8_t* to, const ParsedPacket& packet) {
-    const uint64_t address = packet.value;
-    const uint64_t payload = packet.thumb
-                                 ? (address & ~uint64_t{0xff}) | (address >> 1 & 0x7f)
-                                 : (address & ~uint64_t{0xffff}) | (address >> 1 & 0x7f00) | (address >> 2 & 0x7f);
+uint8_t* put_address(uint8_t* to, uint64_t address, bool thumb) {
+    const uint64_t payload = thumb ? (address & ~uint64_t{0xff}) | (address >> 1 & 0x7f)
+                                   : (address & ~uint64_t{0xffff}) | (address >> 1 & 0x7f00) | (address >> 2 & 0x7f);
     std::memcpy(to, &payload, sizeof payload);
     return to + sizeof payload;
 }
@@ -46,7 +47,15 @@ void SpeculationResolver::resolve(Stream& raw, Stream& plain, bool last) {
     const size_t used = as_text(trace).find_last_not_of('\0') + 1;
     const size_t stop = last ? used : std::min(used, trace.size() - std::min(trace.size(), read_ahead));
     reader_.continue_in(trace);
+    size_t release_at = most_in_a_burst;
     while (reader_.offset() < stop) {
+        // Releasing early keeps what is held in the processor's cache.
+        if (elements_.size() >= release_at) {
+            release(plain);
+            release_at = 2 * elements_.size() + most_in_a_burst;
+        }
+        if (sync_ == Sync::complete && unseen_ == 0 && reader_.pe().aarch64) take_burst(stop);
+        if (reader_.offset() >= stop) break;
         const size_t offset = reader_.offset();
         if (sync_ == Sync::never || sync_ == Sync::lost) {
             reader_.move_to(seek_sync(trace, offset, last));
@@ -75,11 +84,53 @@ size_t SpeculationResolver::seek_sync(Bytes trace, size_t from, bool last) {
     return sync;
 }
 
+// Takes atoms, A64 addresses and short commits as take_packet() would, with all state in registers. Those are nearly
+// all packets.
+void SpeculationResolver::take_burst(size_t stop) {
+    constexpr size_t longest_address = 1 + sizeof(uint64_t);
+    const Bytes trace = reader_.trace();
+    const uint8_t* at = trace.data() + reader_.offset();
+    const size_t whole = trace.size() - std::min(trace.size(), longest_address);  // no packet before it is cut short
+    const uint8_t* const end = trace.data() + std::min({stop, whole, reader_.offset() + most_in_a_burst});
+    held_.reserve(most_in_a_burst * longest_address);
+    uint8_t* const held = held_.storage.data();
+    auto size = static_cast<uint32_t>(held_.size);
+    std::array<Element, most_in_a_burst> elements;
+    Element* element = elements.data();
+    AddressHistory history = reader_.history();
+    uint32_t seen = seen_;
+    for (const uint32_t max_depth = max_depth_; at < end;) {
+        if (is_atom_header(*at)) {
+            seen = std::min(seen + atoms_of(*at).count, max_depth);
+            *element++ = {size, Class::atoms};
+            held[size++] = *at++;
+        } else if (const AddressForm& form = address_form_of(at); form.size != 0) {
+            const uint64_t address = form.read(at, history);
+            history.push(address);
+            at += form.size;
+            *element++ = {size, Class::address};
+            held[size] = etm::header::long_address_64_is0;
+            put_address(held + size + 1, address, false);
+            size += longest_address;
+        } else if (*at == etm::header::commit && at[1] < 0x80 && at[1] <= seen) {
+            seen -= at[1];
+            at += 2;
+        } else {
+            break;
+        }
+    }
+    seen_ = seen;
+    held_.size = size;
+    elements_.insert(elements_.end(), elements.data(), element);
+    reader_.history() = history;
+    reader_.move_to(at - trace.data());
+}
+
 // False for damage.
 bool SpeculationResolver::take_packet() {
     const size_t offset = reader_.offset();
     const uint8_t* const at = reader_.trace().data() + offset;
-    if (is_atom_header(*at) && sync_ == Sync::complete) [[likely]] {
+    if (is_atom_header(*at) && sync_ == Sync::complete) {
         reader_.move_to(offset + 1);
         uint8_t* const to = begin(Class::atoms);
         *to = *at;
@@ -124,7 +175,7 @@ bool SpeculationResolver::take_packet() {
         uint8_t* to = std::copy_n(at, 2, begin(Class::other_p0));
         *to = (packet.has_context ? etm::header::address_context_64_is0 : etm::header::long_address_64_is0) +
               static_cast<uint8_t>(packet.thumb);
-        to = put_address(to + 1, packet);
+        to = put_address(to + 1, packet.value, packet.thumb);
         end(packet.has_context ? put_context(to) : to);
         add_p0(1);
         break;
@@ -132,7 +183,7 @@ bool SpeculationResolver::take_packet() {
     case PacketKind::source_address: {
         uint8_t* const to = begin(Class::other_p0);
         *to = etm::header::source_long_64 + static_cast<uint8_t>(packet.thumb);
-        end(put_address(to + 1, packet));
+        end(put_address(to + 1, packet.value, packet.thumb));
         add_p0(1);
         break;
     }
@@ -196,7 +247,7 @@ void SpeculationResolver::take_address_context(const ParsedPacket& packet) {
     if (packet.has_address) {
         uint8_t* const to = begin(Class::address);
         *to = etm::header::long_address_64_is0 + static_cast<uint8_t>(packet.thumb);
-        end(put_address(to + 1, packet));
+        end(put_address(to + 1, packet.value, packet.thumb));
     }
 }
 

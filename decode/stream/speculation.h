@@ -43,6 +43,7 @@ private:
     enum class Sync : uint8_t { never, lost, awaiting_info, complete };
 
     size_t seek_sync(Bytes trace, size_t from, bool last);
+    void take_burst(size_t stop);
     bool take_packet();
     bool take_opaque_packet();
     bool take_trace_info(const ParsedPacket& packet);
