@@ -3,7 +3,8 @@
 #include <cstddef>
 #include <cstdint>
 #include <utility>
-#include <vector>
+
+#include "base/huge_pages.h"
 
 namespace cstrace {
 
@@ -16,7 +17,8 @@ struct WordKey {
 };
 
 // A hash map for hot paths, several times as fast as std::unordered_map: one array, no erasing, and values move as it
-// grows. `Key` has == and hash(), and a default-constructed one marks an empty slot.
+// grows. `Key` has == and hash(), and a default-constructed one marks an empty slot. Keys that are
+// used together can share cache lines: they have one hash(), and a small offset() that tells them apart.
 template <typename Key, typename Value>
 class FlatMap {
 public:
@@ -27,7 +29,9 @@ public:
 
     // The key's slot, or an empty one.
     Slot& find(const Key& key) {
-        for (size_t index = (key.hash() * 0x9e3779b97f4a7c15) >> 36;; ++index) {
+        size_t index = (key.hash() * 0x9e3779b97f4a7c15) >> 36;
+        if constexpr (requires { key.offset(); }) index += key.offset();
+        for (;; ++index) {
             Slot& slot = slots_[index & mask_];
             if (slot.key == key || slot.key == Key{}) [[likely]]
                 return slot;
@@ -53,13 +57,13 @@ public:
 private:
     void grow() {
         mask_ = 2 * mask_ + 1;
-        for (Slot& slot : std::exchange(slots_, std::vector<Slot>(2 * slots_.size()))) {
+        for (Slot& slot : std::exchange(slots_, LargeVector<Slot>(2 * slots_.size()))) {
             if (slot.key != Key{}) find(slot.key) = std::move(slot);
         }
     }
 
     size_t mask_ = 63;
-    std::vector<Slot> slots_ = std::vector<Slot>(mask_ + 1);
+    LargeVector<Slot> slots_ = LargeVector<Slot>(mask_ + 1);
     size_t used_ = 0;
 };
 

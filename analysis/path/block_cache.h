@@ -3,8 +3,8 @@
 #include <cstdint>
 #include <limits>
 #include <optional>
-#include <vector>
 
+#include "base/huge_pages.h"
 #include "decode/events.h"
 
 namespace cstrace::analysis {
@@ -33,7 +33,7 @@ private:
         return facts_[block.id].emplace(make());
     }
 
-    std::vector<std::optional<Facts>> facts_;
+    LargeVector<std::optional<Facts>> facts_;
     std::optional<Facts> partial_;
 };
 

@@ -17,6 +17,10 @@ constexpr size_t cache_bytes = most_tables * table_size * 8;
 // A tally for counting has the instructions in its low half. Its high half wraps round to 0 at `one_more`.
 constexpr uint32_t one_more = 1 << 16;
 
+// A few headers are far commoner than the rest. At the same place in every table, their steps would all compete for a
+// few sets of the processor's cache, so the low bits of each table's link shuffle its lines.
+uint32_t index_of(uint32_t table, uint8_t header) { return table ^ (header % table_size); }
+
 }  // namespace
 
 void AtomCache::Unmap::operator()(Step* steps) const { ::munmap(steps, cache_bytes); }
@@ -56,7 +60,7 @@ uint64_t AtomCache::follow(Cursor& cursor, PacketReader& reader, size_t end) {
         }
     };
     const auto take_step = [&](Link table, const uint8_t* atoms) {
-        Step& step = steps[table + *atoms % table_size];
+        Step& step = steps[index_of(table, *atoms)];
         if (step.next == 0 && !learn_step(table, *atoms)) [[unlikely]]
             return false;
         if (take(step, atoms)) [[unlikely]]
@@ -81,7 +85,7 @@ uint64_t AtomCache::follow(Cursor& cursor, PacketReader& reader, size_t end) {
             if (step->next == 0 && (step = &learn_jump(jump))->next == 0) [[unlikely]]
                 break;
             if (take(*step, atoms)) [[unlikely]]
-                replay_jump(jump, one_more);
+                replay_jump(jump, node_of(jump.from).graph->at(target), one_more);
         } else if (target != node_of(link).start() || !take_step(link, atoms)) {  // branch broadcast
             break;
         }
@@ -110,7 +114,8 @@ GroupedRuns AtomCache::group_cached(Cursor& cursor, PacketReader& reader, size_t
 // 0 if the atom cache is full.
 AtomCache::Link AtomCache::table_of(Node& node) {
     if (node.steps == 0 && tables_.size() < most_tables) {
-        node.steps = tables_.size() * table_size;
+        const size_t number = tables_.size();
+        node.steps = number * table_size + (number >> 3 ^ number >> 7) % 8 * 8;
         tables_.push_back(&node);
     }
     return node.steps;
@@ -154,14 +159,16 @@ AtomCache::Step AtomCache::walk(Node* node, uint8_t header, const Block* branche
 bool AtomCache::learn_step(Link table, uint8_t header) {
     const Step step = walk(&node_of(table), header, nullptr);
     if (step.next == 0) return false;
-    learnt_steps_.push_back(table + header % table_size);
+    learnt_steps_.push_back(index_of(table, header));
     steps_.get()[learnt_steps_.back()] = step;
     return true;
 }
 
 AtomCache::Step& AtomCache::learn_jump(Jump jump) {
     const Node& branch = node_of(jump.from);
-    const Step step = walk(&branch.graph->at(jump.target), jump.atoms, &branch.block);
+    Node& target = branch.graph->at(jump.target);
+    const Step step = walk(&target, jump.atoms, &branch.block);
+    if (step.next != 0) learnt_jumps_.emplace_back(jump, &target);
     return jumps_[jump] = step;
 }
 
@@ -173,10 +180,8 @@ void AtomCache::replay_step(Node* node, uint8_t header, uint64_t count) {
     }
 }
 
-void AtomCache::replay_jump(Jump jump, uint64_t count) {
-    const Node& branch = node_of(jump.from);
-    Node& target = branch.graph->at(jump.target);
-    counter_->add_jumps(branch.block, target.block.start, count);
+void AtomCache::replay_jump(Jump jump, Node& target, uint64_t count) {
+    counter_->add_jumps(node_of(jump.from).block, target.block.start, count);
     replay_step(&target, jump.atoms, count);
 }
 
@@ -184,15 +189,17 @@ void AtomCache::flush() {
     const auto count_of = [this](const Step& step) { return use_ == Use::counting ? step.tally / one_more : 0; };
     for (const uint32_t step : learnt_steps_) {
         const uint32_t count = count_of(std::exchange(steps_.get()[step], {}));
-        if (count != 0) replay_step(&node_of(step), etm::header::first_atom + step % table_size, count);
+        if (count != 0) replay_step(&node_of(step), etm::header::first_atom + (step ^ node_of(step).steps), count);
     }
-    jumps_.for_each([&](const Jump& jump, const Step& step) {
-        if (count_of(step) != 0) replay_jump(jump, count_of(step));
-    });
+    // Nodes lie in memory in the order in which they were learnt, so that order is much quicker than the map's.
+    for (const auto& [jump, target] : learnt_jumps_) {
+        if (const uint32_t count = count_of(jumps_.find(jump).value); count != 0) replay_jump(jump, *target, count);
+    }
     for (Node* node : std::span(tables_).subspan(1)) node->steps = 0;
     for (Node* node : branches_) node->jumps = 0;
     tables_.resize(1);
     learnt_steps_.clear();
+    learnt_jumps_.clear();
     branches_.clear();
     jumps_ = {};
 }

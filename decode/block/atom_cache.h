@@ -12,7 +12,7 @@
 //
 //     link < awaiting: a table                                 link >= awaiting: an indirect branch
 //
-//     steps_[link + header % 64]                               jumps_[{target, link, header}]
+//     steps_[link ^ header % 64]                               jumps_[{target, link, header}]
 //     ┌──────┬───────┐                                         ┌──────┬───────┐
 //     │ next │ tally │                                         │ next │ tally │
 //     └──┬───┴───────┘                                         └──┬───┴───────┘
@@ -90,7 +90,7 @@ private:
     bool learn_step(Link table, uint8_t header);
     Step& learn_jump(Jump jump);
     void replay_step(Node* node, uint8_t header, uint64_t count);
-    void replay_jump(Jump jump, uint64_t count);
+    void replay_jump(Jump jump, Node& target, uint64_t count);
 
     GroupTable& groups_;
     Counter* counter_;
@@ -100,6 +100,7 @@ private:
     std::vector<uint32_t> learnt_steps_;
     std::vector<Node*> branches_;
     FlatMap<Jump, Step> jumps_;
+    LargeVector<std::pair<Jump, Node*>> learnt_jumps_;  // with their targets
     std::array<uint32_t, GroupedRuns::most_groups> ids_{};
     size_t id_count_ = 0;
 };

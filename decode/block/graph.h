@@ -78,6 +78,15 @@ public:
 private:
     friend class Blocks;
 
+    // A block's neighbours are mostly found just after it.
+    struct AddressKey {
+        uint64_t value = 0;
+
+        uint64_t hash() const { return value / 128; }
+        uint64_t offset() const { return value % 128 / 16; }
+        bool operator==(const AddressKey&) const = default;
+    };
+
     void select(const AddressSpace& space);
     Node read_node(uint64_t address);
     Node& discover(uint64_t address, Node*& entry);
@@ -86,7 +95,7 @@ private:
     const AddressSpace* space_;
     bool waits_take_atoms_;
     Blocks& owner_;
-    FlatMap<WordKey, Node*> nodes_;                                // the one that each address had last
+    FlatMap<AddressKey, Node*> nodes_;                             // the one that each address had last
     std::map<std::pair<uint64_t, BlockVersion>, Node*> versions_;  // all those of the addresses that have had several
     std::vector<Node**> links_;                                    // made since the version was selected
 };
@@ -154,7 +163,7 @@ private:
     bool is_copy(const Load& load);
 
     uint32_t next_id_ = 0;
-    std::pmr::monotonic_buffer_resource arena_;
+    std::pmr::monotonic_buffer_resource arena_{huge_page_resource()};
     std::map<std::pair<const RegionHistory*, bool>, Graph> graphs_;
     FlatMap<SpanKey, SpanEntry> spans_;
     std::map<std::pair<SpanKey, BlockVersion>, const SpanBlock*> span_versions_;

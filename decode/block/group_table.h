@@ -20,8 +20,8 @@ public:
     void clear();
 
 private:
-    std::pmr::monotonic_buffer_resource block_lists_;
-    std::vector<RunGroup> groups_;
+    std::pmr::monotonic_buffer_resource block_lists_{huge_page_resource()};
+    LargeVector<RunGroup> groups_;
     std::vector<uint32_t> instructions_;  // apart from the groups, so that summing them reads few cache lines
     FlatMap<WordKey, uint32_t> ids_;      // by hash, and plus 1
 };

@@ -77,7 +77,7 @@ private:
 
     std::map<BlockKey, DetachedBlock> detached_blocks_;
     FlatMap<Jump, uint64_t> detached_jumps_;
-    std::vector<BlockCount> blocks_;  // by ID
+    LargeVector<BlockCount> blocks_;  // by ID
     FlatMap<Jump, uint64_t> jumps_;
     std::map<std::pair<size_t, const Thread*>, uint64_t> instructions_;  // by source and thread
     uint64_t* context_instructions_ = nullptr;

@@ -20,6 +20,15 @@ struct SortedBlock {
     uint64_t last_address() const { return end - block->last_size; }
 };
 
+// Blocks lie in memory in the order in which they first ran, so each step through the sorted ones would miss the cache.
+void prefetch_after(const SortedBlock& sorted, std::span<const SortedBlock> all) {
+    constexpr size_t distance = 16;
+    const Block* const block = all[std::min(&sorted - all.data() + distance, all.size() - 1)].block;
+    __builtin_prefetch(&block->start);
+    __builtin_prefetch(&block->last);
+    __builtin_prefetch(&block->target.address);
+}
+
 struct SortedJump {
     uint64_t from;
     Counter::Jump jump;
@@ -29,8 +38,8 @@ struct SortedJump {
 // The counts of all jobs in one build of a binary, which may have been mapped from several paths.
 struct Build {
     const Binary* binary = nullptr;  // the copy whose path sorts first
-    std::vector<SortedBlock> blocks;
-    std::vector<SortedJump> jumps;
+    LargeVector<SortedBlock> blocks;
+    LargeVector<SortedJump> jumps;
 };
 
 EdgeCount make_edge(const Block& from, const Location& to, uint64_t count) {
@@ -46,8 +55,10 @@ EdgeCount make_edge(const Block& from, const Location& to, uint64_t count) {
 std::vector<EdgeCount> count_edges(const Build& build) {
     std::vector<EdgeCount> edges;
     std::vector<EdgeCount> seen;
-    edges.reserve(build.blocks.size() + build.jumps.size());
+    reserve_large(edges, build.blocks.size() + build.jumps.size());
+    reserve_large(seen, build.jumps.size());
     for (const SortedBlock& sorted : build.blocks) {
+        prefetch_after(sorted, build.blocks);
         if (sorted.runs[1] != 0) edges.push_back(make_edge(*sorted.block, sorted.block->target, sorted.runs[1]));
     }
     total_up(edges);
@@ -116,8 +127,10 @@ BinaryProfile profile_build(Build& build) {
     std::ranges::sort(build.jumps, {}, [](const SortedJump& sorted) { return std::pair(sorted.from, sorted.jump.to); });
     BinaryProfile binary{.path = build.binary->path, .build_id = build.binary->build_id, .image = build.binary->image};
     binary.code_hash = build.binary->code_hash;
-    binary.ranges.reserve(build.blocks.size());
+    reserve_large(binary.ranges, build.blocks.size());
+    binary.branches.reserve(build.blocks.size());
     for (const SortedBlock& sorted : build.blocks) {
+        prefetch_after(sorted, build.blocks);
         const Block& block = *sorted.block;
         const auto [not_taken, taken] = sorted.runs;
         binary.instructions += (not_taken + taken) * block.instructions;
