@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "analysis/calls/stack_tracker.h"
+#include "analysis/calls/group_tracker.h"
 #include "analysis/names.h"
 
 namespace cstrace::analysis {
@@ -138,7 +138,7 @@ private:
 
 void CallGraphBuilder::add(const tracefile::Trace& trace, const Walk& walk, const BinaryFilter& binary) {
     PerThread<ThreadCounter> counters;
-    StackTracker tracker(graph_.functions, [&](const decode::Context& context) -> StackListener& {
+    GroupTracker tracker(graph_.functions, [&](const decode::Context& context) -> StackListener& {
         return counters.try_emplace(thread_key_of(context), *this, thread_label(trace, context)).first->second;
     });
     walk_selected(trace, walk, {.binary = binary}, tracker);

@@ -10,8 +10,6 @@ constexpr size_t max_tail_calls = 4;
 // Code that calls and never returns must not take all memory.
 constexpr size_t max_frames = size_t{1} << 20;
 
-uint64_t runtime_end(const decode::Block& block) { return block.start.runtime_address() + block.size; }
-
 bool is_handler(Entry entry) { return entry == Entry::signal || entry == Entry::exception; }
 
 // Whether the block ends in execve or execveat. To the trace, a new program looks just like a signal handler.
@@ -36,7 +34,7 @@ void CallStack::on_exception(const decode::Exception& exception) {
     if (pending_ != Pending::nothing && has_code) arrive(functions_.place_of(resume));
     if (frames_.empty() || pending_ == Pending::lost_signal_return) return;
     // In a Cortex-M's tail chain, one handler has returned and the next takes over its return address.
-    if (!exception.has_return && pending_ == Pending::branch && last_->last.flow != disasm::Flow::call &&
+    if (!exception.has_return && pending_ == Pending::branch && last_.flow != disasm::Flow::call &&
         frames_[chain_base()].entry == Entry::exception) {
         resume_ = frames_[chain_base()].return_address;
         pop_to(chain_base());
@@ -54,7 +52,7 @@ void CallStack::on_trace_on() {
 
 void CallStack::on_gap(const decode::Gap& gap) {
     // The signal trampoline lies in the vdso, which recordings often lack, and it only resumes what was interrupted.
-    const bool leaves_handler = pending_ == Pending::branch && last_->last.flow == disasm::Flow::function_return &&
+    const bool leaves_handler = pending_ == Pending::branch && last_.flow == disasm::Flow::function_return &&
                                 frames_[chain_base()].entry == Entry::signal;
     if (leaves_handler && gap.cause == decode::GapCause::missing_code) {
         pending_ = Pending::lost_signal_return;
@@ -71,9 +69,20 @@ void CallStack::leave_all() {
 }
 
 void CallStack::arrive(const CodePlace& place) {
-    switch (std::exchange(pending_, Pending::nothing)) {
-    case Pending::nothing: break;
-    case Pending::branch: follow_branch(place); break;
+    const Pending pending = std::exchange(pending_, Pending::nothing);
+    if (pending == Pending::branch) [[likely]] {
+        follow_branch(place);
+    } else if (pending != Pending::nothing) {
+        follow_interruption(place, pending);
+    }
+    if (frames_.empty() || frames_.size() > max_frames) start_afresh(place);
+    if (place.region != region_) follow_jump(place);
+}
+
+void CallStack::follow_interruption(const CodePlace& place, Pending pending) {
+    switch (pending) {
+    case Pending::nothing:
+    case Pending::branch: break;
     case Pending::restart: follow_restart(place); break;
     case Pending::exception: follow_exception(place, true); break;
     case Pending::untraced_exception: follow_exception(place, false); break;
@@ -82,21 +91,19 @@ void CallStack::arrive(const CodePlace& place) {
         break;
     case Pending::fresh_start: start_afresh(place); break;
     }
-    if (frames_.empty() || frames_.size() > max_frames) start_afresh(place);
-    if (place.region != region_) follow_jump(place);
 }
 
-void CallStack::follow_branch(const CodePlace& place) {
+inline void CallStack::follow_branch(const CodePlace& place) {
     // The outer vectors' BL and RET are jumps, in that form only to keep the branch predictor's return stack balanced.
-    if (frames_.back().role == Role::vectors && last_->last.flow != disasm::Flow::exception_return) {
+    if (frames_.back().role == Role::vectors && last_.flow != disasm::Flow::exception_return) {
         if (place.region != region_) replace(frames_.size() - 1, place);
         return;
     }
-    switch (last_->last.flow) {
+    switch (last_.flow) {
     case disasm::Flow::call:
         // A call to the next instruction only reads the program counter.
-        if (place.is_entry || place.runtime_address != runtime_end(*last_)) {
-            push(place, Entry::call, runtime_end(*last_), last_);
+        if (place.is_entry || place.runtime_address != last_.address) {
+            push(place, Entry::call, last_.address, last_.block);
         }
         break;
     case disasm::Flow::function_return: follow_return(place); break;
@@ -120,17 +127,17 @@ void CallStack::follow_jump(const CodePlace& place) {
             return place.is_entry ? replace(index, place) : pop_to(index + 1);
         }
     }
-    const bool computed = last_ != nullptr && last_taken_ && last_->last.indirect;
+    const bool computed = last_.block != nullptr && last_.taken && last_.block->last.indirect;
     if (computed && !place.may_be_entry() && place.role != Role::cold) {
         // A32 has many ways to return, and not all are marked as returns.
         if (!return_to(place, false)) land(place, frames_.size());
         return;
     }
     if (frames_.size() - base > max_tail_calls) return replace(frames_.size() - 1, place);
-    push(place, Entry::tail_call, frames_.back().return_address, last_);
+    push(place, Entry::tail_call, frames_.back().return_address, last_.block);
 }
 
-void CallStack::follow_return(const CodePlace& place) {
+inline void CallStack::follow_return(const CodePlace& place) {
     const size_t base = chain_base();
     const Frame& frame = frames_[base];
     if (frame.return_address == place.runtime_address) return pop_to(base);
@@ -151,8 +158,7 @@ void CallStack::follow_exception_return(const CodePlace& place) {
     if (depth == 0) return start_afresh(place);
     // The kernel sends the thread somewhere new, and from there on it is as if the kernel had not been traced.
     resume_ = frames_[depth - 1].return_address;
-    last_ = frames_[depth - 1].call;
-    last_taken_ = false;
+    last_ = frames_[depth - 1].call != nullptr ? RunEnd(*frames_[depth - 1].call, false) : RunEnd();
     pop_to(depth - 1);
     if (!frames_.empty()) follow_exception(place, false);
 }
@@ -160,33 +166,33 @@ void CallStack::follow_exception_return(const CodePlace& place) {
 void CallStack::follow_exception(const CodePlace& place, bool handler_traced) {
     const uint64_t address = place.runtime_address;
     if (resume_ && (address == *resume_ || address == *resume_ - 4)) return;  // or a system call starts again
-    if (handler_traced) return push(place, Entry::exception, resume_.value_or(0), last_);
+    if (handler_traced) return push(place, Entry::exception, resume_.value_or(0), last_.block);
     if (return_to(place, true)) return;
-    if (place.role == Role::start || (last_ != nullptr && ends_in_exec(*last_))) return start_afresh(place);
+    if (place.role == Role::start || (last_.block != nullptr && ends_in_exec(*last_.block))) return start_afresh(place);
     if (!resume_ && place.region == region_) return;
     if (!place.may_be_entry()) return land(place, frames_.size());
-    push(place, Entry::signal, resume_.value_or(0), last_);
+    push(place, Entry::signal, resume_.value_or(0), last_.block);
 }
 
 void CallStack::follow_restart(const CodePlace& place) {
-    if (last_ == nullptr) return;
+    if (last_.block == nullptr) return;
     const uint64_t address = place.runtime_address;
-    const bool continues = !last_taken_                ? address == runtime_end(*last_)
-                           : last_->has_fixed_target() ? address == last_->target.runtime_address()
-                                                       : target_clock_ == clock_ && address == target_;
+    const bool continues = !last_.taken                      ? address == last_.address
+                           : last_.block->has_fixed_target() ? address == last_.block->target.runtime_address()
+                                                             : target_clock_ == clock_ && address == target_;
     if (continues) {
-        if (last_taken_) follow_branch(place);
+        if (last_.taken) follow_branch(place);
         return;
     }
     // Code outside the filter ran. It has either returned here or called here.
-    if (address == runtime_end(*last_) && !place.is_entry) return;
-    const bool was_call = last_taken_ && last_->last.flow == disasm::Flow::call;
-    const bool was_return = last_taken_ && last_->last.flow == disasm::Flow::function_return;
+    if (address == last_.address && !place.is_entry) return;
+    const bool was_call = last_.taken && last_.flow == disasm::Flow::call;
+    const bool was_return = last_.taken && last_.flow == disasm::Flow::function_return;
     if (!was_call && !was_return && place.region == region_ && !place.is_entry) return;
     if (return_to(place, false)) return;
     if (!place.may_be_entry()) return land(place, was_return ? chain_base() : frames_.size());
     if (!was_call) pop_to(chain_base());
-    if (!frames_.empty()) push(place, Entry::call, 0, was_call ? last_ : nullptr);
+    if (!frames_.empty()) push(place, Entry::call, 0, was_call ? last_.block : nullptr);
 }
 
 // Unwinds to the innermost frame of the function at `place`, among the lowest `below`.
@@ -231,21 +237,27 @@ void CallStack::start_afresh(const CodePlace& place) {
     pop_to(0);
     ++fresh_starts_;
     callers_found_ = 0;
-    last_ = nullptr;
+    last_ = {};
     push(place, place.is_entry ? Entry::call : Entry::underway, 0, nullptr);
 }
 
 // The frame that the top one returns for: itself, unless it was reached by tail calls.
-size_t CallStack::chain_base() const {
+inline size_t CallStack::chain_base() const {
     size_t index = frames_.size() - 1;
     while (index > 0 && frames_[index].entry == Entry::tail_call) --index;
     return index;
 }
 
-void CallStack::push(const CodePlace& place, Entry entry, uint64_t return_address, const decode::Block* call) {
+inline void CallStack::push(const CodePlace& place, Entry entry, uint64_t return_address, const decode::Block* call) {
     if (place.role == Role::set_jump && entry == Entry::call && !frames_.empty()) frames_.back().has_set_jump = true;
     const uint32_t function = entry == Entry::underway || entry == Entry::caller ? place.region : place.function;
-    frames_.push_back({function, place.region, return_address, call, entry, place.role});
+    Frame& frame = frames_.emplace_back();  // filled in place, since a copy would wait for each small store
+    frame.function = function;
+    frame.region = place.region;
+    frame.return_address = return_address;
+    frame.call = call;
+    frame.entry = entry;
+    frame.role = place.role;
     region_ = place.region;
     if (frames_.size() <= max_call_depth) {
         listener_.on_enter(function, entry, clock_);
@@ -261,7 +273,7 @@ void CallStack::replace(size_t index, const CodePlace& place) {
     push(place, was_underway ? Entry::call : old.entry, old.return_address, old.call);
 }
 
-void CallStack::pop_to(size_t depth) {
+inline void CallStack::pop_to(size_t depth) {
     for (; frames_.size() > depth; frames_.pop_back()) {
         if (frames_.size() <= max_call_depth + 1) listener_.on_leave(clock_);
     }

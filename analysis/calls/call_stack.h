@@ -53,6 +53,31 @@ public:
         bool has_set_jump = false;
     };
 
+    // The end of a run, with what a call or a return needs of its block at hand.
+    struct RunEnd {
+        RunEnd() = default;
+        RunEnd(const decode::Block& block, bool taken)
+            : block(&block), address(block.start.runtime_address() + block.size), flow(block.last.flow), taken(taken) {}
+
+        const decode::Block* block = nullptr;
+        uint64_t address = 0;
+        disasm::Flow flow = disasm::Flow::none;
+        bool taken = false;
+
+        // With no &&, since it is too random to branch on.
+        bool calls_or_returns() const {
+            return (static_cast<int>(taken) & static_cast<int>(flow != disasm::Flow::jump)) != 0;
+        }
+    };
+    // Runs in a row, inside one function, of which only the last can change the stack.
+    struct Stride {
+        CodePlace place;
+        RunEnd last;  // has no block if the stride is only the start of a block that goes on in another function
+        uint32_t instructions = 0;
+
+        bool goes_on_at(const CodePlace& next) const { return next.region == place.region && !last.calls_or_returns(); }
+    };
+
     CallStack(FunctionTable& functions, StackListener& listener) : functions_(functions), listener_(listener) {}
 
     // Execution has reached `place`, and runs `instructions` in its function.
@@ -60,12 +85,16 @@ public:
         if (place.region != region_ || pending_ != Pending::nothing) arrive(place);
         clock_ += instructions;
     }
-    void end_run(const decode::Block& block, bool taken) {
-        last_ = &block;
-        last_taken_ = taken;
-        const Pending if_taken = block.last.flow == disasm::Flow::jump ? Pending::nothing : Pending::branch;
-        pending_ =
-            static_cast<Pending>(static_cast<int>(if_taken) * static_cast<int>(taken));  // too random to branch on
+    void end_run(const decode::Block& block, bool taken) { end_run({block, taken}); }
+    // The same as those two for each of its runs. Returns false, having only arrived at the first, if that left another
+    // function on top of the stack: the later runs may then change it too.
+    bool follow(const Stride& stride) {
+        advance(stride.place, 0);
+        if (stride.place.region != region_) [[unlikely]]
+            return false;
+        clock_ += stride.instructions;
+        if (stride.last.block != nullptr) end_run(stride.last);
+        return true;
     }
     void on_target(const decode::Location& to) {
         target_ = to.runtime_address();
@@ -95,7 +124,12 @@ private:
         fresh_start,
     };
 
+    void end_run(const RunEnd& end) {
+        last_ = end;
+        pending_ = end.calls_or_returns() ? Pending::branch : Pending::nothing;
+    }
     void arrive(const CodePlace& place);
+    void follow_interruption(const CodePlace& place, Pending pending);
     void follow_branch(const CodePlace& place);
     void follow_jump(const CodePlace& place);
     void follow_return(const CodePlace& place);
@@ -117,8 +151,7 @@ private:
     uint64_t clock_ = 0;
     uint32_t region_ = 0;  // of the top frame
     Pending pending_ = Pending::fresh_start;
-    bool last_taken_ = false;
-    const decode::Block* last_ = nullptr;
+    RunEnd last_;
     uint64_t target_ = 0;  // of the last run, if `target_clock_` is `clock_`
     uint64_t target_clock_ = 0;
     std::optional<uint64_t> resume_;  // where the pending exception returns to

@@ -50,20 +50,13 @@ uint32_t CallTree::add_outermost(uint32_t function) {
     return ids_[key_of(root_, function, Entry::underway)] = old_root;
 }
 
-void CallTree::add(const CallTree& other, std::span<const uint32_t> same_as) {
-    add_below(other, other.root_, root_, same_as);
-}
+void CallTree::add(const CallTree& other) { add_below(other, other.root_, root_); }
 
-void CallTree::add_below(const CallTree& other, uint32_t from, uint32_t to, std::span<const uint32_t> same_as) {
+void CallTree::add_below(const CallTree& other, uint32_t from, uint32_t to) {
     nodes_[to].calls += other[from].calls;
     nodes_[to].self += other[from].self;
     if (from < other.times_.size()) add_times(to, other.times_[from]);
-    for (const uint32_t id : other.children(from)) {
-        const Node& node = other[id];
-        const uint32_t match =
-            same_as.empty() ? child(to, node.function, node.entry) : child(to, same_as[node.function], Entry::call);
-        add_below(other, id, match, same_as);
-    }
+    for (const uint32_t id : other.children(from)) add_below(other, id, child(to, other[id].function, other[id].entry));
 }
 
 CallTree CallTree::rooted_at(const std::vector<bool>& chosen) const {
@@ -72,7 +65,7 @@ CallTree CallTree::rooted_at(const std::vector<bool>& chosen) const {
         const uint32_t id = open.back();
         open.pop_back();
         if (id != root_ && chosen[nodes_[id].function]) {
-            part.add_below(*this, id, part.child(part.root_, nodes_[id].function, Entry::call), {});
+            part.add_below(*this, id, part.child(part.root_, nodes_[id].function, Entry::call));
         } else {
             const std::vector<uint32_t> below = children(id);
             open.insert(open.end(), below.rbegin(), below.rend());

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <span>
 #include <string>
 #include <vector>
 
@@ -50,9 +49,8 @@ public:
     std::vector<uint32_t> children(uint32_t parent) const;
     // Makes `function` the caller of everything so far, and returns its node.
     uint32_t add_outermost(uint32_t function);
-    // Adds the counts of `other`. `same_as`, if not empty, gives for each function the one to count it as, however
-    // it was entered.
-    void add(const CallTree& other, std::span<const uint32_t> same_as = {});
+    // Adds the counts of `other`.
+    void add(const CallTree& other);
     // The outermost calls of the chosen functions, with everything below them.
     CallTree rooted_at(const std::vector<bool>& chosen) const;
     // For each node, the instructions in it and below it.
@@ -63,9 +61,9 @@ private:
         return {uint64_t{parent} << 32 | function << 3 | (static_cast<uint32_t>(entry) + 1)};
     }
     uint32_t add_child(uint32_t parent, uint32_t function, Entry entry);
-    void add_below(const CallTree& other, uint32_t from, uint32_t to, std::span<const uint32_t> same_as);
+    void add_below(const CallTree& other, uint32_t from, uint32_t to);
 
-    std::vector<Node> nodes_ = std::vector<Node>(1);
+    LargeVector<Node> nodes_ = LargeVector<Node>(1);
     std::vector<Times> times_;  // by node; empty if the trace has no time
     FlatMap<WordKey, uint32_t> ids_;
     uint32_t root_ = 0;

@@ -6,7 +6,7 @@
 #include <set>
 #include <utility>
 
-#include "analysis/calls/stack_tracker.h"
+#include "analysis/calls/group_tracker.h"
 #include "analysis/input/input_list.h"
 #include "analysis/names.h"
 #include "base/error.h"
@@ -177,7 +177,7 @@ Resolution rank_calls(TraceInput& input, CallRanking& ranking) {
     SlowestCalls& result = ranking.result;
     Timing timing(input.trace());
     PerThread<CallMeter> meters;
-    StackTracker tracker(result.functions, [&](const decode::Context& context) -> StackListener& {
+    GroupTracker tracker(result.functions, [&](const decode::Context& context) -> StackListener& {
         const TimedCall blank{{thread_key_of(context)}, result.inputs.size() - 1, result.threads.size()};
         result.threads.push_back({thread_label(input.trace(), context), context.thread->tid});
         return meters.try_emplace(thread_key_of(context), timing, ranking, blank).first->second.timer;

@@ -24,19 +24,19 @@ void StackTracker::on_run(const decode::Block& block, bool taken) {
     StackTracker::on_runs(std::array{decode::Run{&block, nullptr, taken}});
 }
 
-// A branch's target matters only where no run follows it, so the targets within a batch are ignored.
-void StackTracker::on_runs(std::span<const decode::Run> runs) {
+CallStack& StackTracker::stack_for_runs() {
     CallStack& stack = thread_->stack;
     if (std::exchange(thread_->shown, shown_) != shown_) stack.listener().on_shown(shown_, stack.clock());
+    return stack;
+}
+
+// A branch's target matters only where no run follows it, so the targets within a batch are ignored.
+void StackTracker::on_runs(std::span<const decode::Run> runs) {
+    CallStack& stack = stack_for_runs();
     for (const decode::Run& run : runs) {
-        const decode::Block& block = *run.block;
-        const FunctionPart& first =
-            parts_.get(block, [this, &block] { return part_of(block.start, block.instructions, block.isa); });
-        stack.advance(first.place, first.instructions);
-        for (uint32_t next = first.next; next != 0; next = later_parts_[next - 1].next) {
-            stack.advance(later_parts_[next - 1].place, later_parts_[next - 1].instructions);
-        }
-        stack.end_run(block, run.taken);
+        for_each_part(*run.block,
+                      [&](const CodePlace& place, uint32_t instructions) { stack.advance(place, instructions); });
+        stack.end_run(*run.block, run.taken);
     }
 }
 

@@ -35,6 +35,17 @@ public:
 protected:
     const CallStack& current() const { return thread_->stack; }
     bool shown() const { return shown_; }
+    // The present thread's stack, whose listener has been told whether what follows is shown.
+    CallStack& stack_for_runs();
+    // Calls `visit(place, instructions)` for each function that `block` runs through.
+    template <typename Visit>
+    void for_each_part(const decode::Block& block, Visit visit) {
+        const FunctionPart& first =
+            parts_.get(block, [this, &block] { return part_of(block.start, block.instructions, block.isa); });
+        visit(first.place, first.instructions);
+        for (uint32_t next = first.next; next != 0; next = later_parts_[next - 1].next)
+            visit(later_parts_[next - 1].place, later_parts_[next - 1].instructions);
+    }
 
 private:
     struct ThreadState {

@@ -4,7 +4,7 @@
 #include <map>
 #include <utility>
 
-#include "analysis/calls/stack_tracker.h"
+#include "analysis/calls/group_tracker.h"
 #include "base/error.h"
 
 namespace cstrace::analysis {
@@ -145,7 +145,7 @@ TimelineSummary walk_timeline(const tracefile::Trace& trace, const Walk& walk, S
     FunctionTable functions;
     Timing timing(trace);
     PerThread<TimelineFirstPass> first_passes;
-    StackTracker first_tracker(functions, [&](const decode::Context& context) -> StackListener& {
+    GroupTracker first_tracker(functions, [&](const decode::Context& context) -> StackListener& {
         return first_passes.try_emplace(thread_key_of(context), timing).first->second.timer;
     });
     walk(first_tracker);
@@ -160,7 +160,7 @@ TimelineSummary walk_timeline(const tracefile::Trace& trace, const Walk& walk, S
     listener.on_start(functions, timeline.summary.resolution.unit);
     timing.rewind();
     PerThread<Track> tracks;
-    StackTracker second_tracker(functions, [&](const decode::Context& context) -> StackListener& {
+    GroupTracker second_tracker(functions, [&](const decode::Context& context) -> StackListener& {
         const ThreadKey key = thread_key_of(context);
         listener.on_track(context);
         return tracks.try_emplace(key, timeline, timing, first_passes.at(key), tracks.size()).first->second.timer;

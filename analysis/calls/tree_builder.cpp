@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "analysis/calls/stack_tracker.h"
+#include "analysis/calls/group_tracker.h"
 #include "analysis/names.h"
 
 namespace cstrace::analysis {
@@ -33,10 +33,16 @@ public:
             if (entry == Entry::caller) return add_outermost(function);
             settle();
         }
-        frames_.push_back({.function = function, .entry = entry});
+        Frame& frame = frames_.emplace_back();  // filled in place, since a copy would wait for each small store
+        frame.function = function;
+        frame.entry = entry;
         if (!shown_) return;
-        place_frames();
-        recent_[frames_.back().node].calls += entry != Entry::underway ? 1 : 0;
+        if (placed_ + 1 == frames_.size()) [[likely]] {
+            place(frame, *(&frame - 1));
+        } else {
+            place_frames();
+        }
+        recent_[frame.node].calls += entry != Entry::underway ? 1 : 0;
     }
     void on_leave(uint64_t clock) override {
         charge(clock);
@@ -79,17 +85,18 @@ private:
         if (shown_) recent_[frames_.back().node].self += instructions;
     }
 
-    void place_frames() {
-        for (; placed_ < frames_.size(); ++placed_) {
-            const Frame& caller = frames_[placed_ - 1];
-            Frame& frame = frames_[placed_];
-            set_levels(frame, caller);
-            if (frame.has_own_node) {
-                frame.node = recent_.child(caller.node, frame.function, frame.entry);
-            } else {
-                frame.node = caller.has_own_node ? recent_.child(caller.node, FunctionTable::too_deep, Entry::call)
-                                                 : caller.node;
-            }
+    [[gnu::noinline]] void place_frames() {
+        while (placed_ < frames_.size()) place(frames_[placed_], frames_[placed_ - 1]);
+    }
+
+    [[gnu::always_inline]] void place(Frame& frame, const Frame& caller) {
+        ++placed_;
+        set_levels(frame, caller);
+        if (frame.has_own_node) [[likely]] {
+            frame.node = recent_.child(caller.node, frame.function, frame.entry);
+        } else {
+            frame.node =
+                caller.has_own_node ? recent_.child(caller.node, FunctionTable::too_deep, Entry::call) : caller.node;
         }
     }
 
@@ -100,7 +107,7 @@ private:
         frame.levels_left = std::max(levels, 1U) - 1;
     }
 
-    void add_outermost(uint32_t function) {
+    [[gnu::noinline]] void add_outermost(uint32_t function) {
         Frame frame{.function = function, .node = recent_.add_outermost(function)};
         set_levels(frame, frames_.front());
         frame.has_own_node = true;
@@ -110,7 +117,7 @@ private:
         placed_ = frames_.size();
     }
 
-    void settle() {
+    [[gnu::noinline]] void settle() {
         if (recent_.size() == 1) return;
         if (calls_.tree.size() == 1) {
             calls_.tree = std::move(recent_);
@@ -174,7 +181,7 @@ TimedCalls build_in_shape(const tracefile::Trace& trace, const Walk& walk, const
                           FunctionTable& functions) {
     Timing timing(trace);
     PerThread<TimedTreeBuilder> threads;
-    StackTracker tracker(functions, [&](const decode::Context& context) -> StackListener& {
+    GroupTracker tracker(functions, [&](const decode::Context& context) -> StackListener& {
         return threads.try_emplace(thread_key_of(context), timing, shape, calls_of(trace, context)).first->second.timer;
     });
     walk_selected(trace, walk, selection, tracker);
@@ -212,7 +219,7 @@ std::vector<ThreadCalls> build_call_trees(const tracefile::Trace& trace, const W
                                           FunctionTable& functions) {
     TreeShape shape{{functions, {}}, all_levels, all_levels};
     PerThread<TreeBuilder> builders;
-    StackTracker tracker(functions, [&](const decode::Context& context) -> StackListener& {
+    GroupTracker tracker(functions, [&](const decode::Context& context) -> StackListener& {
         return builders.try_emplace(thread_key_of(context), shape, calls_of(trace, context)).first->second;
     });
     walk_selected(trace, walk, {.binary = binary}, tracker);

@@ -118,19 +118,81 @@ std::string folded_name(std::string_view name) {
     return safe;
 }
 
-void fold_below(const analysis::CallTree& tree, uint32_t parent, const std::vector<std::string>& names,
-                std::string& stack, Output& out) {
-    const size_t length = stack.size();
-    for (const uint32_t id : tree.children(parent)) {
-        stack.append(length == 0 ? "" : ";").append(names[tree[id].function]);
-        if (tree[id].self != 0) {
-            out.write(stack);
-            out.print(" {}\n", tree[id].self);
-        }
-        fold_below(tree, id, names, stack, out);
-        stack.resize(length);
+// Writes the stacks of several trees as those of one, without building it. Nodes are one line if the names on the way
+// to them are the same, since functions of different binaries can share a name, and a function can be entered in
+// several ways.
+class StackFolder {
+public:
+    StackFolder(const analysis::FunctionTable& functions, Output& out)
+        : functions_(functions), out_(out), names_(functions.size()) {}
+
+    void write(const std::string& comm, const std::vector<const analysis::CallTree*>& trees) {
+        line_ = comm;
+        open_.clear();
+        for (const analysis::CallTree* tree : trees) open_.push_back({tree, tree->root()});
+        write_below(0, open_.size());
     }
-}
+
+private:
+    // With the index of the first to have it, among the children that are being listed.
+    using Name = std::pair<const std::string, size_t>;
+
+    struct Place {
+        const analysis::CallTree* tree = nullptr;
+        uint32_t node = 0;
+        Name* name = nullptr;
+        size_t first_namesake = 0;
+    };
+
+    Name* name_of(uint32_t function) {
+        Name*& name = names_[function];
+        if (name == nullptr) name = &*distinct_.try_emplace(folded_name(functions_[function].name)).first;
+        return name;
+    }
+
+    // Appends them to `open_`, in the order of their first calls, but with namesakes together.
+    void list_children(size_t begin, size_t end) {
+        const size_t first = open_.size();
+        for (size_t parent = end; parent-- > begin;) {
+            const analysis::CallTree& tree = *open_[parent].tree;
+            for (uint32_t id = tree[open_[parent].node].first_child; id != analysis::CallTree::none;
+                 id = tree[id].next_sibling)
+                open_.push_back({&tree, id, name_of(tree[id].function)});
+        }
+        const std::span children = std::span(open_).subspan(first);
+        std::ranges::reverse(children);
+        for (size_t index = children.size(); index-- > 0;) children[index].name->second = index;
+        for (Place& child : children) child.first_namesake = child.name->second;
+        if (!std::ranges::is_sorted(children, {}, &Place::first_namesake))
+            std::ranges::stable_sort(children, {}, &Place::first_namesake);
+    }
+
+    void write_below(size_t begin, size_t end) {
+        const size_t length = line_.size(), first = open_.size();
+        list_children(begin, end);
+        for (size_t child = first, next = first; child < open_.size(); child = next) {
+            const Name* const name = open_[child].name;
+            uint64_t self = 0;
+            for (; next < open_.size() && open_[next].name == name; ++next)
+                self += (*open_[next].tree)[open_[next].node].self;
+            line_.append(length == 0 ? "" : ";").append(name->first);
+            if (self != 0) {
+                out_.write(line_);
+                out_.print(" {}\n", self);
+            }
+            write_below(child, next);
+            line_.resize(length);
+        }
+        open_.resize(first);
+    }
+
+    const analysis::FunctionTable& functions_;
+    Output& out_;
+    std::unordered_map<std::string, size_t> distinct_;
+    std::vector<Name*> names_;  // by function; null until needed
+    std::vector<Place> open_;   // the children of each level down to the present one
+    std::string line_;
+};
 
 }  // namespace
 
@@ -148,19 +210,10 @@ void write_call_trees(const analysis::TimedCalls& calls, const analysis::Functio
 
 void write_folded(const std::vector<analysis::ThreadCalls>& threads, const analysis::FunctionTable& functions,
                   Output& out) {
-    std::vector<std::string> names;
-    std::vector<uint32_t> same_as;  // functions of different binaries can share a name
-    std::unordered_map<std::string, uint32_t> by_name;
-    for (uint32_t id = 0; id < functions.size(); ++id) {
-        names.push_back(folded_name(functions[id].name));
-        same_as.push_back(by_name.try_emplace(names.back(), id).first->second);
-    }
-    std::map<std::string, analysis::CallTree> by_comm;
-    for (const analysis::ThreadCalls& thread : threads) by_comm[folded_name(thread.comm)].add(thread.tree, same_as);
-    for (const auto& [comm, tree] : by_comm) {
-        std::string stack = comm;
-        fold_below(tree, tree.root(), names, stack, out);
-    }
+    std::map<std::string, std::vector<const analysis::CallTree*>> by_comm;
+    for (const analysis::ThreadCalls& thread : threads) by_comm[folded_name(thread.comm)].push_back(&thread.tree);
+    StackFolder folder(functions, out);
+    for (const auto& [comm, trees] : by_comm) folder.write(comm, trees);
 }
 
 }  // namespace cstrace::report

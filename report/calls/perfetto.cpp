@@ -1,5 +1,7 @@
 #include "report/calls/perfetto.h"
 
+#include <fmt/compile.h>
+
 #include <algorithm>
 #include <utility>
 
@@ -77,8 +79,10 @@ void PerfettoWriter::write_event(std::string_view event) {
 
 void PerfettoWriter::write_timed_event(std::string_view phase, size_t track, uint64_t time, std::string_view fields) {
     // The format counts in microseconds.
-    write_event(fmt::format(R"({{"ph":"{}",{},"ts":{}.{:03}{}}})", phase, track_fields_[track], time / 1000,
-                            time % 1000, fields));
+    fmt::memory_buffer event;
+    fmt::format_to(fmt::appender(event), FMT_COMPILE(R"({{"ph":"{}",{},"ts":{}.{:03}{}}})"), phase,
+                   track_fields_[track], time / 1000, time % 1000, fields);
+    write_event({event.data(), event.size()});
 }
 
 }  // namespace cstrace::report

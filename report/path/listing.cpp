@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstring>
+#include <memory>
 
 #include "analysis/names.h"
 #include "analysis/path/block_cache.h"
@@ -21,6 +22,11 @@ public:
     static constexpr size_t digits = 11, size = digits + 8;
     static constexpr uint64_t too_long = 100'000'000'000;  // from here on, a margin has only the last digits
 
+    struct Line {
+        uint32_t offset = 0;
+        uint32_t instructions = 0;
+    };
+
     void reset(uint64_t number, const std::string& thread) {
         thread_ = thread;
         thousands_ = number / 1000;
@@ -35,6 +41,24 @@ public:
     void copy_to(char* line) const {
         std::memcpy(line, text_.data(), size);
         if (thousands_ != 0) std::memcpy(line + digits - 3, &three_digits[3 * units_], 3);
+    }
+    // copy_to() and add() for each line. The state is in locals, since a write to `text` might change any member.
+    void fill_in(char* text, std::span<const Line> lines) {
+        for (auto line = lines.begin(); line != lines.end();) {
+            if (thousands_ == 0) {
+                copy_to(text + line->offset);
+                add(line++->instructions);
+                continue;
+            }
+            const std::array<char, size> margin = text_;
+            uint64_t units = units_;
+            for (; line != lines.end() && units < 1000; units += line++->instructions) {
+                char* const to = text + line->offset;
+                std::memcpy(to, margin.data(), size);
+                std::memcpy(to + digits - 3, &three_digits[3 * units], 3);
+            }
+            add(units - units_);
+        }
     }
 
 private:
@@ -58,6 +82,14 @@ struct BlockLines {
     std::string first_quote;            // goes before `text`, unless the previous run ended on that line
     disasm::SourceLine first_line;
     disasm::SourceLine last_line;
+};
+
+// A group's lines, from the target that ends the line before them. The last has no end if it awaits a target too.
+struct GroupLines {
+    std::string text;
+    std::vector<Margin::Line> lines;
+    bool follows_branch = false;
+    bool awaits_target = false;
 };
 
 class BlockFormatter {
@@ -99,12 +131,12 @@ private:
                            is_plain_branch ? "branch" : kinds[static_cast<size_t>(block.last.flow)]);
     }
 
-    void add_line(const decode::Block& block, uint64_t address, std::string_view text, BlockLines& lines) const {
+    void add_line(const decode::Block& block, uint64_t address, std::string_view text, BlockLines& lines) {
         const decode::Binary& binary = *block.start.binary;
         lines.margins.push_back(lines.text.size());
         lines.text +=
             fmt::format("{:{}}  {:<12} {:>8x}  {}  {}\n", "", Margin::size, printable(file_name(binary.path)), address,
-                        style_.name(fmt::format("{:<24}", symbol_and_offset(*binary.image, address))), text);
+                        style_.name(fmt::format("{:<24}", namer_.symbol_and_offset(*binary.image, address))), text);
     }
 
     void add_quote(const disasm::Image& image, uint64_t address, BlockLines& lines) {
@@ -124,13 +156,18 @@ private:
     const ListingOptions& options_;
     Style style_;
     disasm::Disassembler disassembler_;
+    SymbolNamer namer_;
     SourceQuoter quoter_;
 };
 
 class Listing final : public analysis::SelectionListener {
 public:
     Listing(const tracefile::Trace& trace, const ListingOptions& options, Output& out)
-        : trace_(trace), out_(out), style_(out.wants_colour()), formatter_(options, style_) {}
+        : trace_(trace),
+          out_(out),
+          style_(out.wants_colour()),
+          formatter_(options, style_),
+          quotes_source_(options.source) {}
 
     void on_shown(bool shown) override {
         shown_ = shown;
@@ -156,10 +193,10 @@ public:
     void on_run(const decode::Block& block, bool taken) override {
         const uint64_t number = executed_ + 1;
         executed_ += block.instructions;
-        if (margin_is_stale_ || awaits_target_ || gap_count_ != 0 || cycles_ != 0 || restarted_) [[unlikely]] {
+        if (awaits_target_ || has_notes_due()) [[unlikely]] {
             prepare_for_run(number);
         }
-        const BlockLines& lines = blocks_.get(block, [&] { return formatter_.format(block); });
+        const BlockLines& lines = lines_of(block);
         if (!lines.first_quote.empty() && !same_line(lines.first_line, last_line_)) page_ += lines.first_quote;
         last_line_ = lines.last_line;
         const size_t start = page_.size();
@@ -178,12 +215,27 @@ public:
         if (page_.size() >= page_size) write_page();
     }
 
+    // A frequent group is one copy, where its runs would be several short ones of lengths that are hard to predict.
+    void on_groups(const decode::GroupedRuns& groups) override {
+        if (quotes_source_ || executed_ + groups.instructions >= Margin::too_long)
+            return PathListener::on_groups(groups);
+        if (groups_.size() < groups.table.size()) groups_.resize(groups.table.size());
+        for (const uint32_t id : groups.ids) {
+            const decode::RunGroup& group = groups.table[id];
+            const GroupLines* const lines = lines_of(group, groups_[id]);
+            if (lines != nullptr && lines->follows_branch == awaits_target_ && !has_notes_due() && held_notes_.empty())
+                [[likely]] {
+                write_group(*lines);
+                executed_ += group.instructions;
+            } else {
+                PathListener::on_groups({{&id, 1}, groups.table, group.instructions});
+            }
+        }
+    }
+
     void on_target(const decode::Block& /*from*/, const decode::Location& to) override {
         if (!awaits_target_) return;
-        auto& [known, text] = targets_[{to.runtime_address() | 1}];
-        if (text.empty() || known.binary != to.binary || known.address != to.address) text = formatter_.target(to);
-        known = to;
-        page_ += text;
+        page_ += text_of_target(to);
         end_line();
     }
 
@@ -227,7 +279,55 @@ public:
     }
 
 private:
-    static constexpr size_t page_size = Output::flush_size;
+    static constexpr size_t page_size = 2 * Output::flush_size;
+
+    struct KnownGroup {
+        uint32_t runs = 0;  // until it has its lines
+        std::unique_ptr<GroupLines> lines;
+    };
+
+    bool has_notes_due() const { return margin_is_stale_ || gap_count_ != 0 || cycles_ != 0 || restarted_; }
+
+    const BlockLines& lines_of(const decode::Block& block) {
+        return blocks_.get(block, [&] { return formatter_.format(block); });
+    }
+
+    const std::string& text_of_target(const decode::Location& to) {
+        auto& [known, text] = targets_[{to.runtime_address() | 1}];
+        if (text.empty() || known.binary != to.binary || known.address != to.address) text = formatter_.target(to);
+        known = to;
+        return text;
+    }
+
+    // Null for a rare group, and once the texts would be too many to be of use in the processor's caches.
+    const GroupLines* lines_of(const decode::RunGroup& group, KnownGroup& known) {
+        constexpr size_t frequent = 32, most_bytes = 8 << 20;
+        if (known.lines || ++known.runs < frequent || group_bytes_ >= most_bytes) return known.lines.get();
+        known.lines = std::make_unique<GroupLines>();
+        auto& [text, lines, follows_branch, awaits_target] = *known.lines;
+        follows_branch = group.branched_from != nullptr;
+        if (follows_branch) text = text_of_target(group.blocks[0]->start) + '\n';
+        for (uint32_t index = 0; index < group.size; ++index) {
+            const decode::Run run = group[index];
+            const BlockLines& block = lines_of(*run.block);
+            const uint32_t step = block.margins.size() == 1 ? run.block->instructions : 1;
+            for (const uint32_t offset : block.margins)
+                lines.push_back({static_cast<uint32_t>(text.size() + offset), step});
+            awaits_target = run.taken && !run.block->has_fixed_target();
+            text.append(block.text).append(block.ending[run.taken ? 1 : 0]).append(awaits_target ? "" : "\n");
+        }
+        group_bytes_ += text.size();
+        return known.lines.get();
+    }
+
+    void write_group(const GroupLines& group) {
+        const size_t start = page_.size();
+        page_ += group.text;
+        margin_.fill_in(page_.data() + start, group.lines);
+        follows_run_ = true;
+        awaits_target_ = group.awaits_target;
+        if (page_.size() >= page_size) write_page();
+    }
 
     void write_page() {
         out_.write(page_);
@@ -288,7 +388,10 @@ private:
     Output& out_;
     Style style_;
     BlockFormatter formatter_;
+    bool quotes_source_;  // which depends on the run before
     analysis::BlockCache<BlockLines> blocks_;
+    std::vector<KnownGroup> groups_;
+    size_t group_bytes_ = 0;
     FlatMap<WordKey, std::pair<decode::Location, std::string>> targets_;  // the last at each address at run time
     uint64_t executed_ = 0;
     Margin margin_;

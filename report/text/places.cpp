@@ -8,9 +8,14 @@
 namespace cstrace::report {
 
 std::string symbol_and_offset(const disasm::Image& image, uint64_t address) {
+    return SymbolNamer().symbol_and_offset(image, address);
+}
+
+std::string SymbolNamer::symbol_and_offset(const disasm::Image& image, uint64_t address) {
     const disasm::Symbol* symbol = image.symbol_at(address);
     if (symbol == nullptr) return "";
-    const std::string name = analysis::brief_name(disasm::demangle(symbol->name));
+    std::string& name = names_[symbol];
+    if (name.empty()) name = analysis::brief_name(disasm::demangle(symbol->name));
     return address == symbol->address ? name : fmt::format("{}+{:#x}", name, address - symbol->address);
 }
 
