@@ -70,7 +70,10 @@ auto changes_by(const RandomGroups& groups) {
     Tracker tracker(functions, [&](const decode::Context&) -> StackListener& { return list; });
     const decode::Thread thread;
     tracker.on_context({.thread = &thread});
-    tracker.on_groups({groups.ids, groups.table});
+    for (std::span rest = groups.ids; !rest.empty(); rest = rest.subspan(10)) {
+        tracker.on_groups({rest.first(10), groups.table});
+        tracker.on_exception({.has_return = true, .preferred_return = groups.table[rest.front()].back().block->start});
+    }
     tracker.finish();
     return list.changes;
 }
