@@ -7,6 +7,7 @@ import sys
 import threading
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 import psutil
@@ -36,10 +37,12 @@ def script_cost(workloads: Workloads, script: str, trace: Trace) -> Cost:
     return cost_of(*python(workloads, opening + script, trace.path), keep_output=True, seconds=5)
 
 
-def profile(workloads: Workloads, trace: Trace, command: Cost) -> Result:
+def profile(workloads: Workloads, trace: Trace, command: Cost) -> Iterator[Result]:
     ours = script_cost(workloads, 'print(trace.profile().instructions)', trace)
     expect(f"Python's instructions in {trace.path}", int(ours.output), trace.instructions)
-    return slower('Python profile / profile', trace, ours, command, 1.1)
+    yield slower('Python profile / profile', trace, ours, command, 1.1)
+    start = cost_of(*python(workloads, 'pass'))
+    yield slower("the same, less Python's start", trace, replace(ours, cpu=ours.cpu - start.cpu), command, 1.1)
 
 
 def runs(workloads: Workloads, trace: Trace) -> Result:

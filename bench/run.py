@@ -103,7 +103,7 @@ class Benchmark:
 
     def python_profile(self, name: str) -> Iterator[Result]:
         trace = self.workloads.trace(name)
-        yield python_rows.profile(self.workloads, trace, self.profile_cost(trace))
+        yield from python_rows.profile(self.workloads, trace, self.profile_cost(trace))
 
     def python_runs(self, name: str) -> Iterator[Result]:
         yield python_rows.runs(self.workloads, self.workloads.trace(name))

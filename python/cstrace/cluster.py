@@ -2,7 +2,6 @@
 import argparse
 import contextlib
 import importlib.util
-import logging
 import os
 import sys
 from collections import defaultdict
@@ -11,11 +10,6 @@ from pathlib import Path
 from typing import Any
 
 import cstrace
-
-LOOPBACK = '127.0.0.1'
-SECONDS_TO_START = 120  # without a limit, Dask restarts for ever a worker that dies as it starts
-# The terminal signals the workers too, and each would print a traceback. The command closes them.
-IGNORE_CTRL_C = 'import signal; signal.signal(signal.SIGINT, signal.SIG_IGN)'
 
 
 def say(message: str) -> None:
@@ -61,22 +55,11 @@ def check_output(output: str, inputs: Sequence[str]) -> None:
         raise cstrace.Error(f'{output} is an input; choose another output')
 
 
-def local_cluster(workers: int) -> Any:
-    from distributed import LocalCluster
-    try:
-        # The scheduler and each worker serve HTTP even with no dashboard, and by default on every interface.
-        return LocalCluster(
-            n_workers=workers, threads_per_worker=1, host=LOOPBACK, dashboard_address=f'{LOOPBACK}:0',
-            worker_dashboard_address=f'{LOOPBACK}:0', scheduler_kwargs={'dashboard': False},
-            silence_logs=logging.CRITICAL, death_timeout=SECONDS_TO_START, preload=[IGNORE_CTRL_C])
-    except (OSError, RuntimeError) as error:
-        why = str(error) or f'a worker was not ready in {SECONDS_TO_START} s'
-        raise cstrace.Error(f'the local cluster did not start: {why}; try fewer --jobs') from error
-
-
 @contextlib.contextmanager
 def connect(scheduler: str | None, workers: int) -> Iterator[Any]:
     from distributed import Client
+
+    from ._local_cluster import local_cluster
     with contextlib.ExitStack() as stack:
         cluster = scheduler or stack.enter_context(local_cluster(workers))
         try:

@@ -4,11 +4,14 @@
 #include <algorithm>
 #include <iomanip>
 #include <iostream>
+#include <sstream>
 
 static std::string describe(cstrace::Trace& trace, uint32_t binary, uint64_t address) {
     const cstrace::Location place = trace.locate(binary, address);
-    const std::string name = place.function.empty() ? "?" : place.function;
-    return place.file.empty() ? name : name + " (" + place.file + ":" + std::to_string(place.line) + ")";
+    std::ostringstream text(place.function, std::ios::ate);
+    if (place.function.empty()) text << "0x" << std::hex << address << std::dec;
+    if (!place.file.empty()) text << " (" << place.file << ':' << place.line << ')';
+    return text.str();
 }
 
 int main(int argc, char** argv) try {

@@ -97,15 +97,16 @@ def test_ctrl_c_ends_the_command_quietly(tmp_path):
         with reader_of(tmp_path / 'endless', command):
             os.killpg(command.pid, signal.SIGINT)
         _, messages = command.communicate(timeout=PATIENCE)
-    assert command.returncode == 130 and 'KeyboardInterrupt' not in messages and not (tmp_path / 'all.json').exists()
+    assert command.returncode == 130 and messages == '' and not (tmp_path / 'all.json').exists()
 
 
 def test_a_worker_that_cannot_start_is_given_up(tmp_path):
     script = '''if True:
-        import sys, cstrace.cluster as cluster
-        cluster.SECONDS_TO_START, cluster.IGNORE_CTRL_C = 1, 'import os; os._exit(1)'
-        sys.exit(cluster.main())'''
-    done = python('-c', script, TINY, '-o', 'all.json', cwd=tmp_path, env={'TMPDIR': str(tmp_path)}, status=2)
+        import sys, cstrace._local_cluster, cstrace.cluster
+        cstrace._local_cluster.SECONDS_TO_START = 1
+        sys.exit(cstrace.cluster.main())'''
+    dying = {'TMPDIR': str(tmp_path), 'DASK_DISTRIBUTED__WORKER__PRELOAD': 'import os; os._exit(1)'}
+    done = python('-c', script, TINY, '-o', 'all.json', cwd=tmp_path, env=dying, status=2)
     assert 'cstrace: error: the local cluster did not start' in done.stderr
 
 

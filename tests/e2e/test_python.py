@@ -173,13 +173,16 @@ def test_a_cursor_finds_a_time_and_the_calls_in_progress(demo):
 
 
 def test_memory_stays_flat_over_the_runs(mix):
+    """getrusage() would not do, since its peak starts from that of the parent."""
     script = '''if True:
-        import resource, sys, numpy, cstrace
-        trace = cstrace.open(sys.argv[1])
+        import sys, numpy, cstrace
+        def peak():
+            return 1024 * int(open('/proc/self/status').read().partition('VmHWM:')[2].split()[0])
+        trace = cstrace.open(sys.argv[1], jobs=1)
         trace.profile()
-        before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+        before = peak()
         size = sum(runs.nbytes for runs in trace.runs(4096))
-        print(size, 1024 * (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before))'''
+        print(size, peak() - before)'''
     size, growth = map(int, python('-c', script, mix[0]).stdout.split())
     assert growth < size / 4
 
