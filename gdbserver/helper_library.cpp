@@ -70,6 +70,7 @@ public:
                             .e_type = ET_EXEC,
                             .e_machine = EM_AARCH64,
                             .e_version = EV_CURRENT,
+                            .e_entry = invented::signal_return + 8,  // a backtrace ends in the function here
                             .e_shoff = sizeof(Elf64_Ehdr) + body_.size(),
                             .e_ehsize = sizeof(Elf64_Ehdr),
                             .e_shentsize = sizeof(Elf64_Shdr),

@@ -13,6 +13,7 @@
 #include "base/error.h"
 #include "base/output.h"
 #include "base/text.h"
+#include "gdbserver/helper_library.h"
 #include "gdbserver/server.h"
 
 namespace cstrace::gdbserver {
@@ -34,6 +35,29 @@ end
 target remote {socket}
 set scheduler-locking on
 monitor position
+)";
+
+// Optimised code can describe a pointer as SP plus an offset. A GDB without Python shows those as they are.
+constexpr std::string_view printer_script = R"(import gdb
+
+
+class Unavailable:
+    def to_string(self):
+        return '<unavailable>'
+
+
+def hide_invented_address(value):
+    kind = value.type.strip_typedefs()
+    if kind.code not in (gdb.TYPE_CODE_PTR, gdb.TYPE_CODE_INT, gdb.TYPE_CODE_REF) or kind.sizeof != 8:
+        return None
+    try:
+        number = int(value.referenced_value().address if kind.code == gdb.TYPE_CODE_REF else value)
+    except (gdb.error, TypeError):
+        return None
+    return Unavailable() if {first} <= number < {end} else None
+
+
+gdb.pretty_printers.append(hide_invented_address)
 )";
 
 void save_text(const std::string& path, std::string_view text) {
@@ -90,7 +114,10 @@ int run_gdb(Target& target, const std::string& gdb, const std::vector<std::strin
     const Descriptor listener = listen_at(socket);
     save_text(script, fmt::format(start_script, fmt::arg("folder", target.modules().make_search_folder()),
                                   fmt::arg("socket", socket)));
-    std::vector<std::string> words{gdb, "-q", "-x", script};
+    const std::string printer = folder.path() + "/printer.py";
+    save_text(printer, fmt::format(printer_script, fmt::arg("first", invented::stack_top(0) - invented::stack_size),
+                                   fmt::arg("end", invented::stack_top(target.threads().size()))));
+    std::vector<std::string> words{gdb, "-q", "-x", printer, "-x", script};
     words.insert(words.end(), options.begin(), options.end());
     const pid_t child = spawn(std::move(words));
 

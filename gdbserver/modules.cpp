@@ -37,7 +37,12 @@ void Modules::adopt(const decode::AddressSpace& space) {
         const decode::Location start = region.code->locate(region.start);
         if (!start.binary->image) continue;
         auto old = modules_.upper_bound(region.start);
-        while (old != modules_.end() && old->second.start < region.end) old = modules_.erase(old);
+        for (; old != modules_.end() && old->second.start < region.end; old = modules_.erase(old)) {
+            const auto [old_start, binary, bias] = old->second;
+            const bool is_replaced = binary != start.binary || bias != start.bias;
+            if (is_replaced && !view_of(*binary).elf_bytes().empty()) displaced_.emplace(binary, bias);
+        }
+        displaced_.erase({start.binary, start.bias});
         modules_.emplace(region.end, Module{region.start, start.binary, start.bias});
         signal_return_ = find_signal_return(start).value_or(signal_return_);
     }

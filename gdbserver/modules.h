@@ -3,6 +3,7 @@
 
 #include <map>
 #include <memory>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -29,6 +30,9 @@ public:
 
     // Makes sure that the location's code is what GDB has at its address. True if that changes the libraries.
     bool show(const decode::Context& context, const decode::Location& location);
+
+    // The ELF files, each with its bias, whose addresses other code has for now.
+    const std::set<std::pair<const decode::Binary*, uint64_t>>& displaced() const { return displaced_; }
 
     decode::Location locate(uint64_t address) const;
     // From `address` on, the bytes that are known for any moment of the trace.
@@ -59,6 +63,7 @@ private:
 
     const decode::TracedSystem& system_;
     std::map<uint64_t, Module> modules_;  // by end address
+    std::set<std::pair<const decode::Binary*, uint64_t>> displaced_;
     mutable std::map<const disasm::Image*, disasm::DebuggerView> views_;
     std::vector<LoadedFile> files_;  // empty if out of date
     uint64_t signal_return_;

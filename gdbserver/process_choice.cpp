@@ -37,7 +37,6 @@ std::string crash_of(const analysis::IndexedThread& thread) {
     }
     state.enter_next();
     const std::optional<decode::Location>& next = state.next();
-    if (next && next->binary == nullptr && state.context().exception_level == 0) return "a branch to unmapped memory";
     std::string found;
     for (const analysis::StackFrame& frame : state.frames(next.value_or(decode::Location()))) {
         const decode::Binary* binary = frame.location.binary;

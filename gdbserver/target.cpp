@@ -22,6 +22,12 @@ std::vector<decode::Context> contexts_of(const analysis::TraceIndex& index, cons
     return {kernel, user};
 }
 
+bool starts_longjmp(const decode::Location& location) {
+    if (location.binary == nullptr || !location.binary->image) return false;
+    const disasm::Symbol* symbol = location.binary->image->symbol_at(location.address);
+    return symbol != nullptr && symbol->address == location.address && symbol->name.ends_with("longjmp");
+}
+
 // The depths of the handlers that are running, outermost first.
 std::vector<int64_t> handlers_of(const analysis::Cursor& cursor) {
     const std::vector<analysis::StackFrame> frames = cursor.stack();
@@ -75,7 +81,12 @@ analysis::Cursor& Target::cursor_of(size_t thread) {
 
 const InventedStack& Target::stack(size_t thread) {
     const analysis::Cursor& cursor = cursor_of(thread);
-    if (!stack_) stack_ = invent_stack(cursor.stack(), modules_, invented::stack_top(thread));
+    if (stack_) return *stack_;
+    stack_ = invent_stack(cursor.stack(), modules_, invented::stack_top(thread));
+    // While it steps, GDB has a breakpoint on longjmp, and gives up the step unless X0 points somewhere.
+    if (breakpoints_.contains(cursor.location().runtime_address()) && starts_longjmp(cursor.location())) {
+        stack_->registers[0] = invented::stack_top(thread);
+    }
     return *stack_;
 }
 
@@ -98,6 +109,8 @@ bool Target::place(size_t thread, const std::function<void(analysis::Cursor&)>& 
 
 Halt Target::move(size_t thread, const Motion& motion, const std::function<bool()>& is_interrupted) {
     analysis::Goal goal{breakpoints_, std::nullopt, stops_at_gaps, is_interrupted};
+    // GDB can set its breakpoints in a library only once that has its addresses back.
+    if (!motion.is_step && !breakpoints_.empty()) goal.binaries = modules_.displaced();
     // GDB waits for a call to end with a breakpoint where it returns to, which longjmp and exceptions pass by.
     if (!motion.is_step && motion.direction == Direction::forward) {
         for (const InventedStack::Return& each : stack(thread).returns) {
@@ -122,7 +135,8 @@ Halt Target::move(size_t thread, const Motion& motion, const std::function<bool(
         }
     });
     if (!has_other_libraries) return halt;
-    cursor_->seek(start);
+    const uint64_t before_the_stop = cursor_->number() + (cursor_->number() > start ? -1 : 1);
+    cursor_->seek(motion.is_step || cursor_->number() == start ? start : before_the_stop);
     return {Halt::Reason::libraries};
 }
 

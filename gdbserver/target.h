@@ -28,7 +28,7 @@ struct Halt {
         limit,      // of the thread's trace
         obstacle,   // that `message` explains
         interrupt,  // by the user
-        libraries,  // have changed. Nothing has moved, and GDB will ask again.
+        libraries,  // have changed. The motion has stopped short, and GDB will ask for it again.
     };
 
     Reason reason = Reason::step;

@@ -10,11 +10,13 @@ namespace cstrace::analysis {
 namespace {
 
 bool goal_has(const Goal& goal, const decode::Location& location) {
+    if (goal.binaries.contains({location.binary, location.bias})) return true;
     const auto found = goal.addresses.find(location.runtime_address());
     return found != goal.addresses.end() && (found->second == nullptr || found->second == location.binary);
 }
 
 bool goal_touches(const Goal& goal, const decode::Block& block) {
+    if (goal.binaries.contains({block.start.binary, block.start.bias})) return true;
     const uint64_t start = block.start.runtime_address();
     const auto found = goal.addresses.lower_bound(start);
     return found != goal.addresses.end() && found->first - start < block.size;
@@ -55,7 +57,7 @@ public:
         if ((goal_.gaps && chunk.has_gap()) || (goal_.below_depth && chunk.least_depth() < *goal_.below_depth)) {
             return true;
         }
-        if (goal_.addresses.empty()) return false;
+        if (goal_.addresses.empty() && goal_.binaries.empty()) return false;
         const auto touches = [this](const decode::Block* block) { return goal_touches(goal_, *block); };
         is_clear_.resize(table.size());
         for (const uint32_t id : chunk.group_ids()) {

@@ -4,6 +4,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <vector>
 
 #include "analysis/index/trace_index.h"
@@ -19,6 +20,8 @@ struct Goal {
     std::optional<int64_t> below_depth;  // see StackFrame::depth
     bool gaps = false;                   // stop at the first instruction on the other side of one
     std::function<bool()> is_cancelled;  // may be empty
+    // Every address of these binaries, each with its bias.
+    std::set<std::pair<const decode::Binary*, uint64_t>> binaries;
 };
 
 enum class Stop : uint8_t { address, depth, gap, limit, cancelled };
