@@ -13,6 +13,7 @@ import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
+import gdb_rows
 import python_rows
 from measure import Command, Cost, Failure, cost_of, output_of
 from results import Result, Target, expect, faster, slower
@@ -160,6 +161,12 @@ class Benchmark:
                      Target(256, at_most=True, unit=' MiB'))
         trace.path.unlink()
 
+    def gdb(self, name: str) -> Iterator[Result]:
+        times = math.ceil(1000 * self.workloads.scale / self.workloads.trace(name).megabytes)
+        trace = self.workloads.repeated(name, times, self.scratch)
+        yield from gdb_rows.debugging(self.workloads.cstrace, trace, cost_of(*self.cstrace('profile', trace)))
+        trace.path.unlink()
+
     def record(self, name: str) -> Iterator[Result]:
         program = self.workloads.program(name)
         plain = cost_of('qemu-aarch64', '-L', program.sysroot, *program.command, keep_output=True)
@@ -208,6 +215,7 @@ ROWS: dict[str, tuple[Callable[[Benchmark, str], Iterator[Result]], Sequence[str
     'ordered-jobs': (Benchmark.ordered_jobs, ['mix']),
     'scaling': (Benchmark.scaling, ['mix']),
     'huge': (Benchmark.huge, ['mix']),
+    'gdb': (Benchmark.gdb, ['mix']),
     'record': (Benchmark.record, RECORDED),
     'conditions': (Benchmark.conditions, RECORDED),
     'libraries': (Benchmark.libraries, ['dlopen']),

@@ -8,11 +8,13 @@ import pytest
 
 from gdb_support import debug, functions_in
 from recordings import ENVIRONMENT, bare_metal_trace, from_board, line_of, program, recording
-from support import CSTRACE, corpus, cstrace, run, tool
+from support import CSTRACE, ROOT, corpus, cstrace, run, tool
+
+CRASH = str(ROOT / 'samples/crash.c')
 
 
 def record_crash(folder, *arguments):
-    cstrace('record', '--emulate', '--', program('crash.c', '-O2'), *arguments, cwd=folder, env=ENVIRONMENT, status=None)
+    cstrace('record', '--emulate', '--', program(CRASH, '-O2'), *arguments, cwd=folder, env=ENVIRONMENT, status=None)
     return folder / 'perf.data'
 
 
@@ -28,7 +30,7 @@ def position_in(text):
 def test_from_a_crash_to_its_cause(crash):
     start, at_crash, _, _, at_cause, _, main = debug(crash, 'bt', 'break expire', 'reverse-continue', 'bt', 'thread 1',
                                                      'bt')
-    assert 'ends in a data fault' in start and f'crash.c:{line_of("crash.c", "// the crash")}' in start
+    assert 'ends in a data fault' in start and f'crash.c:{line_of(CRASH, "// the crash")}' in start
     assert functions_in(at_crash)[:2] == ['count', 'serve']
     assert functions_in(at_cause)[:3] == ['expire', 'check_timeout', 'serve']
     assert functions_in(main)[-1] == 'main'

@@ -1,4 +1,4 @@
-// A worker frees a session that it later uses. With an argument, it calls through a null pointer, or aborts.
+// A worker frees a session that it later uses. With the argument "abort", it aborts first.
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
@@ -10,7 +10,6 @@ struct session {
 };
 
 static struct session* volatile current;
-static void (*volatile on_close)(void);
 static const char* volatile ending = "";
 
 TRACED static void expire(void) {
@@ -23,7 +22,6 @@ TRACED static void check_timeout(int request) {
 }
 
 TRACED static int count(struct session* session) {
-    if (strcmp(ending, "call") == 0) on_close();
     if (strcmp(ending, "abort") == 0) abort();
     return ++session->requests;  // the crash
 }
