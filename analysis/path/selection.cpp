@@ -24,6 +24,7 @@ std::set<int32_t> known_tids(const tracefile::Trace& trace) {
 
 class NullListener final : public SelectionListener {
     void on_shown(bool /*shown*/) override {}
+    void on_groups(const decode::GroupedRuns& /*groups*/) override {}
     bool needs_hidden_runs() const override { return false; }
 };
 
