@@ -16,6 +16,7 @@ option(CSTRACE_WERROR "Treat compiler warnings as errors" ON)
 option(CSTRACE_STATIC "Link a program that needs no shared library" OFF)
 option(CSTRACE_PYTHON "Build the Python module" ON)
 option(CSTRACE_FUZZ "Build the libFuzzer targets, under ASan and UBSan; needs clang" OFF)
+set(CSTRACE_UNOPTIMISED "" CACHE STRING "Layers to compile at -O0, for a quicker build")
 
 if(CSTRACE_FUZZ)
   add_compile_options(-g1 -D_GLIBCXX_ASSERTIONS -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all)

@@ -2,6 +2,8 @@
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers $<$<BOOL:${CSTRACE_WERROR}>:-Werror>)
 if(CMAKE_CXX_COMPILER_ID STREQUAL Clang)
   add_compile_options(-Wno-deprecated-declarations)  # Clang 19 objects to libstdc++ 12's own stable_sort
+elseif(CMAKE_UNITY_BUILD)
+  add_compile_options(-Wno-subobject-linkage)  # GCC takes the sources that a unity file includes for headers
 endif()
 
 # cstrace_layer(NAME [USES layer...] [LIBRARIES library...] [EXCEPT path...])
@@ -27,6 +29,9 @@ function(cstrace_layer name)
   add_library(cstrace_${name} STATIC ${sources})
   target_include_directories(cstrace_${name} PUBLIC ${headers})
   target_link_libraries(cstrace_${name} PUBLIC ${ARG_USES} PRIVATE ${ARG_LIBRARIES})
+  if(name IN_LIST CSTRACE_UNOPTIMISED)
+    target_compile_options(cstrace_${name} PRIVATE -O0)
+  endif()
   if(NOT CSTRACE_STATIC)
     # The command, libcstrace and the Python module share these objects. Hidden symbols keep them as fast as a program's.
     set_target_properties(cstrace_${name} PROPERTIES
