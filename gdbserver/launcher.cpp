@@ -101,7 +101,7 @@ std::string find_gdb(const std::string& name) {
     for (const std::string& each : names) {
         const bool is_path = each.find('/') != std::string::npos;
         for (const std::string& folder : split(is_path || search_path == nullptr ? "." : search_path, ':')) {
-            const std::string path = is_path ? each : fmt::format("{}/{}", folder, each);
+            std::string path = is_path ? each : fmt::format("{}/{}", folder, each);
             if (::access(path.c_str(), X_OK) == 0) return path;
         }
     }

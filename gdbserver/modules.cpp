@@ -132,7 +132,7 @@ const std::vector<LoadedFile>& Modules::files() {
 }
 
 std::string Modules::save(std::string_view name, Bytes bytes) {
-    const std::string path = fmt::format("{}/{}-{}", folder_.path(), ++files_saved_, name);
+    std::string path = fmt::format("{}/{}-{}", folder_.path(), ++files_saved_, name);
     Output out(path);
     out.write(as_text(bytes));
     out.commit();

@@ -67,9 +67,9 @@ def walk_live(gdb, binary, walk, folder):
         # The socket has its name a moment before it listens.
         while qemu.poll() is None and not is_listening(qemu.pid):
             time.sleep(0.01)
-        return stops_of(run(gdb, '-nx', '-batch', '-ex', f'set sysroot {SYSROOT}', '-ex', 'handle SIGUSR1 nostop noprint',
-                            '-ex', 'target remote socket', '-x', WALK_SCRIPT, binary, cwd=folder,
-                            env=walk_environment(walk, live=True, undo=False)))
+        return stops_of(run(gdb, '-nx', '-batch', '-ex', f'set sysroot {SYSROOT}',
+                            '-ex', 'handle SIGUSR1 nostop noprint', '-ex', 'target remote socket', '-x', WALK_SCRIPT,
+                            binary, cwd=folder, env=walk_environment(walk, live=True, undo=False)))
     finally:
         qemu.kill()
         qemu.wait()

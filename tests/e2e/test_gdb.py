@@ -45,8 +45,8 @@ def test_it_starts_in_the_thread_that_aborted(tmp_path):
 def test_no_value_is_made_up():
     trace = recording(program('walked.c', '-O0', '-Wl,-z,now'))
     *_, local, address, variable, register, stack, _, finish, code, write = debug(
-        trace, 'break search', 'reverse-continue', 'info locals', 'print &count', 'print sink', 'print $x0', 'print $sp',
-        'delete', 'finish', 'x/i $pc', 'print sink = 1')
+        trace, 'break search', 'reverse-continue', 'info locals', 'print &count', 'print sink', 'print $x0',
+        'print $sp', 'delete', 'finish', 'x/i $pc', 'print sink = 1')
     assert 'values = <error reading variable' in local
     assert all('<unavailable>' in each for each in (address, register, stack))
     assert 'Cannot access memory' in variable and 'Cannot access memory' in write
@@ -64,8 +64,9 @@ def test_next_stops_where_longjmp_or_an_exception_lands(start, steps, landing):
 
 def test_a_step_passes_over_an_interrupt_unless_asked(tmp_path):
     trace = bare_metal_trace(tmp_path / 'trace.bin', interrupted=True)
-    _, _, _, over, _, back, _, _, inside = debug(trace, 'monitor goto 3', 'stepi', 'x/i $pc', 'reverse-stepi', 'x/i $pc',
-                                                 'monitor step-into-handlers on', 'stepi', 'bt')
+    _, _, _, over, _, back, _, _, inside = debug(
+        trace, 'monitor goto 3', 'stepi', 'x/i $pc', 'reverse-stepi', 'x/i $pc', 'monitor step-into-handlers on',
+        'stepi', 'bt')
     assert '0x1010' in over and '0x100c' in back
     assert functions_in(inside) == ['vector', '<signal handler called>', 'work', 'main']
 
@@ -159,9 +160,9 @@ def replies_to(trace, stream):
 
 
 def test_a_malformed_packet_gets_an_error_reply(crash):
-    malformed = [b'm', b'm10', b'mzz,4', b'm10,4x', b'm' + b'f' * 17 + b',4', b'p', b'p999', b'Z0,10', b'Z', b'Hg', b'Hgfffff',
-                 b'Hx1', b'T', b'vCont', b'vCont;', b'vCont;x', b'vCont;s:', b'vCont;r10', b'c10', b'bx', b'qRcmd,1',
-                 b'qRcmd,zz', b'qXfer:features', b'qXfer:features:read:target.xml:0', b'G00', b'x' * 100_000]
+    malformed = b'''m m10 mzz,4 m10,4x mfffffffffffffffff,4 p p999 Z0,10 Z Hg Hgfffff Hx1 T vCont vCont; vCont;x
+        vCont;s: vCont;r10 c10 bx qRcmd,1 qRcmd,zz qXfer:features qXfer:features:read:target.xml:0 G00'''.split()
+    malformed.append(b'x' * 100_000)
     stream = b''.join(map(packet, [*malformed, b'QStartNoAckMode'])) + b'$g#00' + packet(b'?')
     *errors, ok, bad_checksum, stop = replies_to(crash, stream)
     assert errors == [b'E01'] * len(malformed)
@@ -170,10 +171,10 @@ def test_a_malformed_packet_gets_an_error_reply(crash):
 
 def test_damaged_packets_never_end_the_server(crash):
     choose = random.Random(1)
-    valid = [b'm5500000960,8', b'p20', b'Z0,5500000960,4', b'vCont;r10,20:0', b'bs', b'bc', b'Hg0', b'qRcmd,676f746f2031',
-             b'qXfer:threads:read::0,fff', b'qXfer:auxv:read::ffffffffffffffff,ffffffffffffffff']
-    damaged = [bytes(choose.choice(b'0f-,:;\0\xff') if choose.random() < 0.15 else byte for byte in choose.choice(valid))
-               for _ in range(500)]
+    valid = b'''m5500000960,8 p20 Z0,5500000960,4 vCont;r10,20:0 bs bc Hg0 qRcmd,676f746f2031 qXfer:threads:read::0,fff
+        qXfer:auxv:read::ffffffffffffffff,ffffffffffffffff'''.split()
+    damaged = [bytes(choose.choice(b'0f-,:;\0\xff') if choose.random() < 0.15 else byte for byte in payload)
+               for payload in valid * 50]
     assert replies_to(crash, b''.join(map(packet, [*damaged, b'?'])))[-1].startswith(b'T05')
 
 
