@@ -19,7 +19,11 @@ constexpr uint32_t one_more = 1 << 16;
 
 // A few headers are far commoner than the rest. At the same place in every table, their steps would all compete for a
 // few sets of the processor's cache, so the low bits of each table's link shuffle its lines.
-uint32_t index_of(uint32_t table, uint8_t header) { return table ^ (header % table_size); }
+uint32_t new_link(size_t number) { return number * table_size + (number >> 3 ^ number >> 7) % 8 * 8; }
+uint32_t index_of(uint32_t link, uint8_t header) { return link ^ (header % table_size); }
+uint8_t header_of(uint32_t index) {
+    return etm::header::first_atom + (index ^ new_link(index / table_size % most_tables)) % table_size;
+}
 
 }  // namespace
 
@@ -37,12 +41,12 @@ AtomCache::AtomCache(GroupTable& groups, Counter* counter) : groups_(groups), co
 
 template <AtomCache::Use use>
 uint64_t AtomCache::follow(Cursor& cursor, PacketReader& reader, size_t end) {
-    if (use_ != use || tables_.size() == most_tables) flush();
+    if (use_ != use || tables_.size() == most_tables || branches_.size() == most_tables) flush();
     use_ = use;
     Step* const steps = steps_.get();
     const uint8_t* at = reader.trace().data() + reader.offset();
     const uint8_t* const stop = reader.trace().data() + end;
-    AddressHistory history = reader.history();
+    AddressHistory::Borrowed history(reader.history());
     Link link = cursor.awaits_address ? await_after(*cursor.node) : table_of(*cursor.node);
     uint64_t instructions = 0;
     uint32_t* ids = ids_.data();
@@ -55,7 +59,7 @@ uint64_t AtomCache::follow(Cursor& cursor, PacketReader& reader, size_t end) {
             instructions += step.tally % one_more;
             return __builtin_add_overflow(step.tally, one_more, &step.tally);
         } else {
-            instructions += groups_.instructions_of(*ids++ = step.tally);
+            *ids++ = step.tally;
             return false;
         }
     };
@@ -64,7 +68,7 @@ uint64_t AtomCache::follow(Cursor& cursor, PacketReader& reader, size_t end) {
         if (step.next == 0 && !learn_step(table, *atoms)) [[unlikely]]
             return false;
         if (take(step, atoms)) [[unlikely]]
-            replay_step(&node_of(table), *atoms, one_more);
+            carry(index_of(table, *atoms));
         return true;
     };
     while (use == Use::counting || at < stop) {
@@ -74,25 +78,24 @@ uint64_t AtomCache::follow(Cursor& cursor, PacketReader& reader, size_t end) {
             continue;
         }
         // An address is taken together with the atoms after it, since a jump counts only once something runs there.
-        const AddressForm& form = address_form_of(at);
-        const uint8_t* const atoms = at + form.size;
+        const AddressPacket packet(at);
+        const uint8_t* const atoms = at + packet.size();
         if (!is_atom_header(*atoms)) [[unlikely]]
             break;
-        const uint64_t target = form.read(at, history);
+        const uint64_t target = packet.read(history);
         if (link >= awaiting) [[likely]] {
-            const Jump jump{target, link, *atoms};
+            const Jump jump{target, index_of(link, *atoms)};
             Step* step = &jumps_.find(jump).value;
             if (step->next == 0 && (step = &learn_jump(jump))->next == 0) [[unlikely]]
                 break;
             if (take(*step, atoms)) [[unlikely]]
-                replay_jump(jump, node_of(jump.from).graph->at(target), one_more);
+                carry(jump);
         } else if (target != node_of(link).start() || !take_step(link, atoms)) {  // branch broadcast
             break;
         }
         history.push(target);
     }
     cursor = {&node_of(link), link >= awaiting};
-    reader.history() = history;
     reader.move_to(at - reader.trace().data());
     id_count_ = ids - ids_.data();
     return instructions;
@@ -107,30 +110,32 @@ uint64_t AtomCache::count_cached(Cursor& cursor, PacketReader& reader) {
 // Each group takes at least a byte, so one limit does for the trace and for the IDs. An `end` that is no limit of the
 // IDs lies just after atoms, and so never between an address and the atoms that go with it.
 GroupedRuns AtomCache::group_cached(Cursor& cursor, PacketReader& reader, size_t end) {
-    const uint64_t instructions = follow<Use::grouping>(cursor, reader, std::min(end, reader.offset() + ids_.size()));
+    follow<Use::grouping>(cursor, reader, std::min(end, reader.offset() + ids_.size()));
+    uint64_t instructions = 0;
+    for (const uint32_t id : std::span(ids_).first(id_count_)) instructions += groups_.instructions_of(id);
     return {{ids_.data(), id_count_}, groups_.all(), instructions};
 }
 
 // 0 if the atom cache is full.
 AtomCache::Link AtomCache::table_of(Node& node) {
     if (node.steps == 0 && tables_.size() < most_tables) {
-        const size_t number = tables_.size();
-        node.steps = number * table_size + (number >> 3 ^ number >> 7) % 8 * 8;
+        node.steps = new_link(tables_.size());
         tables_.push_back(&node);
     }
     return node.steps;
 }
 
+// Likewise.
 AtomCache::Link AtomCache::await_after(Node& branch) {
-    if (branch.jumps == 0) {
-        branch.jumps = awaiting + branches_.size();
+    if (branch.jumps == 0 && branches_.size() < most_tables) {
+        branch.jumps = awaiting + new_link(branches_.size());
         branches_.push_back(&branch);
     }
     return branch.jumps;
 }
 
 Node& AtomCache::node_of(Link link) const {
-    return link >= awaiting ? *branches_[link - awaiting] : *tables_[link / table_size];
+    return link >= awaiting ? *branches_[(link - awaiting) / table_size] : *tables_[link / table_size];
 }
 
 // Leads nowhere if the atoms do not fit the code.
@@ -147,6 +152,7 @@ AtomCache::Step AtomCache::walk(Node* node, uint8_t header, const Block* branche
         blocks[group.size++] = &node->block;
         if (node->block.last.indirect) {
             next = await_after(*node);
+            if (next == 0) return {};
         } else {
             node = &node->graph->after(*node, taken);
         }
@@ -165,9 +171,9 @@ bool AtomCache::learn_step(Link table, uint8_t header) {
 }
 
 AtomCache::Step& AtomCache::learn_jump(Jump jump) {
-    const Node& branch = node_of(jump.from);
+    const Node& branch = node_of(jump.step);
     Node& target = branch.graph->at(jump.target);
-    const Step step = walk(&target, jump.atoms, &branch.block);
+    const Step step = walk(&target, header_of(jump.step), &branch.block);
     if (step.next != 0) learnt_jumps_.emplace_back(jump, &target);
     return jumps_[jump] = step;
 }
@@ -181,15 +187,19 @@ void AtomCache::replay_step(Node* node, uint8_t header, uint64_t count) {
 }
 
 void AtomCache::replay_jump(Jump jump, Node& target, uint64_t count) {
-    counter_->add_jumps(node_of(jump.from).block, target.block.start, count);
-    replay_step(&target, jump.atoms, count);
+    counter_->add_jumps(node_of(jump.step).block, target.block.start, count);
+    replay_step(&target, header_of(jump.step), count);
 }
+
+void AtomCache::carry(uint32_t step) { replay_step(&node_of(step), header_of(step), one_more); }
+
+void AtomCache::carry(Jump jump) { replay_jump(jump, node_of(jump.step).graph->at(jump.target), one_more); }
 
 void AtomCache::flush() {
     const auto count_of = [this](const Step& step) { return use_ == Use::counting ? step.tally / one_more : 0; };
     for (const uint32_t step : learnt_steps_) {
         const uint32_t count = count_of(std::exchange(steps_.get()[step], {}));
-        if (count != 0) replay_step(&node_of(step), etm::header::first_atom + (step ^ node_of(step).steps), count);
+        if (count != 0) replay_step(&node_of(step), header_of(step), count);
     }
     // Nodes lie in memory in the order in which they were learnt, so that order is much quicker than the map's.
     for (const auto& [jump, target] : learnt_jumps_) {

@@ -18,7 +18,7 @@
 //     └──┬───┴───────┘                                         └──┬───┴───────┘
 //        ╰──────────────────────▶ the next link, of either kind ◀─╯
 //
-//     tables_[link / 64] is the node that runs next            branches_[link - awaiting] is the branch's node
+//     tables_[link / 64] is the node that runs next            branches_[(link - awaiting) / 64] is its node
 //
 // So a loop that runs 24 times for each packet 0xd4 is one step whose `next` is its own table.
 #pragma once
@@ -70,10 +70,11 @@ private:
     // The key holds the atoms after the target, so that one look-up does for an address packet and an atom packet.
     struct Jump {
         uint64_t target = 0;
-        Link from = 0;
-        uint32_t atoms = 0;  // their header
+        uint32_t step = 0;  // the branch's link and the atoms' header, as in the index of a step
 
-        uint64_t hash() const { return target + (uint64_t{atoms} << 16) + (uint64_t{from} << 24); }
+        // The target is known long before the link, which comes from the previous step.
+        uint64_t hash() const { return target; }
+        uint64_t offset() const { return 3 * step; }
         bool operator==(const Jump&) const = default;
     };
 
@@ -87,8 +88,11 @@ private:
     Link await_after(Node& branch);
     Node& node_of(Link link) const;
     Step walk(Node* node, uint8_t header, const Block* branched_from);
-    bool learn_step(Link table, uint8_t header);
-    Step& learn_jump(Jump jump);
+    [[gnu::noinline]] bool learn_step(Link table, uint8_t header);
+    [[gnu::noinline]] Step& learn_jump(Jump jump);
+    // For a count that has wrapped round.
+    [[gnu::noinline, gnu::cold]] void carry(uint32_t step);
+    [[gnu::noinline, gnu::cold]] void carry(Jump jump);
     void replay_step(Node* node, uint8_t header, uint64_t count);
     void replay_jump(Jump jump, Node& target, uint64_t count);
 

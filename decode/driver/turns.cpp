@@ -13,7 +13,7 @@ size_t skip_branches(PacketReader& reader) {
     static constexpr auto sizes = [] {
         std::array<uint8_t, 512> table{};
         for (size_t index = 0; index < table.size(); ++index)
-            table[index] = index < address_forms.size() ? address_forms[index].size : 1;
+            table[index] = is_atom_header(index / 2) ? 1 : address_forms.size[index];
         return table;
     }();
     const uint8_t* const bytes = reader.trace().data();

@@ -56,6 +56,22 @@ public:
     uint64_t recent(unsigned age) const { return ring_[(newest_ - age) & 3]; }
     void push(uint64_t address) { ring_[++newest_ & 3] = address; }
 
+    // The same for a hot loop. A compiler keeps this in registers, but no part of an object that has an array.
+    class Borrowed {
+    public:
+        explicit Borrowed(AddressHistory& owner) : owner_(owner), newest_(owner.newest_) {}
+        Borrowed(const Borrowed&) = delete;
+        Borrowed& operator=(const Borrowed&) = delete;
+        ~Borrowed() { owner_.newest_ = newest_; }
+
+        uint64_t recent(unsigned age) const { return owner_.ring_[(newest_ - age) & 3]; }
+        void push(uint64_t address) { owner_.ring_[newest_ = (newest_ + 1) & 3] = address; }
+
+    private:
+        AddressHistory& owner_;
+        unsigned newest_;
+    };
+
 private:
     std::array<uint64_t, 4> ring_{};
     unsigned newest_ = 0;

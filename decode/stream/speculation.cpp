@@ -97,17 +97,17 @@ void SpeculationResolver::take_burst(size_t stop) {
     auto size = static_cast<uint32_t>(held_.size);
     std::array<Element, most_in_a_burst> elements;
     Element* element = elements.data();
-    AddressHistory history = reader_.history();
+    AddressHistory::Borrowed history(reader_.history());
     uint32_t seen = seen_;
     for (const uint32_t max_depth = max_depth_; at < end;) {
         if (is_atom_header(*at)) {
             seen = std::min(seen + atoms_of(*at).count, max_depth);
             *element++ = {size, Class::atoms};
             held[size++] = *at++;
-        } else if (const AddressForm& form = address_form_of(at); form.size != 0) {
-            const uint64_t address = form.read(at, history);
+        } else if (const AddressPacket packet(at); packet.size() != 0) {
+            const uint64_t address = packet.read(history);
             history.push(address);
-            at += form.size;
+            at += packet.size();
             *element++ = {size, Class::address};
             held[size] = etm::header::long_address_64_is0;
             put_address(held + size + 1, address, false);
@@ -122,7 +122,6 @@ void SpeculationResolver::take_burst(size_t stop) {
     seen_ = seen;
     held_.size = size;
     elements_.insert(elements_.end(), elements.data(), element);
-    reader_.history() = history;
     reader_.move_to(at - trace.data());
 }
 
