@@ -7,20 +7,16 @@
 namespace cstrace::decode {
 namespace {
 
-// Passes over atoms and plain addresses, with no branch on which is which, and leaves the reader's addresses wrong.
+// Passes over atoms and plain addresses, and leaves the reader's addresses wrong.
 // Returns the offset after the last atoms, or 0.
 size_t skip_branches(PacketReader& reader) {
-    static constexpr auto sizes = [] {
-        std::array<uint8_t, 512> table{};
-        for (size_t index = 0; index < table.size(); ++index)
-            table[index] = is_atom_header(index / 2) ? 1 : address_forms.size[index];
-        return table;
-    }();
     const uint8_t* const bytes = reader.trace().data();
     size_t offset = reader.offset();
     size_t after_atoms = 0;
-    while (const size_t size = sizes[2 * bytes[offset] + (bytes[offset + 1] >> 7)]) {
-        after_atoms = is_atom_header(bytes[offset]) ? offset + 1 : after_atoms;
+    for (;;) {
+        while (is_atom_header(bytes[offset])) after_atoms = ++offset;
+        const size_t size = AddressPacket(bytes + offset).size();
+        if (size == 0) break;
         offset += size;
     }
     reader.move_to(std::min(offset, reader.trace().size()));
