@@ -12,7 +12,7 @@
 //
 //     link < awaiting: a table                                 link >= awaiting: an indirect branch
 //
-//     steps_[link ^ header % 64]                               jumps_[{target, link, header}]
+//     steps_[link ^ header % 64]                               jumps_[{target, link ^ header % 64}]
 //     ┌──────┬───────┐                                         ┌──────┬───────┐
 //     │ next │ tally │                                         │ next │ tally │
 //     └──┬───┴───────┘                                         └──┬───┴───────┘
