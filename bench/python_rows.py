@@ -46,8 +46,9 @@ def profile(workloads: Workloads, trace: Trace, command: Cost) -> Iterator[Resul
 
 
 def runs(workloads: Workloads, trace: Trace) -> Result:
-    ours = script_cost(workloads, 'sums = [(runs["instructions"].sum(), runs["taken"].sum()) for runs in trace.runs()]\n'
-                       'print(*(sum(map(int, column)) for column in zip(*sums)))', trace)
+    script = ('sums = [(runs["instructions"].sum(), runs["taken"].sum()) for runs in trace.runs()]\n'
+              'print(*(sum(map(int, column)) for column in zip(*sums)))')
+    ours = script_cost(workloads, script, trace)
     instructions, taken = map(int, ours.output.split())
     expect(f'instructions in the runs of {trace.path}', instructions, trace.instructions)
     theirs = cost_of('perf', 'script', '--itrace=b', '-s', ROOT / 'bench/perf_script.py', '-i', trace.path,

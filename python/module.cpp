@@ -97,10 +97,9 @@ Profile merge_profiles(const py::iterable& profiles) {
 void define_errors(py::module_& module) {
     PyObject* error = PyErr_NewExceptionWithDoc("cstrace.Error", "Names the cause, and the fix.", nullptr, nullptr);
     module.attr("Error") = py::reinterpret_steal<py::object>(error);
-    // NOLINTNEXTLINE(performance-unnecessary-value-param): pybind11 fixes the signature
     py::register_local_exception_translator([](std::exception_ptr thrown) {
         try {
-            std::rethrow_exception(thrown);
+            std::rethrow_exception(std::move(thrown));
         } catch (const py::builtin_exception&) {
             throw;
         } catch (const std::runtime_error& failure) {

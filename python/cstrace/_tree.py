@@ -1,7 +1,7 @@
-"""Adds up inputs on a Dask cluster: a task for each input, and a tree of merges above those.
+"""Adds up inputs on a Dask cluster: tasks that each read a few inputs, and a tree of merges above those.
 
 Tasks only return values, and each value goes into exactly one merge. So however often Dask runs a task again, its
-input is counted once.
+inputs are counted once.
 """
 import json
 from collections import defaultdict
@@ -13,6 +13,7 @@ from distributed import Client, KilledWorker, as_completed
 import cstrace
 
 FAN_IN = 16
+TASKS_PER_THREAD = 8  # enough to even out inputs of different sizes
 
 
 class Sum(NamedTuple):
@@ -43,6 +44,16 @@ def merge(*parts: Sum) -> Sum:
                frozenset[str]().union(*(part.notes for part in parts)))
 
 
+def reduce_inputs(paths: Sequence[str], options: dict[str, Any]) -> Sum:
+    return merge(*(reduce_input(path, options) for path in paths))
+
+
+def divide(paths: Sequence[str], threads: int) -> list[Sequence[str]]:
+    """Scheduling a task and moving its result cost more than reading a small trace, so inputs share tasks."""
+    size = min(FAN_IN, max(1, len(paths) // (TASKS_PER_THREAD * threads))) if threads else 1
+    return [paths[start:start + size] for start in range(0, len(paths), size)]
+
+
 def killed_workers(future: Any) -> bool:
     """Waits for the task. Any other failure is no input's fault, and is raised."""
     error = future.exception()
@@ -60,18 +71,21 @@ def add_up(client: Client, paths: Sequence[str], options: dict[str, Any], on_pro
         if len(levels[level]) == FAN_IN:
             add(client.submit(merge, *levels.pop(level), pure=False, priority=1), level + 1)
 
+    shares = divide(paths, sum(client.nthreads().values()))
     # Not pure, because a path that is given twice counts twice.
-    path_of = dict(zip(client.map(reduce_input, paths, options=options, pure=False), paths))
-    suspects = []
-    for done, future in enumerate(as_completed(list(path_of)), 1):
-        path = path_of.pop(future)
+    share_of = dict(zip(client.map(reduce_inputs, shares, options=options, pure=False), shares))
+    suspects: list[str] = []
+    done = 0
+    for future in as_completed(list(share_of)):
+        share = share_of.pop(future)
         if future.status == 'error' and killed_workers(future):
-            suspects.append(path)
+            suspects += share
         else:
             add(future)
+        done += len(share)
         on_progress(done)
 
-    # Dask blames every task that a dying worker held, so each is tried again alone.
+    # Dask blames every task that a dying worker held, so each of their inputs is tried again alone.
     for path in suspects:
         future = client.submit(reduce_input, path, options, pure=False)
         if killed_workers(future):

@@ -43,7 +43,7 @@ def require_dask() -> None:
     built_for = Path(__file__).parents[1] / 'interpreter'
     if built_for.exists() and not built_for.samefile(sys.executable):
         say(f'cstrace: {sys.executable} has no Dask, so {built_for.readlink()} takes over')
-        os.execv(built_for, [built_for.readlink(), '-m', 'cstrace.cluster', *sys.argv[1:]])
+        os.execv(built_for, [os.readlink(built_for), '-m', 'cstrace.cluster', *sys.argv[1:]])
     raise cstrace.Error(f"{sys.executable} has no Dask; install `distributed`, or Debian's python3-distributed")
 
 
@@ -97,8 +97,10 @@ def run(options: argparse.Namespace) -> int:
     require_dask()
     from . import _tree
 
-    # Workers elsewhere have another current directory.
-    place = os.path.abspath if options.scheduler else str
+    def place(path: str) -> str:
+        """Workers elsewhere have another current directory."""
+        return os.path.abspath(path) if options.scheduler else path
+
     paths = [place(path) for path in cstrace.open(options.traces).paths]
     check_output(options.output, paths)
     reading = {'symfs': [place(folder) for folder in options.symfs], 'debuginfod': options.debuginfod,

@@ -62,7 +62,8 @@ def test_a_killed_worker_and_a_bad_input_change_nothing(tmp_path):
     program = cross_compile(tmp_path / 'interp', '-O1', '-static', ROOT / 'samples/interp.c')
     shutil.copy(program, tmp_path / 'copy')
     for number in range(1000 - 8 if LONG else 6):
-        cstrace('record', '--emulate', '-o', 'runs/', '--', ('./copy', program)[number % 2], 1 + number % 7, cwd=tmp_path)
+        name = ('./copy', program)[number % 2]
+        cstrace('record', '--emulate', '-o', 'runs/', '--', name, 1 + number % 7, cwd=tmp_path)
     (tmp_path / 'bad').write_text('no trace')
     others = [TINY, TINY, FORMATS / '0.2/jit.data.xz', 'bad', FORMATS / '0.2/select.json', FORMATS / '0.2/tests.json',
               FORMATS / '0.2/deleted.data']
@@ -80,15 +81,17 @@ def test_a_killed_worker_and_a_bad_input_change_nothing(tmp_path):
 
 @pytest.mark.parametrize('failures', [0, 3] if LONG else [0])
 def test_an_input_that_kills_every_worker_is_named(tmp_path, failures):
+    """There are enough inputs for that one to share its task."""
     os.mkfifo(tmp_path / 'deadly')
-    with started(TINY, 'deadly', TINY, '-o', 'all.json', '--jobs', 1, '--require-complete', cwd=tmp_path,
+    with started(*[TINY] * 9, 'deadly', *[TINY] * 9, '-o', 'all.json', '--jobs', 1, '--require-complete', cwd=tmp_path,
                  env={'DASK_DISTRIBUTED__SCHEDULER__ALLOWED_FAILURES': str(failures)}) as command:
         for _ in range(2 * (failures + 1)):
             with reader_of(tmp_path / 'deadly', command) as worker:
                 worker.send_signal(signal.SIGKILL)
         _, messages = command.communicate(timeout=PATIENCE)
     assert command.returncode == 1 and 'deadly: every worker that read it died' in messages
-    assert one_profile(tmp_path / 'all.json').partition('"sources"')[2] == one_profile(TINY, TINY).partition('"sources"')[2]
+    found, expected = one_profile(tmp_path / 'all.json'), one_profile(*[TINY] * 18)
+    assert found.partition('"sources"')[2] == expected.partition('"sources"')[2] != ''
 
 
 def test_ctrl_c_ends_the_command_quietly(tmp_path):

@@ -66,7 +66,8 @@ def test_the_library_exports_only_its_interface_and_cannot_exit_print_or_fork(pr
     def symbols(which):
         return run(tool('nm'), '-DCj', which, prefix / 'lib/libcstrace.so').stdout.splitlines()
 
-    assert all(re.match('(typeinfo (name )?for |vtable for )?cstrace::v0::', name) for name in symbols('--defined-only'))
+    exported = symbols('--defined-only')
+    assert exported and all(re.match('(typeinfo (name )?for |vtable for )?cstrace::v0::', name) for name in exported)
     imported = {name.partition('@')[0] for name in symbols('--undefined-only')}
     assert 'mmap' in imported or 'mmap64' in imported
     assert not imported & {'exit', '_exit', 'fork', 'vfork', 'posix_spawn', 'system', 'popen', 'stdout', 'stderr',

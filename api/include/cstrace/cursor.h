@@ -18,7 +18,7 @@ struct Position {
     uint64_t address = 0;
     int32_t cpu = -1;  // -1 if it is not known
     // What lies between this instruction and the one before.
-    bool after_exception = false;
+    bool after_exception = false;  // or a return from one
     bool after_gap = false;
 };
 
