@@ -108,6 +108,8 @@ std::string make_helper_library(std::span<const NamedCode> named_code) {
     return writer.finish();
 }
 
+std::string make_empty_program() { return ElfWriter().finish(); }
+
 Bytes helper_code() {
     return {reinterpret_cast<const uint8_t*>(helper_instructions.data()), sizeof helper_instructions};
 }

@@ -29,6 +29,8 @@ struct NamedCode {
 };
 
 std::string make_helper_library(std::span<const NamedCode> named_code);
+// An ELF file with nothing in it.
+std::string make_empty_program();
 // What lies at invented::code.
 Bytes helper_code();
 // The two instructions by which GDB knows a signal's frame.

@@ -26,6 +26,11 @@ set print entry-values no
 set sysroot
 set solib-search-path {folder}
 set debug-file-directory {folder}:/usr/lib/debug
+define hook-monitor
+  # GDB tells which thread it is in only when it reads registers.
+  maintenance flush register-cache
+  set $cstrace_pc = (long) $pc
+end
 define hookpost-monitor
   maintenance flush register-cache
 end
@@ -58,6 +63,8 @@ def hide_invented_address(value):
 
 
 gdb.pretty_printers.append(hide_invented_address)
+# `finish` takes an unavailable register for 0, and leaves that in `$`.
+gdb.execute('define hookpost-finish\npython _ = gdb.add_history(gdb.parse_and_eval("$x0"))\nend')
 )";
 
 void save_text(const std::string& path, std::string_view text) {

@@ -30,6 +30,8 @@ Modules::Modules(const decode::TracedSystem& system, const std::vector<decode::C
         const std::vector<const decode::AddressSpace*> spaces = system.spaces_of(context);
         for (size_t index = std::min(spaces.size(), most_spaces_at_first); index-- > 0;) adopt(*spaces[index]);
     }
+    has_several_programs_ = std::ranges::any_of(
+        displaced_, [](const auto& each) { return file_name(each.first->path).find(".so") == std::string_view::npos; });
 }
 
 void Modules::adopt(const decode::AddressSpace& space) {
@@ -47,6 +49,7 @@ void Modules::adopt(const decode::AddressSpace& space) {
         signal_return_ = find_signal_return(start).value_or(signal_return_);
     }
     files_.clear();
+    unwind_rows_.clear();
 }
 
 bool Modules::show(const decode::Context& context, const decode::Location& location) {
@@ -89,8 +92,14 @@ Bytes Modules::constants_at(uint64_t address) const {
     return location.binary != nullptr ? view_of(*location.binary).constants_at(location.address) : Bytes();
 }
 
+const disasm::UnwindRow& Modules::unwind_row(uint64_t address) const {
+    const auto known = unwind_rows_.find(address);
+    return (known != unwind_rows_.end() ? known : unwind_rows_.emplace(address, find_unwind_row(address)).first)
+        ->second;
+}
+
 // GDB takes the PLT, and any code that it cannot read, for a stub that has left SP and LR alone.
-disasm::UnwindRow Modules::unwind_row(uint64_t address) const {
+disasm::UnwindRow Modules::find_unwind_row(uint64_t address) const {
     if (constants_at(address).empty()) return {};
     const decode::Location location = locate(address);
     if (location.binary == nullptr) return helper_row();
@@ -111,6 +120,8 @@ const std::vector<LoadedFile>& Modules::files() {
     if (!files_.empty()) return files_;
     std::set<std::pair<const decode::Binary*, uint64_t>> listed;
     std::vector<NamedCode> named_code;
+    // GDB exchanges libraries as we ask, but not the program. So programs that had one address pass for libraries.
+    if (has_several_programs_) files_.push_back({save("cstrace-program", as_bytes(make_empty_program()))});
     for (const auto& [end, module] : modules_) {
         const disasm::DebuggerView& view = view_of(*module.binary);
         if (view.elf_bytes().empty()) {

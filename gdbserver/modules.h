@@ -38,7 +38,7 @@ public:
     // From `address` on, the bytes that are known for any moment of the trace.
     Bytes constants_at(uint64_t address) const;
     // As GDB will unwind from there.
-    disasm::UnwindRow unwind_row(uint64_t address) const;
+    const disasm::UnwindRow& unwind_row(uint64_t address) const;
     // Where signal handlers return to.
     uint64_t signal_return() const { return signal_return_; }
     bool is_signal_return(uint64_t address) const;
@@ -59,6 +59,7 @@ private:
     void adopt(const decode::AddressSpace& space);
     const Module* module_at(uint64_t address) const;
     const disasm::DebuggerView& view_of(const decode::Binary& binary) const;
+    disasm::UnwindRow find_unwind_row(uint64_t address) const;
     std::string save(std::string_view name, Bytes bytes);
 
     const decode::TracedSystem& system_;
@@ -66,6 +67,8 @@ private:
     std::set<std::pair<const decode::Binary*, uint64_t>> displaced_;
     mutable std::map<const disasm::Image*, disasm::DebuggerView> views_;
     std::vector<LoadedFile> files_;  // empty if out of date
+    bool has_several_programs_ = false;
+    mutable std::map<uint64_t, disasm::UnwindRow> unwind_rows_;  // a deep stack has few different ones
     uint64_t signal_return_;
     TemporaryFolder folder_;
     size_t files_saved_ = 0;

@@ -53,13 +53,15 @@ ChosenProcess choose_process(const analysis::TraceIndex& index, std::optional<ui
                              const analysis::BinaryChoice& binaries) {
     const decode::TracedSystem& system = index.system();
     const analysis::IndexedThread* first = nullptr;
-    std::pair<bool, uint64_t> best;
+    std::tuple<bool, bool, uint64_t> best;
     std::set<int32_t> tids;
     for (const analysis::IndexedThread* thread : index.threads()) {
         tids.insert(thread->thread().tid);
         if (tid && static_cast<int64_t>(*tid) != thread->thread().tid) continue;
         if (!binaries.names.empty() && !maps_any(system, *thread, binaries)) continue;
-        const std::pair rank(!crash_of(*thread).empty(), thread->last_turn());
+        // QEMU does not show a branch to unmapped memory, so that thread is only seen to be running at the end.
+        const bool was_running = system.trace().origin.emulated && !thread->final_state().user_exit();
+        const std::tuple rank(!crash_of(*thread).empty(), was_running, thread->last_turn());
         if (first != nullptr && rank < best) continue;
         first = thread;
         best = rank;
@@ -67,7 +69,7 @@ ChosenProcess choose_process(const analysis::TraceIndex& index, std::optional<ui
     if (first == nullptr) {
         if (index.threads().empty()) fail("no thread ran in {}", system.trace().path);
         if (tid && !tids.contains(static_cast<int32_t>(*tid))) {
-            fail("the trace has no thread {}; `cstrace profile --threads` lists its threads", *tid);
+            fail("the trace has no thread {}; `cstrace info` lists its threads", *tid);
         }
         fail("no traced process has {}; `cstrace info` lists the binaries", join(binaries.names, " or "));
     }

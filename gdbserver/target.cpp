@@ -110,7 +110,7 @@ bool Target::place(size_t thread, const std::function<void(analysis::Cursor&)>& 
 Halt Target::move(size_t thread, const Motion& motion, const std::function<bool()>& is_interrupted) {
     analysis::Goal goal{breakpoints_, std::nullopt, stops_at_gaps, is_interrupted};
     // GDB can set its breakpoints in a library only once that has its addresses back.
-    if (!motion.is_step && !breakpoints_.empty()) goal.binaries = modules_.displaced();
+    if (!motion.is_step) goal.binaries = modules_.displaced();
     // GDB waits for a call to end with a breakpoint where it returns to, which longjmp and exceptions pass by.
     if (!motion.is_step && motion.direction == Direction::forward) {
         for (const InventedStack::Return& each : stack(thread).returns) {

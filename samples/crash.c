@@ -1,4 +1,4 @@
-// A worker frees a session that it later uses. With the argument "abort", it aborts first.
+// A worker frees a session that it later uses. With the argument "abort" or "call", it crashes in another way.
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
@@ -10,6 +10,7 @@ struct session {
 };
 
 static struct session* volatile current;
+static void (*volatile on_close)(void);
 static const char* volatile ending = "";
 
 TRACED static void expire(void) {
@@ -23,6 +24,7 @@ TRACED static void check_timeout(int request) {
 
 TRACED static int count(struct session* session) {
     if (strcmp(ending, "abort") == 0) abort();
+    if (strcmp(ending, "call") == 0) on_close();
     return ++session->requests;  // the crash
 }
 

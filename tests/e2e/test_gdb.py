@@ -42,13 +42,18 @@ def test_it_starts_in_the_thread_that_aborted(tmp_path):
     assert functions_in(backtrace)[1:5] == ['raise', 'abort', 'count', 'serve']
 
 
+def test_it_starts_in_the_thread_that_called_a_null_pointer(tmp_path):
+    _, backtrace = debug(record_crash(tmp_path, 'call'), 'bt')
+    assert functions_in(backtrace)[:2] == ['count', 'serve']
+
+
 def test_no_value_is_made_up():
     trace = recording(program('walked.c', '-O0', '-Wl,-z,now'))
-    *_, local, address, variable, register, stack, _, finish, code, write = debug(
+    *_, local, address, variable, register, stack, _, finish, returned, code, write = debug(
         trace, 'break search', 'reverse-continue', 'info locals', 'print &count', 'print sink', 'print $x0',
-        'print $sp', 'delete', 'finish', 'x/i $pc', 'print sink = 1')
+        'print $sp', 'delete', 'finish', 'print $', 'x/i $pc', 'print sink = 1')
     assert 'values = <error reading variable' in local
-    assert all('<unavailable>' in each for each in (address, register, stack))
+    assert all('<unavailable>' in each for each in (address, register, stack, returned))
     assert 'Cannot access memory' in variable and 'Cannot access memory' in write
     assert not re.search(r'Value returned is \$\d+ = \d', finish)
     assert re.search(r'<descend\+\d+>:\s+\w', code)
@@ -98,6 +103,23 @@ def test_breakpoints_in_two_libraries_that_had_one_address():
                             'reverse-continue', 'continue')
     assert [re.search(r'Breakpoint 1, run \(\) at src/(\w+)', stop)[1] for stop in stops] == [
         'libbeta', 'libalpha', 'libbeta']
+
+
+def test_a_pending_breakpoint_is_hit_in_a_library_that_was_replaced():
+    *_, stop = debug(from_board('dlopen'), 'monitor stop-at-gaps off', 'set breakpoint pending on', 'break alpha',
+                     'reverse-continue')
+    assert 'Breakpoint 1, alpha ()' in stop
+
+
+def test_what_ran_before_an_exec_has_the_old_programs_frames():
+    *_, stop, backtrace = debug((*from_board('fork-exec'), '--tid', '212'), 'set breakpoint pending on',
+                                'break in_child', 'reverse-continue', 'bt')
+    assert 'in_child ()' in stop and 'src/spawn.c' in backtrace and 'spawned.c' not in backtrace
+
+
+def test_monitor_commands_follow_thread_apply():
+    _, moved = debug(from_board('threads'), 'thread apply 2 3 monitor goto 10')
+    assert re.findall(r'Thread (\d+) is before instruction 10 ', moved) == ['183', '184']
 
 
 def test_positions_in_a_snapshot_from_silicon_are_those_of_decode():
