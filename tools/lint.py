@@ -14,7 +14,8 @@ ROOT = Path(__file__).resolve().parents[1]
 BUILD = Path('build-lint')  # configured as a unity build, and never built
 TIDY = ['clang-tidy', '--quiet', '--config-file=.clang-tidy']
 # Templates that nothing instantiates are the libraries', and need not be parsed.
-TIDY_TARGET = [*TIDY, '--extra-arg=-fdelayed-template-parsing', '--extra-arg=-Wreserved-identifier', f'-p={BUILD}']
+TIDY_TARGET = [*TIDY, '--extra-arg=-fdelayed-template-parsing', '--extra-arg=-Wreserved-identifier',
+               '--extra-arg=-Wno-unknown-warning-option', f'-p={BUILD}']  # the build's options are GCC's
 MYPY = ['env', 'MYPYPATH=tools:python', '/usr/bin/python3', '-m', 'mypy', '--strict',
         f'--cache-dir={BUILD}/mypy']
 INCLUDE = re.compile(r'^#include "(.*)"', re.MULTILINE)
