@@ -73,6 +73,8 @@ std::string remedy(const RecordRequest& request, const tracefile::Gap& gap) {
             "on a quieter machine.",
             is_root() ? "" : "as root, ");
     }
+    if (gap.cause == GapCause::driver_race && tracing->is_snapshot())
+        return "If the snapshot lacks what you need, record on one CPU of each sink (-C).";
     if (gap.cause == GapCause::wrapped && tracing->scope.is_machine()) {
         return "Use a larger --buffer or fewer CPUs, or trace one workload with --lossless.";
     }
@@ -117,8 +119,12 @@ std::string closing_line(const RecordRequest& request, const RecordResult& resul
     causes.reserve(counts.size());
     for (const auto& [cause, count] : counts)
         causes.push_back(fmt::format("{}: {}", name_of(cause), with_commas(count)));
-    const tracefile::Gap& first = result.gaps.begin()->first;
-    if (const std::string remark = request.snapshot() != nullptr ? snapshot_remark(result) : ""; !remark.empty())
+    const auto race =
+        std::ranges::find(result.gaps, GapCause::driver_race, [](auto& each) { return each.first.cause; });
+    const bool is_racy_snapshot = request.snapshot() != nullptr && race != result.gaps.end();
+    const tracefile::Gap& first = is_racy_snapshot ? race->first : result.gaps.begin()->first;
+    if (const std::string remark = request.snapshot() != nullptr && !is_racy_snapshot ? snapshot_remark(result) : "";
+        !remark.empty())
         return amount + "; " + remark;
     if (first.cause == GapCause::wrong_code && counts.size() == 1) return amount + ". " + remedy(request, first);
     const bool certain = counts.size() > 1 || first.cause != GapCause::driver_race;

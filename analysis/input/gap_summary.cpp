@@ -19,7 +19,11 @@ std::string_view remedy_for_gaps(tracefile::GapCause cause, const tracefile::Gap
         return "A sample ranks code and guides an optimiser. For exact counts, record without strobing.";
     if (all_are([](const tracefile::Gap& gap) { return gap.explanation == tracefile::sysfs_wrap_explanation; }))
         return "End the session sooner, or use an ETR and raise its buffer_size.";
-    if (all_are([](const tracefile::Gap& gap) { return gap.detail == "snapshot"; }))
+    const auto is_of_snapshot = [](const tracefile::Gap& gap) { return gap.detail == "snapshot"; };
+    // A flight recorder's sink is meant to wrap.
+    const bool is_meant = cause == tracefile::GapCause::wrapped &&
+                          std::ranges::any_of(gaps, is_of_snapshot, &tracefile::GapCounts::value_type::first);
+    if (is_meant || all_are(is_of_snapshot))
         return "A snapshot holds only the latest trace; a larger --buffer keeps more.";
     const bool by_address = std::ranges::any_of(gaps, [cause](const auto& each) {
         return each.first.cause == cause && each.first.detail == decode::no_dump_name;

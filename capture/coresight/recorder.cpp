@@ -64,9 +64,8 @@ private:
             pause_ = make_freezer(tracing_.scope.pid().value_or(workload_ ? workload_->pid() : 0));
         }
         if (tracing_.scope.is_machine()) return;
-        target_ = workload_ && !tracing_.scope.pid()
-                      ? EventTarget{EventTarget::Kind::command, workload_->pid()}
-                      : EventTarget{EventTarget::Kind::process, tracing_.scope.pid().value_or(0)};
+        target_ = traces_command() ? EventTarget{EventTarget::Kind::command, workload_->pid()}
+                                   : EventTarget{EventTarget::Kind::process, tracing_.scope.pid().value_or(0)};
         if (!setup_.plan.left_out.empty())
             affinity_.emplace(target_.pid, setup_.trace.cpus, tracing_.scope.pid().has_value());
     }
@@ -181,17 +180,20 @@ private:
         try {
             trace(events, output, control, result);
         } catch (const Error& error) {
-            if (!has_begun_ || target_.kind != EventTarget::Kind::command) throw;
+            if (!has_begun_ || !traces_command()) throw;
             stop_watching();
             control.outlive_failure(error, request_.warn);
             throw;
         }
         result.failure = watch_ ? watch_->why_unarmed() : "";
         stop_watching();
-        if (target_.kind == EventTarget::Kind::command) control.let_command_run();
+        if (traces_command()) control.let_command_run();
         result.status = control.finish();
         return result;
     }
+
+    // Beside -p, a command only times the recording.
+    bool traces_command() const { return workload_ && !tracing_.scope.pid(); }
 
     void stop_watching() {
         watch_.reset();

@@ -52,7 +52,9 @@ class Freezer : public Pause {
 public:
     explicit Freezer(pid_t pid)
         : parent_(cgroup_of(pid)), group_(freezer_in(parent_)), guardian_([this] { remove_cgroup(group_, parent_); }) {
-        if (::mkdir(group_.c_str(), 0755) != 0 || !write_setting(group_ + "/cgroup.procs", std::to_string(pid))) {
+        if (parent_.empty() || ::mkdir(group_.c_str(), 0755) != 0 ||
+            !write_setting(group_ + "/cgroup.procs", std::to_string(pid))) {
+            if (parent_.empty() || errno == ESRCH) fail("process {} ended before tracing could start", pid);
             fail_errno("cannot move the workload into {}", group_);
         }
         freeze_ = Descriptor(::open((group_ + "/cgroup.freeze").c_str(), O_WRONLY | O_CLOEXEC));

@@ -84,7 +84,7 @@ void RunControl::let_command_run() {
 
 void RunControl::outlive_failure(const std::exception& failure, const std::function<void(const std::string&)>& warn) {
     if (workload_ == nullptr || over_ || workload_->status()) return;
-    warn(fmt::format("{}; {} runs on untraced", failure.what(), workload_->program()));
+    warn(fmt::format("{}; the command runs on untraced", failure.what()));
     let_command_run();
 }
 

@@ -27,7 +27,6 @@ public:
     ~Workload() { end(); }
 
     pid_t pid() const { return pid_; }
-    const std::string& program() const { return program_; }
 
     // Lets the command run and waits for its exec. Throws if that fails.
     void start();

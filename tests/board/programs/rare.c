@@ -1,12 +1,14 @@
 // rare WHAT N: long runs in which something happens once.
 //   call     N calls of usual(), one of rare() by way of first_step() and second_step(), and N more of usual()
 //   thread   the same, in a second thread
+//   crowd    the same, in a thread that then ends, while two others are busy
 //   thrice   the same, three times over, with a rest after each
 //   wait     as call, once the file `wait` is gone
 //   library  as call, with getppid() in place of rare()
 //   slow     2000 requests, of which number 1234 makes handle() call rehash(), which loops N times
 //   tail     the same through forward(), which ends in a tail call
 //   worker   a child crashes in doomed(), and then its parent makes N calls of usual()
+//   workers  the same, while two other threads are busy
 //   hot      N rounds of twelve functions, of which each is a third hotter than the last
 // It prints the microseconds that this took.
 #include <pthread.h>
@@ -48,6 +50,32 @@ static void* run_past_rare_call(void* in_library) {
     return NULL;
 }
 
+APART void busy(void) {}
+
+static void* keep_busy(void* unused) {
+    for (;;) busy();
+    return unused;
+}
+
+// They get going first, so that each has more trace than a snapshot keeps.
+static void start_crowd(void) {
+    pthread_t thread;
+    for (int i = 0; i < 2; i++) pthread_create(&thread, NULL, keep_busy, NULL);
+    for (long i = 0; i < count; i++) busy();
+}
+
+static void* end_with_rare_call(void* unused) {
+    for (long i = 0; i < count; i++) usual();
+    first_step(0);
+    return unused;
+}
+
+static void run_in_thread(void* (*function)(void*)) {
+    pthread_t thread;
+    pthread_create(&thread, NULL, function, NULL);
+    pthread_join(thread, NULL);
+}
+
 APART void lookup(void) {
     for (int i = 0; i < 20; i++) total++;
 }
@@ -79,7 +107,9 @@ static void lose_worker(void) {
 HOT(1)
 HOT(2)
 HOT(3)
-HOT(4) HOT(5) HOT(6) HOT(7) HOT(8) HOT(9) HOT(10) HOT(11) HOT(12)
+HOT(4)
+HOT(5)
+HOT(6) HOT(7) HOT(8) HOT(9) HOT(10) HOT(11) HOT(12)
 
     static void heat(void) {
     void (*const functions[])(int) = {hot1, hot2, hot3, hot4, hot5, hot6, hot7, hot8, hot9, hot10, hot11, hot12};
@@ -105,14 +135,19 @@ int main(int argc, char** argv) {
     } else if (strcmp(what, "library") == 0) {
         run_past_rare_call(argv);
     } else if (strcmp(what, "thread") == 0) {
-        pthread_t thread;
-        pthread_create(&thread, NULL, run_past_rare_call, NULL);
-        pthread_join(thread, NULL);
+        run_in_thread(run_past_rare_call);
+    } else if (strcmp(what, "crowd") == 0) {
+        start_crowd();
+        run_in_thread(end_with_rare_call);
+        usleep(1000);
     } else if (strcmp(what, "thrice") == 0) {
         for (int i = 0; i < 3; i++, usleep(20000)) run_past_rare_call(NULL);
     } else if (strcmp(what, "slow") == 0 || strcmp(what, "tail") == 0) {
         for (int request = 0; request < 2000; request++) (what[0] == 's' ? handle : forward)(request);
     } else if (strcmp(what, "worker") == 0) {
+        lose_worker();
+    } else if (strcmp(what, "workers") == 0) {
+        start_crowd();
         lose_worker();
     } else if (strcmp(what, "hot") == 0) {
         heat();
