@@ -4,6 +4,8 @@ import rig
 from arm64 import Unavailable
 from support import unavailable
 
+pytest.register_assert_rewrite('following_exec', 'generated_code', 'long_runs', 'recordings', 'rig_checks')
+
 
 @pytest.fixture(scope='module')
 def boot(tmp_path_factory):

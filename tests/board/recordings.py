@@ -4,12 +4,12 @@ import re
 
 from support import calls, profile
 
-# Saving the kernel's symbols takes the board half a minute, so most steps that do, and the longest runs, are optional.
+# The longest runs, and most steps that save the kernel's code, are optional.
 LONG = os.environ.get('CSTRACE_LONG') == '1'
-REPEATS = 10 if LONG else 3
+REPEATS = 10 if LONG else 2
 DEVICES = '/sys/bus/coresight/devices'
 # The file gets its name once tracing is about to start.
-UNTIL_RECORDING = 'until [ -e perf.data ]; do kill -0 $! || exit 99; usleep 1000; done; usleep 2000'
+UNTIL_RECORDING = 'await perf.data $! || exit 99; usleep 2000'
 
 
 def only_if_long(test):

@@ -21,7 +21,7 @@ def load(*drivers):
 def beside(other, command):
     """Runs `command` while another recording is under way."""
     return (f'{other} -o other.data -- act forever 2000 & other=$!\n'
-            f'until [ -e other.data ]; do kill -0 $other || exit 99; usleep 1000; done\n'
+            f'await other.data $other || exit 99\n'
             f'{command}; status=$?; kill $other; wait; exit $status')
 
 

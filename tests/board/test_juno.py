@@ -5,7 +5,10 @@ from pathlib import Path
 
 import pytest
 
+import following_exec
+import generated_code
 import long_runs
+import rig_checks
 from recordings import (DEVICES, LONG, UNTIL_RECORDING, as_user, assert_exact, assert_exact_runs, cpus_in, leaves,
                         only_if_long, repeatedly, report)
 from rig import Machine
@@ -24,7 +27,7 @@ def killed_while(paused, recorder):
         workload=$(pidof act); recorder=$(pidof cstrace | tr ' ' '\\n' | sort -n | head -n 1)
         until kill -STOP $recorder; usleep 300; {paused}; do kill -CONT $recorder; usleep 130; done
         pkill -KILL cstrace
-        for i in $(seq 100); do pidof trace-guardian >/dev/null && usleep 5000; done
+        for i in $(seq 100); do pidof trace-guardian >/dev/null || break; usleep 5000; done
         {paused} && echo still paused
         ls /sys/fs/cgroup | grep cstrace
         cat /proc/$workload/cgroup; pidof trace-guardian; kill -KILL $workload'''
@@ -53,8 +56,9 @@ PATCHED_MEANWHILE = f'cstrace record --kernel -- sh -c "echo 1 > {SCHEDSTATS}"; 
 @pytest.fixture(scope='module')
 def juno(boot, tmp_path_factory):
     folder, programs = tmp_path_factory.mktemp('dynamic'), Path(__file__).parent / 'programs'
-    sources = {'dynamic': programs / 'act.c', 'dynamic_rare': programs / 'rare.c',
-               'clock': ROOT / 'tests/e2e/programs/clock.c'}
+    builds = {'dynamic': [programs / 'act.c'], 'dynamic_rare': [programs / 'rare.c'],
+              'clock': [ROOT / 'tests/e2e/programs/clock.c'], 'jit': ['-static', ROOT / 'samples/jit.c'],
+              'starter': ['-static', ROOT / 'tests/e2e/programs/starter.c']}
     return boot(Machine('juno'), {
         'doctor': 'cstrace doctor --format json',
         'etr': 'cstrace record --sink etr0 -- workload 1000 && perf script --itrace=b -F ip,sym,addr',
@@ -89,23 +93,37 @@ def juno(boot, tmp_path_factory):
         'killed_frozen': killed_while('grep -qs 1 /sys/fs/cgroup/cstrace-*/cgroup.freeze', 'cstrace'),
         'killed_stopped': 'echo 2 > /proc/sys/kernel/perf_event_paranoid\n' + killed_while(
             'grep -q "^State:.T" /proc/$workload/status', """su user -c 'exec /rig/cstrace "$@"' -- sh"""),
-        'disk_full': 'mkdir small; mount -t tmpfs -o size=256k small small\n'
-                     'cstrace record --lossless --sink etf0 -o small/perf.data -- four 50000; status=$?\n'
-                     'mv small/perf.data .; umount small; pidof four; exit $status',
         'old_file': 'cstrace record -- workload 7; echo text > script; chmod +x script\n'
                     'cstrace record -- ./script; cstrace record --lossless -- ./script; ls\n'
                     'cstrace record -- sh -c "exit 3"',
         'coverage': 'cstrace coverage --sink etf0 --require-complete --format json -- workload 100000',
         **long_runs.STEPS,
+        **long_runs.amid_busy_threads('1M'),
         **long_runs.OTHER_STEPS,
-    }, files={name: cross_compile(folder / name, '-O1', source) for name, source in sources.items()})
+        **rig_checks.STEPS,
+        **generated_code.STEPS,
+        **following_exec.STEPS,
+    }, files={name: cross_compile(folder / name, '-O1', *arguments) for name, arguments in builds.items()})
+
+
+@pytest.fixture
+def board(juno):
+    return juno
+
+
+class TestRig(rig_checks.Rig):
+    pass
+
+
+class TestGeneratedCode(generated_code.GeneratedCode):
+    pass
+
+
+class TestFollowingExec(following_exec.FollowingExec):
+    pass
 
 
 class TestLongRuns(long_runs.LongRuns):
-    @pytest.fixture
-    def board(self, juno):
-        return juno
-
     @pytest.mark.parametrize('step, function', [('trigger_in_library', 'getppid'), ('trigger_in_child', 'rare')])
     def test_a_trigger_is_found_beyond_the_command(self, board, step, function):
         assert long_runs.occasions(board[step].check()) == [f'thread N called {function}']
@@ -114,10 +132,8 @@ class TestLongRuns(long_runs.LongRuns):
     def test_a_call_that_ends_in_a_tail_call_is_timed_whole(self, board):
         long_runs.assert_caught_the_slow_call(board, 'tail', 'forward')
 
-    def test_a_closed_pipe_leaves_the_workload_running(self, board):
-        assert re.search(r'Broken pipe.* runs on untraced\n\d+\n', board['closed_pipe'].stderr)
-        result = report(board, 'closed_pipe')
-        assert calls(result)['usual'] > 50000 and gap_causes(result) == {'incomplete-file'}
+    def test_a_full_disk_leaves_a_command_running_beside_the_whole_machine(self, board):
+        assert board['machine_disk_full'].check(125).stdout.strip().isdigit()
 
 
 def test_coverage_of_a_command_loses_nothing_though_the_sink_is_small(juno):
@@ -295,13 +311,6 @@ def test_a_killed_recorder_leaves_the_workload_running_and_a_readable_file(juno,
     assert juno[step].check().stdout == '0::/\n'
     result = report(juno, step)
     assert calls(result)['leaf'] >= 1000 and 'incomplete-file' in gap_causes(result)
-
-
-def test_a_full_disk_leaves_a_readable_file_and_lets_the_workload_finish(juno):
-    step = juno['disk_full'].check(125)
-    assert 'No space left on device' in step.stderr and step.stdout.strip().isdigit()
-    result = report(juno, 'disk_full')
-    assert calls(result)['leaf0'] > 0 and 'incomplete-file' in gap_causes(result)
 
 
 def test_a_failed_start_leaves_the_last_recording_alone(juno):

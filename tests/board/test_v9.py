@@ -25,7 +25,7 @@ LATENCY = 'od -An -td4 -N4 /dev/cpu_dma_latency'
 # The recorder is stopped until the ring has filled. What it then records shows whether tracing started again.
 FULL_RING = f'''
     > wait; cstrace record --buffer 64K -C 1 -- act two_halves 100000 & {UNTIL_RECORDING}
-    kill -STOP $!; rm wait; until [ -e half ]; do usleep 500; done
+    kill -STOP $!; rm wait; await half $!
     kill -CONT $!; usleep 5000; > go; wait'''
 
 
@@ -50,6 +50,7 @@ def v9(request, boot):
                         f'kill -INT $!; wait; {LATENCY}',
             'dump': 'cstrace dump -o out',
             **long_runs.STEPS,
+            **long_runs.amid_busy_threads('64K'),
         }
     if request.param == 'plain' and LONG:
         steps |= {'untraced': f'four {CALLS}',

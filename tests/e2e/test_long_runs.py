@@ -154,7 +154,7 @@ def test_a_recording_goes_through_a_pipe(mix):
 
     report = json.loads(read('profile', '--format', 'json'))
     assert counts(report) == counts(profile(recording(mix))) and report['conditions_measured']
-    assert b'mix.c' in read('coverage') and b'piped' in read('info') and b'exit' in read('decode', '--last', '50')
+    assert b'mix.c' in read('coverage') and b'piped' in read('info') and b'main' in read('decode', '--calls')
 
 
 @pytest.mark.parametrize('script, cause', [('"$@" -o - -- $RARE | head -c 900000 > perf.data', 'Broken pipe'),

@@ -55,10 +55,19 @@ class Run:
         return self.folder / 'root'
 
     def kernel_warnings(self) -> list[str]:
-        """Those of the boot, and of every step that finished."""
-        logs = sorted((self.folder / 'results').glob('*.kernel'))
-        return [f'{log.stem}: {line}' for log in logs for line in log.read_text(errors='replace').splitlines()
+        """Those of the boot, and of every step."""
+        logs = self.log_by_step('kernel.log')
+        if not logs:
+            return ['the machine stopped before it had saved its log']
+        return [f'{step}: {line}' for step, log in logs.items() for line in log.splitlines()
                 if re.search(r'WARNING:|BUG:|Oops|Call trace:', line)]
+
+    def log_by_step(self, name: str) -> dict[str, str]:
+        path = self.folder / 'results' / name
+        if not path.exists():
+            return {}
+        parts = ['boot', *re.split(r'^(?:\[[ \d.]+\] )?== (\S+)\n', path.read_text(errors='replace'), flags=re.M)]
+        return dict(zip(parts[::2], parts[1::2]))
 
     def __getitem__(self, name: str) -> Step:
         def text(part: str) -> str:
@@ -70,7 +79,7 @@ class Run:
             console = (self.folder / 'console.log').read_text(errors='replace')
             raise BootFailed(f'step {name} did not finish. The console ends:\n{console[-4000:]}')
         return Step(int(text('status')), text('stdout'), text('stderr'), self.folder / 'results' / name,
-                    text('hardware'), text('kernel'))
+                    self.log_by_step('hardware.log')[name], self.log_by_step('kernel.log').get(name, ''))
 
 
 def write_registers(ram: BinaryIO, components: Sequence[Component], machine: Machine) -> None:
