@@ -157,7 +157,9 @@ std::vector<StackFrame> ThreadState::frames(const decode::Location& current) con
         if (caller == callers_.end()) break;
         frames.push_back({Kind::caller, caller->second, frames.back().depth - 1});
     }
-    const bool is_whole = !calls.empty() && calls.front().role == Role::start;
+    // The dynamic linker jumps to the program's start, which is then the second frame.
+    const auto is_start = [&](size_t index) { return index < calls.size() && calls[index].role == Role::start; };
+    const bool is_whole = is_start(0) || is_start(1);
     if (!is_whole && frames.back().kind != Kind::unknown)
         frames.push_back({Kind::unknown, {}, frames.back().depth - 1});
     return frames;

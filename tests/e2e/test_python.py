@@ -170,6 +170,7 @@ def test_a_cursor_finds_a_time_and_the_calls_in_progress(demo):
     places = [trace.locate(frame.binary, frame.address - frame.in_call) for frame in cursor.stack()]
     assert [(place.function, place.line) for place in places[:2]] == [('grade', 4), ('main', 20)]
     assert [place.function for place in places if place.function][-2:] == ['__libc_start_main', '_start']
+    assert places[-1].function == '_start'
 
 
 def test_memory_stays_flat_over_the_runs(mix):
