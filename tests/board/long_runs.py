@@ -17,8 +17,8 @@ LOSSLESS = 'cstrace record --lossless --buffer 256K'
 HOT = 'rare hot 600'
 MODES = {'untraced': '', 'plain': '-o /dev/null', 'lossless': '--lossless', 'snapshot': '--snapshot',
          'waiting': '--trigger rare', 'strobe': '--strobe 100us/10ms', 'rotate': '--lossless --rotate 0.02 -o runs',
-         'reduce': '--lossless --reduce', 'pipe': '--lossless -o - >/dev/null',
-         'timing': '--trigger hot1 --slower-than 1s'}
+         'reduce': '--lossless --reduce --buffer 256K', 'small': '--lossless --buffer 256K',
+         'pipe': '--lossless -o - >/dev/null', 'timing': '--trigger hot1 --slower-than 1s'}
 
 
 def on_small_disk(options, command):

@@ -136,8 +136,9 @@ def test_kernel_at_el2(tx2):
 def test_a_kernel_profile_has_neither_a_wrap_at_exit_nor_our_freezer(tx2, step):
     assert 'nothing was lost' in tx2[step].check().stderr
     result = report(tx2, step)
-    # The command is held once by ptrace, at its exec, and looks for a signal as it goes on.
-    assert_exact(result, one_fault=300, get_signal=1, cgroup_enter_frozen=0)
+    # The command is held once by ptrace, at its exec, and looks for a signal as it goes on. The kernel counts that stop
+    # as frozen, and events that follow the workload are on by then.
+    assert_exact(result, one_fault=300, get_signal=1, cgroup_enter_frozen=1 if step == 'kernel_one_cpu' else 0)
     assert 'paused the workload' in cstrace('profile', '--symfs', tx2.root, tx2[step].folder / 'perf.data').stderr
 
 

@@ -57,7 +57,7 @@ def v9(request, boot):
                   'usual_buffer': f'cstrace record --lossless -- four {CALLS}',
                   'kernel': f'{LOSSLESS} --kernel -- act getppid 5000',
                   'perf': f'perf record -q -N -B --no-bpf-event -e cs_etm//u -m,{RING >> 12} -- four {CALLS}'}
-    return boot(Machine('v9', cpu=NEOVERSE_N2 if request.param == 'n2' else None), steps, timeout=1500 if LONG else 500)
+    return boot(Machine('v9', cpu=NEOVERSE_N2 if request.param == 'n2' else None), steps)
 
 
 once = pytest.mark.parametrize('v9', ['plain'], indirect=True, scope='module')

@@ -17,7 +17,8 @@ TEST(Durations, TheyNeedAUnit) {
     EXPECT_EQ(parse_duration("50us"), 50us);
     EXPECT_EQ(parse_duration(" 1.5 MS "), 1500us);
     EXPECT_EQ(parse_duration("2µs"), 2us);
-    for (const char* text : {"", "5", "ms", "-1s", "0s", "nans", "1e9s", "5 m"}) EXPECT_EQ(parse_duration(text), std::nullopt);
+    for (const char* text : {"", "5", "ms", "-1s", "0s", "nans", "1e9s", "5 m"})
+        EXPECT_EQ(parse_duration(text), std::nullopt);
     EXPECT_EQ(duration_text(1250us), "1.25 ms");
 }
 

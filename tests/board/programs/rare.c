@@ -109,9 +109,15 @@ HOT(2)
 HOT(3)
 HOT(4)
 HOT(5)
-HOT(6) HOT(7) HOT(8) HOT(9) HOT(10) HOT(11) HOT(12)
+HOT(6)
+HOT(7)
+HOT(8)
+HOT(9)
+HOT(10)
+HOT(11)
+HOT(12)
 
-    static void heat(void) {
+static void heat(void) {
     void (*const functions[])(int) = {hot1, hot2, hot3, hot4, hot5, hot6, hot7, hot8, hot9, hot10, hot11, hot12};
     for (long round = 0; round < count; round++) {
         for (int i = 0, loops = 12; i < 12; i++, loops += loops / 3) functions[i](loops);

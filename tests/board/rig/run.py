@@ -21,7 +21,7 @@ SKIPPED_INITCALLS = (
     'jent_mod_init', 'load_system_certificate_list', 'init_blk_tracer', 'tracer_init_tracefs', 'trace_eval_init',
     'slab_late_init', 'bpf_tcp_ca_kfunc_init', 'bpf_dummy_struct_ops_init', 'btf_module_init')
 KERNEL_ARGUMENTS = (f'console=ttyAMA0 quiet panic=-1 mem={KERNEL_RAM_SIZE >> 20}M cryptomgr.notests '
-                    f'initcall_blacklist={",".join(SKIPPED_INITCALLS)}')
+                    f'sysctl.kernel.hung_task_timeout_secs=0 initcall_blacklist={",".join(SKIPPED_INITCALLS)}')
 
 
 class BootFailed(Exception):
