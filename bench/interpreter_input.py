@@ -1,4 +1,4 @@
-"""The work of the `python3` workload: a little of much of the interpreter, with no module that it must first compile."""
+"""The `python3` workload: a little of much of the interpreter, with no module that it must first compile."""
 import itertools
 import marshal
 from _collections_abc import Iterator
