@@ -23,10 +23,11 @@ std::string position_text(Target& target, size_t thread) {
             : fmt::format("{} is before instruction {} of {}", name, with_commas(cursor.number()), total);
     if (cursor.time()) text += fmt::format(", after timestamp {}", *cursor.time());
     text += ".\n";
-    if (cursor.number() != cursor.last_number()) return text;
-    if (const std::string crash = crash_of(cursor.thread()); !crash.empty()) {
+    if (const std::string crash = crash_of(cursor.thread());
+        !crash.empty() && cursor.number() >= crash_position(cursor)) {
         text += fmt::format("Its trace ends in {}.\n", crash);
     }
+    if (cursor.number() != cursor.last_number()) return text;
     if (const decode::Gap* gap = cursor.thread().final_state().pending_gap()) {
         text += fmt::format("Beyond this point the trace has a gap ({}).\n", describe(*gap));
     }

@@ -27,6 +27,12 @@ bool maps_any(const decode::TracedSystem& system, const analysis::IndexedThread&
 
 }  // namespace
 
+uint64_t crash_position(const analysis::Cursor& cursor) {
+    const analysis::ThreadState& end = cursor.thread().final_state();
+    if (!end.user_exit() || crash_of(cursor.thread()).empty()) return cursor.last_number();
+    return std::min(end.executed_at_user_exit() + 1, cursor.last_number());
+}
+
 // Any thread may be stopped in a page fault when another ends the process, so this is only the likeliest reading.
 std::string crash_of(const analysis::IndexedThread& thread) {
     analysis::ThreadState state = thread.final_state();

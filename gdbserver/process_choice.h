@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "analysis/index/trace_index.h"
+#include "analysis/index/cursor.h"
 
 namespace cstrace::gdbserver {
 
@@ -20,6 +20,8 @@ struct ChosenProcess {
 ChosenProcess choose_process(const analysis::TraceIndex& index, std::optional<uint64_t> tid,
                              const analysis::BinaryChoice& binaries);
 
+// The position of the crash. If the kernel was traced, it is the first instruction of the kernel's handler.
+uint64_t crash_position(const analysis::Cursor& cursor);
 // "a data fault" or "a call of abort", if that is how the thread's trace ends. Otherwise empty.
 std::string crash_of(const analysis::IndexedThread& thread);
 

@@ -66,7 +66,7 @@ Target::Target(analysis::TraceIndex& index, const ChosenProcess& process)
         fail("{} ends in AArch32 code, and only AArch64 can be debugged; `cstrace decode --disasm --last 100` lists it",
              index.system().trace().path);
     }
-    place(first_thread_, [](analysis::Cursor& each) { each.seek(each.last_number()); });
+    place(first_thread_, [](analysis::Cursor& each) { each.seek(crash_position(each)); });
 }
 
 analysis::Cursor& Target::cursor_of(size_t thread) {

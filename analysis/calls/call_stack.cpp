@@ -215,6 +215,12 @@ void CallStack::land(const CodePlace& place, size_t below) {
         passed_over = frame.role == Role::resume || (passed_over && frame.entry == Entry::tail_call);
     }
     if (innermost) return pop_to(*innermost + 1);
+    // A task that is switched back in returns through calls that were made while nothing traced it.
+    for (size_t index = std::min(below, frames_.size()); index-- > 0;) {
+        if (frames_[index].role != Role::scheduler) continue;
+        pop_to(index + 1);
+        return push(place, Entry::underway, 0, nullptr);
+    }
     start_afresh(place);
 }
 

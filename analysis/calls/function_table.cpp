@@ -13,6 +13,7 @@ namespace {
 Role role_of(std::string_view symbol) {
     if (symbol.ends_with("@plt")) return Role::stub;
     if (symbol == "tramp_vectors" || symbol == "__bp_harden_el1_vectors") return Role::vectors;
+    if (symbol == "__schedule") return Role::scheduler;
     if (symbol == "_start") return Role::start;
     if (symbol == ".plt" || symbol.starts_with("_dl_runtime_resolve")) return Role::resolver;
     if (symbol.find(".cold") != std::string_view::npos) return Role::cold;

@@ -18,14 +18,15 @@ constexpr size_t max_call_depth = 1024;
 // What a function's name tells of its effect on the stack.
 enum class Role : uint8_t {
     plain,
-    unnamed,   // code that no symbol covers
-    start,     // where a program starts
-    stub,      // in the PLT
-    resolver,  // binds a stub on its first use
-    cold,      // the rarely run part of another function
-    set_jump,  // setjmp, whose caller a longjmp can come back to
-    resume,    // _Unwind_Resume, which carries on unwinding past its caller
-    vectors,   // Linux's outer exception vectors, for KPTI or Spectre-BHB, which go on to the real ones with a RET
+    unnamed,    // code that no symbol covers
+    start,      // where a program starts
+    stub,       // in the PLT
+    resolver,   // binds a stub on its first use
+    cold,       // the rarely run part of another function
+    set_jump,   // setjmp, whose caller a longjmp can come back to
+    resume,     // _Unwind_Resume, which carries on unwinding past its caller
+    scheduler,  // Linux's __schedule, below which tracing stops and starts when it follows a task
+    vectors,    // Linux's outer exception vectors, for KPTI or Spectre-BHB, which go on to the real ones with a RET
 };
 
 struct Function {

@@ -96,7 +96,10 @@ void ThreadState::on_target(const decode::Block& /*from*/, const decode::Locatio
 }
 
 void ThreadState::on_exception(const decode::Exception& exception) {
-    if (context_.exception_level == 0) user_exit_ = exception;
+    if (context_.exception_level == 0) {
+        user_exit_ = exception;
+        executed_at_user_exit_ = executed();
+    }
     follows_exception_ = true;
     const decode::Location& resume = exception.preferred_return;
     const bool is_at_next = exception.has_return && next_ && next_->runtime_address() == resume.runtime_address();

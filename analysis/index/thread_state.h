@@ -59,6 +59,7 @@ public:
     uint64_t gaps_crossed() const { return gaps_crossed_; }
     // The exception with which the thread last left EL0, unless it has been back.
     const std::optional<decode::Exception>& user_exit() const { return user_exit_; }
+    uint64_t executed_at_user_exit() const { return executed_at_user_exit_; }
 
     // Grows with each call, and falls with each return. It falls far where the stack is lost.
     int64_t depth() const;
@@ -80,6 +81,7 @@ private:
     std::optional<uint64_t> time_;
     std::optional<decode::Location> next_;
     std::optional<decode::Exception> user_exit_;
+    uint64_t executed_at_user_exit_ = 0;
     const decode::Gap* gap_ = nullptr;
     bool stack_is_lost_ = false;
     bool follows_exception_ = false;

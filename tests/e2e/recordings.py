@@ -9,6 +9,7 @@ from support import corpus, cross_compile, cstrace
 PROGRAMS = Path(__file__).parent / 'programs'
 # The path through the C library depends on the environment, and pytest changes its own for each test.
 ENVIRONMENT = {'PATH': os.environ['PATH']}
+TAKEN, TRACE_ON = b'\xf7', b'\x04'
 _scratch = tempfile.TemporaryDirectory(prefix='cstrace-tests-')
 
 
@@ -43,21 +44,25 @@ def line_of(source, text):
     return number
 
 
+def address(value, header=b'\x9d'):
+    return header + bytes([value >> 2 & 0x7f, value >> 9 & 0x7f]) + (value >> 16).to_bytes(6, 'little')
+
+
+def raw_trace(path, source, packets):
+    """Writes ETMv4 that starts at EL1 in the `main` of `source`, at 0x1000. Returns the arguments that read it."""
+    path.write_bytes(bytes(11) + b'\x80\x01\x01\x00\x04' + address(0x1000, b'\x85') + b'\x31' + packets)
+    image = program(source, '-nostdlib', '-static', '-Wl,-Ttext=0x1000,-e,main,--build-id=none')
+    return path, '--raw', '--unframed', '--image', f'{image}@0'
+
+
 def bare_metal_trace(path, interrupted, ticks=()):
     """Writes the ETMv4 of interrupted.S, with or without an IRQ in `work`. Returns the arguments that read it.
 
     `ticks` are the times of the start, of the call of `work` and of its return.
     """
     main, work, vector = 0x1000, 0x100c, 0x1018
-    taken, irq = b'\xf7', b'\x06\x1d'
-
-    def address(value, header=b'\x9d'):
-        return header + bytes([value >> 2 & 0x7f, value >> 9 & 0x7f]) + (value >> 16).to_bytes(6, 'little')
-
-    start = bytes(11) + b'\x80\x01\x01\x00\x04' + address(main, b'\x85') + b'\x31'  # at EL1
-    handler = irq + address(work + 4) + address(vector) + taken * 2 + address(vector + 4) + taken + address(work + 4)
+    irq = b'\x06\x1d'
+    handler = irq + address(work + 4) + address(vector) + TAKEN * 2 + address(vector + 4) + TAKEN + address(work + 4)
     times = [bytes([2, time & 0x7f | 0x80, time >> 7]) for time in ticks] or [b''] * 3
-    path.write_bytes(start + times[0] + taken + times[1] + handler * interrupted + taken + address(main + 8) + times[2]
-                     + taken)
-    image = program('interrupted.S', '-nostdlib', '-static', '-Wl,-Ttext=0x1000,-e,main,--build-id=none')
-    return path, '--raw', '--unframed', '--image', f'{image}@0'
+    return raw_trace(path, 'interrupted.S', times[0] + TAKEN + times[1] + handler * interrupted + TAKEN
+                     + address(main + 8) + times[2] + TAKEN)

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from recordings import PROGRAMS, bare_metal_trace, from_board, program, recording
+from recordings import PROGRAMS, TAKEN, TRACE_ON, address, bare_metal_trace, from_board, program, raw_trace, recording
 from support import corpus, cstrace, profile
 
 OWN_FUNCTIONS = {'main', *re.findall(r'^TRACED \w+ (\w+)', (PROGRAMS / 'stacks.cpp').read_text(), re.M)}
@@ -231,3 +231,12 @@ def test_traces_from_silicon_nest_and_add_up(name):
     snapshot = corpus('snapshots') / name
     assert sum(folded(snapshot).values()) == profile(snapshot)['instructions']
     assert slices(snapshot, '--last', '20000')[0]
+
+
+def test_a_task_keeps_its_stack_when_tracing_stops_for_a_switch(tmp_path):
+    packets = (TAKEN * 3 + TRACE_ON + address(0x102c) + TAKEN + address(0x1024) + TAKEN + address(0x1014) + TAKEN
+               + address(0x1004) + TAKEN * 2)
+    folded = cstrace('profile', *raw_trace(tmp_path / 'trace.bin', 'switched.S', packets), '--format', 'folded').stdout
+    assert set(folded.splitlines()) == {
+        'main 2', 'main;__schedule 2', 'main;__schedule;stop_tracing 1', 'main;__schedule;start_tracing 1',
+        'main;__schedule;finish_switch 1', 'main;afterwards 1'}
