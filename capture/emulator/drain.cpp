@@ -167,17 +167,22 @@ void EmulatorDrain::take_conditions(size_t index) {
     table.size = 0;
 }
 
-void EmulatorDrain::write_fragment(size_t index, size_t buffer, uint64_t time) {
+void EmulatorDrain::write_fragment(size_t index, size_t buffer, uint64_t time, bool is_latest) {
     Thread& thread = threads_.at(index);
     const Bytes packets = packets_in(channel_.slot(index).buffers[buffer]);
     const size_t saved = std::min(std::exchange(thread.saved[buffer], packets.size()), packets.size());
-    fragments_.add({thread.pid, thread.tid, time}, std::exchange(thread.last_time, time), packets.subspan(saved));
+    const uint64_t begin = std::exchange(thread.last_time, time);
+    if (is_latest) {
+        fragments_.add_latest({thread.pid, thread.tid, time}, begin, packets.subspan(saved));
+    } else {
+        fragments_.add({thread.pid, thread.tid, time}, begin, packets.subspan(saved));
+    }
     conditions_.add(thread.pid, thread.program, std::exchange(thread.conditions, {}));
 }
 
-void EmulatorDrain::write_open_fragment(size_t index, uint64_t latest_time) {
+void EmulatorDrain::write_open_fragment(size_t index, uint64_t latest_time, bool is_latest) {
     qemu::Slot& slot = channel_.slot(index);
-    write_fragment(index, slot.filling & 1, std::min(slot.take_fragment_time(), latest_time));
+    write_fragment(index, slot.filling & 1, std::min(slot.take_fragment_time(), latest_time), is_latest);
 }
 
 // An open fragment only grows, from one sync to the next, so it can be read while its thread runs.
@@ -186,7 +191,7 @@ uint64_t EmulatorDrain::save_snapshot() {
         const qemu::Slot& slot = channel_.slot(index);
         const size_t buffer = slot.filling & 1;
         const uint64_t now = qemu::monotonic_time(), cut = slot.cut_time;
-        if (slot.posted == 0) write_fragment(index, buffer, std::max(thread.last_time, cut != 0 ? cut : now));
+        if (slot.posted == 0) write_fragment(index, buffer, std::max(thread.last_time, cut != 0 ? cut : now), true);
     }
     return fragments_.save();
 }
@@ -248,7 +253,7 @@ void EmulatorDrain::finish_process(int32_t pid, bool known_to_have_crashed, uint
             add_gap("the last instructions of a thread that was killed",
                     "it was running when its process ended, and QEMU does not tell how far it got");
         }
-        write_open_fragment(index, latest_time);
+        write_open_fragment(index, latest_time, slots.size() > 1);
         release(index);
     }
     generated_.finish_process(pid);

@@ -73,8 +73,8 @@ private:
     void on_mapping(size_t index, const qemu::Message& message, const std::string& path);
     void on_fragment(size_t index, const qemu::Message& message, const std::string& name);
     void take_conditions(size_t index);
-    void write_fragment(size_t index, size_t buffer, uint64_t time);
-    void write_open_fragment(size_t index, uint64_t latest_time);
+    void write_fragment(size_t index, size_t buffer, uint64_t time, bool is_latest = false);
+    void write_open_fragment(size_t index, uint64_t latest_time, bool is_latest = false);
     void finish_process(int32_t pid, bool known_to_have_crashed, uint64_t latest_time = UINT64_MAX);
     bool finish_packets(qemu::Slot& slot, bool crashed);
     void read_tables(size_t index);

@@ -26,8 +26,25 @@ void FragmentStore::add(const tracefile::SampleId& sample_id, uint64_t begin, By
     if (std::holds_alternative<Lossless>(emulation_.policy)) return write(sample_id, packets);
     if (const auto* strobe = std::get_if<Strobe>(&emulation_.policy))
         return write_windows(*strobe, sample_id, begin, packets);
-    held_.push_back({sample_id, {packets.begin(), packets.end()}});
-    bytes_held_ += packets.size();
+    for (Held& earlier : std::exchange(latest_, {})) hold(std::move(earlier));
+    hold({sample_id, {packets.begin(), packets.end()}});
+}
+
+void FragmentStore::add_latest(const tracefile::SampleId& sample_id, uint64_t begin, Bytes packets) {
+    if (!std::holds_alternative<Snapshot>(emulation_.policy)) return add(sample_id, begin, packets);
+    if (packets.size() > snapshot_size_) {
+        packets = packets.subspan(next_sync(packets, packets.size() - snapshot_size_));
+        has_forgotten_ = true;
+        // Or the thread's path would have a hole.
+        std::erase_if(held_, [&](const Held& older) { return older.sample_id.tid == sample_id.tid; });
+        bytes_held_ = 0;
+        for (const Held& held : held_) bytes_held_ += held.packets.size();
+    }
+    if (!packets.empty()) latest_.push_back({sample_id, {packets.begin(), packets.end()}});
+}
+
+void FragmentStore::hold(Held fragment) {
+    bytes_held_ += held_.emplace_back(std::move(fragment)).packets.size();
     for (; bytes_held_ - held_.front().packets.size() >= snapshot_size_; held_.pop_front()) {
         bytes_held_ -= held_.front().packets.size();
         has_forgotten_ = true;
@@ -54,6 +71,8 @@ uint64_t FragmentStore::save() {
     const uint64_t before = writer_.trace_bytes();
     uint64_t excess = bytes_held_ - std::min(bytes_held_, snapshot_size_);
     has_forgotten_ |= excess != 0;
+    std::ranges::move(latest_, std::back_inserter(held_));
+    latest_.clear();
     std::set<int32_t> threads;
     for (const Held& held : std::exchange(held_, {})) {
         const Bytes kept = Bytes(held.packets).subspan(next_sync(held.packets, std::exchange(excess, 0)));

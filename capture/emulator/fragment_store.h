@@ -17,6 +17,9 @@ public:
 
     // `packets` start with a sync, and were made between `begin` and the time in `sample_id`.
     void add(const tracefile::SampleId& sample_id, uint64_t begin, Bytes packets);
+    // Until the next call of add(), these displace no other thread's trace. They are for what each thread had not yet
+    // handed over when a snapshot became due.
+    void add_latest(const tracefile::SampleId& sample_id, uint64_t begin, Bytes packets);
     // Writes what the flight recorder holds, and returns how much that was.
     uint64_t save();
     // Whether the flight recorder has dropped any trace.
@@ -28,6 +31,7 @@ private:
         std::vector<uint8_t> packets;
     };
 
+    void hold(Held fragment);
     void write_windows(const Strobe& strobe, const tracefile::SampleId& sample_id, uint64_t begin, Bytes packets);
     void write(const tracefile::SampleId& sample_id, Bytes packets, uint64_t flags = 0);
 
@@ -36,6 +40,7 @@ private:
     uint64_t snapshot_size_;
     std::deque<Held> held_;
     uint64_t bytes_held_ = 0;
+    std::vector<Held> latest_;
     bool has_forgotten_ = false;
     etm::Formatter formatter_;
     std::vector<uint8_t> frames_;

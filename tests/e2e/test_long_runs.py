@@ -43,7 +43,8 @@ def test_a_trigger_keeps_the_way_to_a_call(rare, what, function):
     found = calls(profile())
     assert [found[each] for each in ('first_step', 'second_step', name)] == [1, 1, 1]
     assert 10_000 < found['usual'] < 60_000 and os.path.getsize('perf.data') < 200_000
-    assert f'called {name}' in cstrace('decode', '--last', 5).stderr
+    notes = cstrace('decode', '--last', 5).stderr
+    assert f'called {name}' in notes and '--lossless' not in notes
 
 
 def test_snapshots_stop_at_the_limit_and_can_have_a_file_each(rare, tmp_path):
@@ -79,6 +80,13 @@ def test_a_childs_crash_is_saved_and_named(rare):
     assert re.fullmatch(r'process \d+ \(rare\) crashed with SIGSEGV', occasion)
     assert 'data fault' in cstrace('decode', '--function', 'doomed').stdout
     assert calls(profile())['usual'] < 60_000
+
+
+@pytest.mark.parametrize('what, options, function', [('crowd', ('--trigger', 'rare'), 'first_step'),
+                                                     ('workers', ('--max-snapshots', 1), 'doomed')])
+def test_busy_threads_do_not_displace_the_occasion(rare, what, options, function):
+    record(*SNAPSHOT, *options, '--', rare, what, 300_000)
+    assert calls(profile())[function] == 1
 
 
 def test_sigusr2_saves_a_snapshot(rare, tmp_path):
