@@ -5,8 +5,11 @@
 #include <sys/mman.h>
 #include <sys/shm.h>
 
+#include <algorithm>
+#include <array>
 #include <csignal>
 #include <cstdio>
+#include <fstream>
 #include <map>
 #include <mutex>
 #include <string_view>
@@ -92,12 +95,25 @@ void start_tracer(ThreadStart start) {
     }
 }
 
+// Without the API for it, this is QEMU's first argument that is no option and no option's value.
+std::string program_path() {
+    if (qemu_plugin_path_to_binary != nullptr) return qemu_plugin_path_to_binary();
+    constexpr std::array without_value{"", "one-insn-per-tb", "strace", "perfmap", "jitdump"};
+    std::ifstream arguments("/proc/self/cmdline");
+    std::string word;
+    for (bool is_value = true; std::getline(arguments, word, '\0') && (is_value || word.starts_with('-'));) {
+        word.erase(0, word.find_first_not_of('-'));
+        is_value = !is_value && std::ranges::count(without_value, word) == 0;
+    }
+    return word;
+}
+
 void start_thread() {
     const std::lock_guard lock(process->mutex);
     if (const int32_t parent = process->last_to_clone; parent != 0) {
         return start_tracer({.parent_pid = ::getpid(), .parent_tid = parent, .time = monotonic_time()});
     }
-    process->program = qemu_plugin_path_to_binary();
+    process->program = program_path();
     start_tracer({.time = monotonic_time()});
     watch_faults();
     process->measures_conditions = process->measures_conditions && tracer->has_registers();

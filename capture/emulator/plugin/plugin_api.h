@@ -48,7 +48,7 @@ void qemu_plugin_register_vcpu_syscall_ret_cb(qemu_plugin_id_t id,
 size_t qemu_plugin_tb_n_insns(const qemu_plugin_tb* block);
 uint64_t qemu_plugin_tb_vaddr(const qemu_plugin_tb* block);
 qemu_plugin_insn* qemu_plugin_tb_get_insn(const qemu_plugin_tb* block, size_t index);
-const char* qemu_plugin_path_to_binary();
+[[gnu::weak]] const char* qemu_plugin_path_to_binary();                  // which QEMU 10.0 declares, but does not have
 const void* qemu_plugin_insn_data(const qemu_plugin_insn* instruction);  // has other parameters from version 3 on
 uint64_t qemu_plugin_insn_vaddr(const qemu_plugin_insn* instruction);
 void* qemu_plugin_insn_haddr(const qemu_plugin_insn* instruction);
