@@ -181,8 +181,7 @@ private:
             trace(events, output, control, result);
         } catch (const Error& error) {
             if (!has_begun_ || !traces_command()) throw;
-            stop_watching();
-            control.outlive_failure(error, request_.warn);
+            control.outlive_failure(error, request_.warn, [this] { stop_watching(); });
             throw;
         }
         result.failure = watch_ ? watch_->why_unarmed() : "";

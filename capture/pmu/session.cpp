@@ -138,8 +138,7 @@ int PmuSession::run(const std::function<void()>& started, const std::function<vo
         while (control.wait(1s)) drain();
     } catch (const Error& error) {
         if (target_.kind != EventTarget::Kind::command) throw;
-        set_.reset();
-        control.outlive_failure(error, request_.announce);
+        control.outlive_failure(error, request_.announce, [this] { set_.reset(); });
         throw;
     }
     for (size_t spec = stopwatch + 1; spec-- > 0;) set_->disable(spec);

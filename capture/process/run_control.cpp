@@ -82,8 +82,12 @@ void RunControl::let_command_run() {
     }
 }
 
-void RunControl::outlive_failure(const std::exception& failure, const std::function<void(const std::string&)>& warn) {
-    if (workload_ == nullptr || over_ || workload_->status()) return;
+void RunControl::outlive_failure(const std::exception& failure, const std::function<void(const std::string&)>& warn,
+                                 const std::function<void()>& stop_recording) {
+    // The command is looked at first, since closing events can take longer than the rest of its run.
+    const bool is_running = workload_ != nullptr && !over_ && !workload_->status();
+    stop_recording();
+    if (!is_running) return;
     warn(fmt::format("{}; the command runs on untraced", failure.what()));
     let_command_run();
 }

@@ -39,7 +39,9 @@ public:
     // For a recording that has ended early: waits for as long as it would have gone on, and watches nothing more.
     void let_command_run();
     // The same for one that has failed, which is no reason to end the command. `warn` hears of it, unless that is over.
-    void outlive_failure(const std::exception& failure, const std::function<void(const std::string&)>& warn);
+    void outlive_failure(
+        const std::exception& failure, const std::function<void(const std::string&)>& warn,
+        const std::function<void()>& stop_recording = [] {});
     // Ends the command if it still runs. Returns its exit status, or 0 if it was we who ended it.
     int finish(const std::function<void()>& meanwhile = [] {});
 
