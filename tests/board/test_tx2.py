@@ -119,9 +119,10 @@ def test_plain_recording_of_the_same_program_admits_its_loss(tx2):
 
 
 def test_lossless_without_privilege_uses_one_cpu_of_each_socket(tx2):
+    assert 'keeping the workload on CPUs 0,2' in tx2['unprivileged'].check().stderr
     result = report(tx2, 'unprivileged')
     assert_exact(result, **leaves(20000))
-    assert cpus_in(result) == {0, 2}
+    assert cpus_in(result) <= {0, 2}  # the scheduler need not use both
 
 
 def test_lossless_with_a_filter(tx2):
