@@ -163,6 +163,8 @@ void ElfFile::unpack_zstd_sections() const {
         GElf_Chdr packing;
         if (gelf_getshdr(section.handle, &header) == nullptr || (header.sh_flags & SHF_COMPRESSED) == 0) continue;
         if (gelf_getchdr(section.handle, &packing) == nullptr || packing.ch_type != elfcompress_zstd) continue;
+        // From 0.189 on libelf can do this, and must: a later libdw reads raw data, which cannot be replaced.
+        if (elf_compress(section.handle, 0, 0) > 0) continue;
         Elf_Data* data = elf_getdata(section.handle, nullptr);
         const size_t skipped = gelf_fsize(handle(), ELF_T_CHDR, 1, EV_CURRENT);
         std::vector<uint8_t>& bytes =
