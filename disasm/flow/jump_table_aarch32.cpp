@@ -4,6 +4,10 @@
 //     ldr pc, [...], or ldr r0, [...]; mov pc, r0        words: addresses
 //     ldr r0, [r1, ...]; add pc, r1, r0, or add; bx      words: distances from the table
 //     addls pc, pc, r0, lsl #2, or add; mov pc, r1       branch instructions
+//
+// From version 14, GCC keeps an A32 table among the constants instead:
+//
+//     ldrb r0, [r3, r0]; add pc, pc, r0, lsl #2          bytes or halfwords: a quarter of the distance from the PC
 #include <algorithm>
 
 #include "disasm/flow/jump_table.h"
@@ -48,6 +52,55 @@ TableEntries read_branch_entries(const FunctionGraph& graph, uint64_t start, uin
     return entries;
 }
 
+// The address that A32 code loads from a literal and, if it is position-independent, adds to the PC.
+std::optional<uint32_t> address_in(const FunctionGraph& graph, const Image& image, uint32_t number,
+                                   FunctionGraph::Index at) {
+    const uint32_t load_literal = 0xe59f0000 | number << 12;
+    const uint32_t add_pc = 0xe08f0000 | number << 12 | number;
+    const auto is_writer = [&](const Instruction& one) {
+        return (one.word & ~0xfffU) == load_literal || one.word == add_pc;
+    };
+    uint32_t sum = 0;
+    for (int step = 0; step < 2; ++step) {
+        const auto writers = graph.search_back(at, is_writer).nearest;
+        if (writers.size() != 1) break;
+        at = writers.front();
+        const auto pc = static_cast<uint32_t>(graph[at].address + 8);
+        if (graph[at].word != add_pc) {
+            const Bytes literal = image.code_at(pc + bit_field(graph[at].word, 0, 12));
+            if (literal.size() < sizeof sum) break;
+            return sum + load<uint32_t>(literal.data());
+        }
+        sum = pc;
+    }
+    return std::nullopt;
+}
+
+// Nothing unless `jump` adds to the PC what the instruction before it loads. Empty if the table cannot be read.
+std::optional<TableEntries> read_distant_entries(const FunctionGraph& graph, const Image& image,
+                                                 FunctionGraph::Index jump, uint32_t count) {
+    if (jump == 0 || graph[jump].isa != Isa::a32 || (graph[jump].word & ~0xfU) != 0xe08ff100) return std::nullopt;
+    const uint32_t word = graph[jump - 1].word;
+    const bool is_ldrb = (word & 0xfff00ff0) == 0xe7d00000;
+    const bool is_other_load = (word & 0xfff00f90) == 0xe1900090;  // LDRH, LDRSB or LDRSH
+    if (!is_ldrb && !is_other_load) return std::nullopt;
+    const size_t width = is_other_load && bit_field(word, 5, 1) != 0 ? 2 : 1;
+    const bool is_signed = is_other_load && bit_field(word, 6, 1) != 0;
+
+    const std::optional<uint32_t> start = address_in(graph, image, bit_field(word, 16, 4), jump - 1);
+    const Bytes bytes = start ? image.code_at(*start) : Bytes();
+    if (bytes.size() < count * width) return TableEntries();
+    TableEntries entries;
+    for (size_t entry = 0; entry < count; ++entry) {
+        int64_t words = width == 2 ? load<uint16_t>(&bytes[2 * entry]) : bytes[entry];
+        if (is_signed && words >> (8 * width - 1) != 0) words -= int64_t{1} << (8 * width);
+        const auto target = graph.index_at(graph[jump].address + 8 + 4 * words);
+        if (!target) return TableEntries();
+        entries.push_back({*target, *target});
+    }
+    return entries;
+}
+
 std::optional<UnsignedBound> bound_before(const FunctionGraph& graph, FunctionGraph::Index jump) {
     if (graph[jump].branch.conditional) return unsigned_bound(graph, jump);
     constexpr FunctionGraph::Index farthest = 12;
@@ -82,6 +135,8 @@ std::optional<JumpTable> read_aarch32_jump_table(const FunctionGraph& graph, con
         table.entries = bit_field(instruction.word, 4, 1) != 0
                             ? read_inline_entries<uint16_t>(graph, image, start, count, to_address)
                             : read_inline_entries<uint8_t>(graph, image, start, count, to_address);
+    } else if (auto distant = read_distant_entries(graph, image, jump, count)) {
+        table.entries = std::move(*distant);
     } else if (is_data) {
         for (const uint64_t base : {start, uint64_t{0}}) {
             const auto to_address = [&](uint32_t word) { return base + word; };
