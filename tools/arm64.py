@@ -96,6 +96,9 @@ def unpacked(packages: Sequence[str], suite: str | None = None, dependencies: bo
             output_of('apt-get', *options, *verb, *packages, cwd=archives)
             for archive in sorted(archives.glob('*.deb')):
                 output_of('dpkg-deb', '-x', archive, tree)
+        # Debian 13's packages put everything below /usr, and leave this link to the base system.
+        if (tree / 'usr/lib').is_dir() and not os.path.lexists(tree / 'lib'):
+            (tree / 'lib').symlink_to('usr/lib')
 
     return cached('packages' if architecture == 'arm64' else f'{architecture}-packages',
                   (sorted(packages), suite, dependencies), fill)

@@ -43,7 +43,7 @@ def board(boot):
         'tpiu': f'{RECORD} --sink tpiu0 -- workload',
         'absent': 'cstrace record -C 9 -- workload',
         'offline': f'echo 0 > {online}; cstrace record -C 3 -- workload; {RECORD} -- workload 1000; echo 1 > {online}',
-        'odd_buffer': f'{RECORD} --buffer 5000 -- workload 100',
+        'odd_buffer': f'{RECORD} --buffer 40000 -- workload 100',
         'huge_buffer': f'{RECORD} --buffer 4G -- workload',
         'paranoid': as_user(f'{DOCTOR}; {RECORD} -- workload', paranoid=3),
         'perfmon': f'echo 3 > {PARANOID}; launch perfmon {RECORD} -- workload',

@@ -1,8 +1,10 @@
 """Records programs for the coverage tests, and reads the reports back."""
 import json
+import os
 import re
 
-from support import ROOT, cross_compile, cstrace, run, tool
+from arm64 import Unavailable, unpacked
+from support import ROOT, cross_compile, cstrace, run, tool, unavailable
 
 PROGRAMS = ROOT / 'tests/e2e/programs'
 PATHS = PROGRAMS / 'coverage_paths.c'
@@ -29,6 +31,15 @@ def record(program, *arguments):
 
 def coverage(*arguments, **options):
     return json.loads(cstrace('coverage', '--format', 'json', *arguments, **options).stdout)
+
+
+def lcov(program, *arguments, version=1, **options):
+    """Runs a program of Debian 12's lcov 1.16 or Debian 13's 2.3, which are all Perl, whatever the host has."""
+    try:
+        usr = unpacked(['lcov'], {1: 'bookworm', 2: 'trixie'}[version]) / 'usr'
+    except Unavailable as why:
+        unavailable(str(why))
+    return run(usr / 'bin' / program, *arguments, env={**os.environ, 'PERL5LIB': str(usr / 'lib/lcov')}, **options)
 
 
 def lines_of(report, name):

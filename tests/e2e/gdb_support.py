@@ -59,8 +59,8 @@ def walk_trace(gdb, trace, walk):
 
 
 def walk_live(gdb, binary, walk, folder):
-    # GDB 13 cannot unwind a signal's frame that has SVE state.
-    cpu = ('-cpu', 'neoverse-n1') if 'on_signal' in walk['starts'] else ()
+    # GDB 13 cannot unwind a signal's frame that has SVE state, and `record full` loses frames with signed returns.
+    cpu = ('-cpu', 'neoverse-n1') if 'on_signal' in walk['starts'] or walk['reverse'] else ()
     qemu = subprocess.Popen([tool('qemu-aarch64'), *cpu, '-L', SYSROOT, '-g', 'socket', binary], env=ENVIRONMENT,
                             cwd=folder)
     try:

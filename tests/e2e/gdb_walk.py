@@ -19,7 +19,7 @@ def frames(inlined=True):
     while frame:
         if inlined or frame.type() != gdb.INLINE_FRAME:
             name = 'signal' if frame.type() == gdb.SIGTRAMP_FRAME else frame.name()  # QEMU's has no name
-            found.append(f'{name}:{frame.pc():x}')
+            found.append(f'{name}:{frame.pc() % 4096:x}')  # a newer QEMU loads each run at other pages
         frame = frame.older()
     return found
 

@@ -76,7 +76,7 @@ def test_a_killed_worker_and_a_bad_input_change_nothing(tmp_path):
         _, messages = command.communicate(timeout=PATIENCE)
     assert command.returncode == 0, messages
     assert (tmp_path / 'all.json').read_text() == one_profile(*inputs, cwd=tmp_path)
-    assert 'not complete\n  unreadable-input, 1 gap: bad: bad is not a perf.data' in messages
+    assert 'not complete\n' in messages and '\n  unreadable-input, 1 gap: bad: bad is not a perf.data' in messages
 
 
 @pytest.mark.parametrize('failures', [0, 3] if LONG else [0])

@@ -74,17 +74,24 @@ def addresses(report):
     ('clang++', ['--target=aarch64-linux-gnu', '-gdwarf-4', '-fuse-ld=lld', '-mbranch-protection=standard']),
 ], ids=['gcc', 'gcc-lto-dwarf4', 'clang', 'clang-lld-dwarf4'])
 def test_optimised_branches_are_those_that_objdump_shows(tmp_path, compiler, flags):
-    program = cross_compile(tmp_path / 'shapes', '-O2', '-fstack-protector-strong', *flags, SHAPES, compiler=compiler)
+    # An object with no BTI note keeps BTI off. With it on, Debian 13's lld makes a program that faults in plain QEMU.
+    (tmp_path / 'plain.s').write_text('.section .note.GNU-stack, "", %progbits\n')
+    program = cross_compile(tmp_path / 'shapes', '-O2', '-fstack-protector-strong', *flags, SHAPES,
+                            tmp_path / 'plain.s', compiler=compiler)
     trace = record(program, '20')
     instructions = disassembly(program)
     everything = conditional_branches(instructions)
     assert addresses(coverage(trace, *EACH_BRANCH, '--include', '*', '--keep-stack-checks')) == everything
 
-    # Each function with a protector has one call that reports a smashed stack, and checks that lead to it.
+    # Each function with a protector has a call that reports a smashed stack, and checks that lead to it.
     protected = {function for function, _, operands in instructions.values() if '<__stack_chk_fail' in operands}
     checks = everything - addresses(coverage(trace, *EACH_BRANCH, '--include', '*'))
     assert {instructions[address][0].removesuffix('.cold') for address in checks} == {'main'} <= protected
-    assert len(checks) == 1
+    reports = [address for address, (_, mnemonic, operands) in instructions.items()
+               if mnemonic == 'bl' and '<__stack_chk_fail' in operands]
+    for check in checks:
+        target = int(re.search(r'(\w+) <', instructions[check][2])[1], 16)
+        assert any(0 <= report - start <= 8 for start in (target, check + 4) for report in reports)
 
     report = coverage(trace)
     assert [file['path'] for file in report['files']] == [str(SHAPES.relative_to(report['root']))

@@ -6,7 +6,7 @@ import re
 from xml.etree import ElementTree
 
 import pytest
-from coverage_support import PATHS, coverage, line_with, record
+from coverage_support import PATHS, coverage, lcov, line_with, record
 from support import corpus, cross_compile, cstrace, run, tool
 
 FORMATS = ['text', 'json', 'lcov', 'cobertura', 'html', 'markdown']
@@ -40,9 +40,9 @@ def test_output_is_the_same_each_time_and_on_each_engine(trace, reports, tmp_pat
 
 def test_lcov_and_genhtml_read_the_same_totals(trace, reports, tmp_path):
     totals = coverage(trace)['totals']
-    added = run(tool('lcov'), '--rc', 'lcov_branch_coverage=1', '-a', reports['lcov'], '-a', reports['lcov'],
-                '-o', tmp_path / 'sum.info')
-    drawn = run(tool('genhtml'), '--branch-coverage', '-o', tmp_path / 'html', reports['lcov'])
+    added = lcov('lcov', '--rc', 'lcov_branch_coverage=1', '-a', reports['lcov'], '-a', reports['lcov'],
+                 '-o', tmp_path / 'sum.info')
+    drawn = lcov('genhtml', '--branch-coverage', '-o', tmp_path / 'html', reports['lcov'])
     for done in added, drawn:
         assert done.stderr == ''
         for kind, ratio in totals.items():
@@ -77,7 +77,7 @@ def test_every_format_says_when_it_does_not_know(trace, tmp_path, doubt, word):
     for name, path in written.items():
         assert re.search(f'{word}.*may still have run', path.read_text()), name
     assert 'never' not in written['text'].read_text()
-    assert run(tool('lcov'), '--summary', written['lcov']).stderr == ''
+    assert lcov('lcov', '--summary', written['lcov']).stderr == ''
 
 
 def test_a_wrapped_trace_from_the_drivers_is_not_complete():

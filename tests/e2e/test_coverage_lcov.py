@@ -1,11 +1,8 @@
 """Both generations of lcov read our tracefiles without complaint, whatever the optimiser did."""
-import os
-
 import pytest
-from arm64 import Unavailable, unpacked
-from coverage_support import PATHS, PROGRAMS, build, record
+from coverage_support import PATHS, PROGRAMS, build, lcov, record
 from random_source import random_source
-from support import ROOT, cstrace, run, tool, unavailable
+from support import ROOT, cstrace
 
 # A lambda that never runs, with lines that do run after it, and one that shares its line with one that does.
 LAMBDAS = ('#include <functional>\nvolatile int sink;\nstd::function<void()> later, sooner;\nint main() {\n'
@@ -29,15 +26,10 @@ def tracefiles(tmp_path_factory):
 
 def test_lcov_1(tracefiles, tmp_path):
     for path in tracefiles:
-        assert run(tool('genhtml'), '--branch-coverage', '-o', tmp_path, path).stderr == ''
+        assert lcov('genhtml', '--branch-coverage', '-o', tmp_path, path).stderr == ''
 
 
 def test_lcov_2(tracefiles, tmp_path):
-    try:
-        usr = unpacked(['lcov'], 'trixie') / 'usr'  # Debian 13's, which is 2.3 and all Perl
-    except Unavailable as why:
-        unavailable(str(why))
-    perl = {**os.environ, 'PERL5LIB': str(usr / 'lib/lcov')}
     for path in tracefiles:
-        done = run(usr / 'bin/genhtml', '--branch-coverage', '-o', tmp_path, path, env=perl)
+        done = lcov('genhtml', '--branch-coverage', '-o', tmp_path, path, version=2)
         assert 'branches' in done.stdout and 'inconsistent' not in done.stderr

@@ -20,8 +20,11 @@ def counts_in(report, name):
     return {number: line.get('unmeasured', line['count']) for number, line in lines_of(report, name).items()}
 
 
-@pytest.mark.parametrize('compiler, flags', [('clang', ICF), ('gcc', [*ICF, '-fno-ipa-icf', '-fuse-ld=gold'])],
-                         ids=['lld', 'gold'])
+# Debian 13's gold does not fold these two if they have unwind tables.
+GOLD = ['-fuse-ld=gold', '-fno-ipa-icf', '-fno-unwind-tables', '-fno-asynchronous-unwind-tables']
+
+
+@pytest.mark.parametrize('compiler, flags', [('clang', ICF), ('gcc', [*ICF, *GOLD])], ids=['lld', 'gold'])
 @pytest.mark.parametrize('called, idle, first, idle_first', [('allow_read', 'allow_write', 7, 2),
                                                              ('allow_write', 'allow_read', 2, 7)])
 def test_a_function_that_the_linker_folded_gets_only_its_own_calls(tmp_path, compiler, flags, called, idle, first,

@@ -76,11 +76,16 @@ def test_a_step_passes_over_an_interrupt_unless_asked(tmp_path):
     assert functions_in(inside) == ['vector', '<signal handler called>', 'work', 'main']
 
 
+def is_at_history_end(text):
+    """In the words of GDB 13 or 16."""
+    return 'No more reverse-execution history' in text or 'Reached end of recorded history' in text
+
+
 def test_a_recording_from_the_board_with_its_start_overwritten():
     _, _, first, _, in_main, _, _, in_leaf = debug(
         from_board('snapshot'), 'set backtrace past-main', 'reverse-continue', 'tbreak sometimes', 'continue',
         'tbreak leaf', 'continue', 'bt')
-    assert 'No more reverse-execution history' in first and 'the trace has a gap' in first
+    assert is_at_history_end(first) and 'the trace has a gap' in first
     assert 'sometimes ()' in in_main
     assert functions_in(in_leaf) == ['leaf', 'main', '_start']  # as the return from main shows
 
@@ -88,14 +93,14 @@ def test_a_recording_from_the_board_with_its_start_overwritten():
 def test_each_thread_of_a_board_recording_moves_alone():
     _, _, *threads = debug(from_board('threads'), 'break second', 'thread apply 2 reverse-continue',
                            'thread apply 3 reverse-continue')
-    assert 'No more reverse-execution history' in threads[0]
+    assert is_at_history_end(threads[0])
     assert 'Breakpoint 1, second ()' in threads[1]
 
 
 def test_a_gap_stops_execution_and_says_why():
     _, stop, _, whole = debug(from_board('dlopen'), 'reverse-continue', 'monitor stop-at-gaps off', 'reverse-continue')
     assert re.search(r'Crossed a gap in the trace \(missing-code, /lib/\S+: not found', stop)
-    assert 'Crossed' not in whole and 'No more reverse-execution history' in whole
+    assert 'Crossed' not in whole and is_at_history_end(whole)
 
 
 def test_breakpoints_in_two_libraries_that_had_one_address():

@@ -9,7 +9,7 @@ import subprocess
 import pytest
 
 from recordings import ENVIRONMENT, library, program, recording
-from support import CSTRACE, ROOT, calls, counts, cstrace, gap_causes, hottest, peak_kib, profile, run
+from support import CSTRACE, ROOT, calls, counts, cstrace, hottest, peak_kib, profile, run
 
 RARE = str(ROOT / 'tests/board/programs/rare.c')
 SNAPSHOT = ('--snapshot', '--buffer', '64K')
@@ -102,10 +102,10 @@ def test_sigusr2_saves_a_snapshot(rare, tmp_path):
     assert 'saved a snapshot' in first_line and calls(profile())['usual'] == 20
 
 
-# Its path depends on neither time nor process IDs, and it has conditions with no branch.
+# Its path depends on neither time, process IDs nor addresses, and it has conditions with no branch.
 @pytest.fixture
 def mix():
-    return program(str(ROOT / 'samples/mix.c'), '-O2')
+    return program(str(ROOT / 'samples/mix.c'), '-O2', '-static')
 
 
 @pytest.mark.parametrize('options, output', [(('--reduce', '--buffer', '64K'), 'profile.json'),
@@ -171,7 +171,10 @@ def test_a_closed_pipe_or_a_full_disk_leaves_a_readable_file_and_the_workload_ru
     done = run('bash', '-o', 'pipefail', '-c', script, 'sh', CSTRACE, 'record', '--emulate', status=125,
                env={**ENVIRONMENT, 'RARE': f'{rare} call 5000000'})
     assert cause in done.stderr and re.search(r'^\d+$', done.stderr, re.MULTILINE)
-    assert calls(profile())['usual'] > 100_000 and gap_causes(profile()) == {'incomplete-file'}
+    report = profile()
+    assert calls(report)['usual'] > 100_000
+    # A newer QEMU has a vdso, which is saved at the file's end.
+    assert {gap['cause'] for gap in report['gaps'] if gap['detail'] != '[vdso]'} == {'incomplete-file'}
 
 
 @pytest.mark.parametrize('options, words', [

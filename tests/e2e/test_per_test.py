@@ -4,7 +4,8 @@ import re
 from pathlib import Path
 
 import pytest
-from coverage_support import PATHS, PROGRAMS, coverage, line_with, lines_of, record
+from arm64 import unpacked
+from coverage_support import PATHS, PROGRAMS, coverage, lcov, line_with, lines_of, record
 from support import ROOT, cross_compile, cstrace, run, tool, unavailable
 
 GOOGLE_TESTS = PROGRAMS / 'google_tests.cpp'
@@ -84,8 +85,13 @@ def test_catch2_tests_have_the_names_that_it_lists(tmp_path):
     if not Path('/usr/include/catch2').is_dir():
         unavailable('catch2 is not installed')
     (tmp_path / 'catch2').symlink_to('/usr/include/catch2')
-    program = cross_compile(tmp_path / 'tests', '-g1', '-static', f'-I{tmp_path}', CATCH_TESTS, compiler=CXX)
-    listed = run(tool('qemu-aarch64'), program, '--list-test-names-only', status=None).stdout.splitlines()
+    libraries, listing = [], ['--list-test-names-only']
+    if not Path('/usr/include/catch2/catch.hpp').exists():  # version 3 is a library
+        libraries = [f'-L{unpacked(["libcatch2-dev"])}/usr/lib', '-lCatch2Main', '-lCatch2']
+        listing = ['--list-tests', '--verbosity', 'quiet']
+    program = cross_compile(tmp_path / 'tests', '-g1', '-static', f'-I{tmp_path}', CATCH_TESTS, *libraries,
+                            compiler=CXX)
+    listed = run(tool('qemu-aarch64'), program, *listing, status=None).stdout.splitlines()
     report = coverage(record(program), '--per-test', '--include', CATCH_TESTS)
     assert names(report) == sorted(listed)
     sections = {'has sections, and a name on two lines'}
@@ -200,7 +206,7 @@ def test_each_input_is_a_test_in_every_format(tmp_path):
     assert [f'DA:{banana},1' in one for one in records if 'TN:b_json' in one] == [True]
     cstrace('coverage', *inputs, '-o', 'plain.info', cwd=tmp_path)
     for name in 'tests', 'plain':
-        assert run(tool('genhtml'), '--branch-coverage', '-o', name, f'{name}.info', cwd=tmp_path).stderr == ''
+        assert lcov('genhtml', '--branch-coverage', '-o', name, f'{name}.info', cwd=tmp_path).stderr == ''
     counts = [re.findall(r'(\d+) : ', next((tmp_path / name).rglob('*.c.gcov.html')).read_text())
               for name in ('tests', 'plain')]
     assert counts[0] == counts[1] != []

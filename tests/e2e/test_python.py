@@ -272,14 +272,19 @@ def test_traces_are_read_on_several_threads(mix):
 
 
 def test_ctrl_c_ends_a_decode_during_which_other_threads_run(tmp_path):
-    """The decode waits for a server that never answers, so it is certain to be under way."""
+    """The decode waits for a server that never finishes its answer, so it is certain to be under way."""
     script = '''if True:
         import os, signal, socket, sys, threading, cstrace
         server = socket.create_server(('127.0.0.1', 0))
         os.environ['DEBUGINFOD_URLS'] = f'http://127.0.0.1:{server.getsockname()[1]}'
         signal.signal(signal.SIGINT, signal.default_int_handler)
         held = []
-        threading.Thread(target=lambda: (held.append(server.accept()), os.kill(os.getpid(), signal.SIGINT))).start()
+        def stall():
+            held.append(server.accept()[0])
+            held[0].recv(4096)
+            held[0].sendall(b'HTTP/1.1 200 OK\\r\\nContent-Length: 1000\\r\\n\\r\\nstart')
+            os.kill(os.getpid(), signal.SIGINT)
+        threading.Thread(target=stall).start()
         try:
             cstrace.open(sys.argv[1], debuginfod=True).profile()
         except KeyboardInterrupt:

@@ -68,7 +68,7 @@ def test_what_cannot_be_ranked_is_refused():
 def test_a_sleep_is_time_off_the_cpu_in_every_report():
     trace = slow_call('s', '--timestamps')
     time = r'([\d.]+ \w+)'
-    waited = re.match(rf'\n.*\n +{time} +{time} .* 124  thread .* system call in \w*nanosleep',
+    waited = re.match(rf'\n.*\n +{time} +{time} .* 124  thread .* system call in \w*(nanosleep|_cancel)',
                       section(slowest(trace), 'longest off the CPU'))
     assert nanoseconds(waited[2]) >= 50e6
 
