@@ -2,6 +2,8 @@
 
 #include <sys/resource.h>
 
+#include "base/text.h"
+#include "capture/process/pause.h"
 #include "capture/process/procfs.h"
 #include "capture/process/scheduling.h"
 
@@ -30,17 +32,41 @@ EventSet::EventSet(std::vector<EventSpec> specs, EventTarget target, size_t ring
         spec.attr.enable_on_exec = target.kind == Kind::command;
     }
     switch (target.kind) {
-    case Kind::command: open_for(target.pid, false); break;
+    case Kind::command: open_for(target.pid); break;
     case Kind::process: attach(target.pid); break;
-    case Kind::this_thread: open_for(0, false); break;
-    case Kind::everything: open_for(-1, false); break;
+    case Kind::this_thread: open_for(0); break;
+    case Kind::everything: open_for(-1); break;
     }
 }
 
-// An event covers one thread and those that it starts later, so look again until no thread is left without events.
+// An event covers one thread and those that it starts later.
 void EventSet::attach(pid_t pid) {
-    // The kernel refuses a second trace event on a thread, which is a surer sign of inheritance than a FORK record.
-    const bool exclusive = specs_.front().trace_size != 0;
+    if (specs_.front().trace_size == 0) {
+        open_for_threads_as_they_come(pid);
+    } else if (!open_for_unchanging_threads(pid)) {
+        // A thread that started meanwhile may have inherited some events and not others, and trace must miss none.
+        const std::unique_ptr<Pause> pause = hold_process(pid);
+        if (!open_for_unchanging_threads(pid))
+            fail("process {} keeps starting threads and cannot be paused; record it from its start, as a command", pid);
+    }
+    if (open_.empty()) fail("there is no process {}", pid);
+}
+
+// Leaves nothing open if a thread has started or ended meanwhile.
+bool EventSet::open_for_unchanging_threads(pid_t pid) {
+    const std::set<pid_t> threads = list_threads(pid);
+    for (const pid_t tid : threads) open_unless_ended(tid);
+    // /proc cuts a listing short when the thread that it has reached ends, so the count is compared too.
+    const uint64_t count = parse_number(status_field(pid, "Threads")).value_or(0);
+    if (count == threads.size() && list_threads(pid) == threads) return true;
+    cpus_.clear();
+    by_spec_.assign(specs_.size(), {});
+    open_.clear();
+    return false;
+}
+
+// Looks again until every thread has had events opened or, as a FORK record shows, has inherited them.
+void EventSet::open_for_threads_as_they_come(pid_t pid) {
     const bool sees_forks = ring_size_ != 0 && specs_.back().attr.task;
     constexpr int most_passes = 100;
     std::set<pid_t> done;
@@ -48,41 +74,32 @@ void EventSet::attach(pid_t pid) {
         const std::set<pid_t> threads = list_threads(pid);
         for (const auto& [number, cpu] : collect()) {
             for_each_record(cpu.records, [&](const perf_event_header& header, Bytes body) {
-                if (header.type == PERF_RECORD_FORK && !exclusive) done.insert(load<pid_t>(&body[8]));
+                if (header.type == PERF_RECORD_FORK) done.insert(load<pid_t>(&body[8]));
             });
         }
-        bool look_again = false;
+        const size_t known = done.size();
         for (const pid_t tid : threads) {
-            if (!done.insert(tid).second) continue;
-            try {
-                look_again |= open_for(tid, exclusive && pass > 0);
-            } catch (const Refusal& refusal) {
-                if (refusal.code != ESRCH) throw;
-                look_again = true;  // it may have started another thread before it ended
-            }
+            if (done.insert(tid).second) open_unless_ended(tid);
         }
-        if (!look_again || (!exclusive && !sees_forks && !open_.empty())) break;
+        if (done.size() == known || (!sees_forks && !open_.empty())) break;
     }
-    if (open_.empty()) fail("there is no process {}", pid);
 }
 
-bool EventSet::open_for(pid_t tid, bool may_have_inherited) {
-    const size_t before = open_.size();
+void EventSet::open_unless_ended(pid_t tid) {
+    try {
+        open_for(tid);
+    } catch (const Refusal& refusal) {
+        if (refusal.code != ESRCH) throw;
+    }
+}
+
+void EventSet::open_for(pid_t tid) {
     for (size_t spec = 0; spec < specs_.size(); ++spec) {
-        const size_t first = by_spec_[spec].size();
-        for (const int cpu : specs_[spec].cpus) {
-            try {
-                open_one(spec, tid, cpu);
-            } catch (const Refusal& refusal) {
-                if (!may_have_inherited || refusal.code != EBUSY) throw;
-            }
-        }
-        if (may_have_inherited && open_.size() == before) return false;
+        for (const int cpu : specs_[spec].cpus) open_one(spec, tid, cpu);
         if (specs_[spec].attr.task && target_.kind == EventTarget::Kind::everything) {
-            for (const KernelEvent* event : std::span(by_spec_[spec]).subspan(first)) event->enable();
+            for (const KernelEvent* event : by_spec_[spec]) event->enable();
         }
     }
-    return true;
 }
 
 void EventSet::open_one(size_t index, pid_t tid, int cpu) {

@@ -75,7 +75,10 @@ private:
     void start_each(size_t spec, const topology::CpuSet& cpus,
                     const std::function<void(const KernelEvent&)>& start) const;
     void attach(pid_t pid);
-    bool open_for(pid_t tid, bool may_have_inherited);
+    bool open_for_unchanging_threads(pid_t pid);
+    void open_for_threads_as_they_come(pid_t pid);
+    void open_unless_ended(pid_t tid);
+    void open_for(pid_t tid);
     void open_one(size_t index, pid_t tid, int cpu);
 
     std::vector<EventSpec> specs_;

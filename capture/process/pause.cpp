@@ -137,4 +137,16 @@ bool can_freeze(pid_t pid) {
 std::unique_ptr<Pause> make_freezer(pid_t pid) { return std::make_unique<Freezer>(pid); }
 std::unique_ptr<Pause> make_signal_pause() { return std::make_unique<SignalPause>(); }
 
+std::unique_ptr<Pause> hold_process(pid_t pid) {
+    std::unique_ptr<Pause> pause = can_freeze(pid) ? make_freezer(pid) : make_signal_pause();
+    pause->hold({pid}, {});
+    // A thread may be stopped, stopped by a debugger, or a zombie.
+    const auto is_stopped = [](pid_t tid) { return status_field(tid, "State").find_first_of("TtZ") == 0; };
+    for (int attempt = 0; attempt < 1000; ++attempt) {
+        if (pause->is_complete() || std::ranges::all_of(list_threads(pid), is_stopped)) break;
+        ::usleep(1000);
+    }
+    return pause;
+}
+
 }  // namespace cstrace::capture

@@ -28,4 +28,8 @@ std::unique_ptr<Pause> make_freezer(pid_t pid);
 // SIGSTOP and SIGCONT. A thread may run on for a while after hold().
 std::unique_ptr<Pause> make_signal_pause();
 
+// Holds one process, with the freezer or else with SIGSTOP, until the result is destroyed. Waits up to a second for its
+// threads to stop.
+std::unique_ptr<Pause> hold_process(pid_t pid);
+
 }  // namespace cstrace::capture

@@ -80,6 +80,8 @@ def juno(boot, tmp_path_factory):
         'attach': f'act churn 1000 & usleep 5000; cstrace record --lossless -p $! &\n{UNTIL_RECORDING}; > go; wait',
         'attach_plainly': 'taskset -c 2 act churn 1000 & usleep 5000\n'
                           'cstrace record -p $! -- sh -c "> go; usleep 9000"',
+        'attach_unprivileged': as_user('taskset -c 2 act churn 1000 & usleep 5000; '
+                                       'cstrace record -p $! -- sh -c "> go; usleep 9000"'),
         'filter': 'cstrace record --filter leaf1 -C 1 -- threads 500 &&'
                   'cstrace record -o file.data --filter /rig/dynamic -- dynamic clock 100',
         'everything': 'cstrace record -a -- sh -c "workload 300 & act fork 200; wait"',
@@ -242,7 +244,7 @@ def test_thread_ids_are_traced_whoever_runs_as_tracing_starts(juno):
     assert calls(report(juno, 'container'))['leaf'] > 1000
 
 
-@pytest.mark.parametrize('step', ['attach', 'attach_plainly'])
+@pytest.mark.parametrize('step', ['attach', 'attach_plainly', 'attach_unprivileged'])
 def test_attaching_misses_no_thread(juno, step):
     juno[step].check()
     assert_exact(report(juno, step), leaf=4000)
