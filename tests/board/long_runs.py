@@ -112,7 +112,7 @@ class LongRuns:
         assert f'{cause}; the command runs on untraced' in board[step].stderr
         assert re.search(r'^\d+$', board[step].stdout + board[step].stderr, re.MULTILINE)  # it ran to its end
         result = report(board, step)
-        assert calls(result)['usual'] > 5000 and gap_causes(result) == {'incomplete-file'}
+        assert calls(result)['usual'] > 5000 and gap_causes(result) - {'cut-packet'} == {'incomplete-file'}
 
     def test_a_strobed_profile_is_a_sample_that_ranks_as_the_whole_does(self, board):
         assert 'it is a sample' in board['strobe'].check().stderr

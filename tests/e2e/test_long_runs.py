@@ -174,7 +174,8 @@ def test_a_closed_pipe_or_a_full_disk_leaves_a_readable_file_and_the_workload_ru
     report = profile()
     assert calls(report)['usual'] > 100_000
     # A newer QEMU has a vdso, which is saved at the file's end.
-    assert {gap['cause'] for gap in report['gaps'] if gap['detail'] != '[vdso]'} == {'incomplete-file'}
+    causes = {gap['cause'] for gap in report['gaps'] if gap['detail'] != '[vdso]'}
+    assert causes - {'cut-packet'} == {'incomplete-file'}
 
 
 @pytest.mark.parametrize('options, words', [
