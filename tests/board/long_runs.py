@@ -117,7 +117,8 @@ class LongRuns:
     def test_a_strobed_profile_is_a_sample_that_ranks_as_the_whole_does(self, board):
         assert 'it is a sample' in board['strobe'].check().stderr
         sample, whole = report(board, 'strobe'), report(board, 'whole')
-        assert hottest(sample) == hottest(whole) and sample['instructions'] < whole['instructions'] / 2
+        # Start-up is left out: it runs once, so the sample of so short a run may have all of it.
+        assert hottest(sample, 'hot') == hottest(whole) and sample['instructions'] < whole['instructions'] / 2
         assert 'not-recorded' in gap_causes(sample)
 
     def test_reducing_gives_the_counts_of_the_whole_trace(self, board):

@@ -62,9 +62,10 @@ def counts(report):
     return report['instructions'], report['binaries']
 
 
-def hottest(report):
-    """The names of the ten functions that ran most instructions."""
-    functions = [function for binary in report['binaries'] for function in binary['functions']]
+def hottest(report, prefix=''):
+    """The names of the ten functions that ran most instructions, among those with that prefix."""
+    functions = [function for binary in report['binaries'] for function in binary['functions']
+                 if function['name'].startswith(prefix)]
     return [function['name'] for function in sorted(functions, key=lambda each: -each['instructions'])[:10]]
 
 
