@@ -12,7 +12,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 CORPUS = Path(os.environ.get('CSTRACE_CORPUS', ROOT / '../shared/corpus'))
-LONGEST_INPUT = {'perf_data': 32768, 'snapshot': 2048, 'archive': 8192, 'jitdump': 2048, 'packets': 2048, 'engines': 256}
+LONGEST_INPUT = {'perf_data': 32768, 'snapshot': 2048, 'archive': 8192, 'jitdump': 2048, 'packets': 2048,
+                 'engines': 256}
 
 
 def perf_data_seeds() -> Iterator[bytes]:
