@@ -27,10 +27,6 @@ using a64::rn;
 
 constexpr bool is_indexed_load(uint32_t word) { return (word & 0x3f200c00) == 0x38200800 && (word & 0x00c00000) != 0; }
 
-constexpr int64_t sign_extended(uint64_t value, unsigned width) {
-    return static_cast<int64_t>(value << (64 - width)) >> (64 - width);
-}
-
 struct MemorySlot {
     unsigned base = 0;
     int64_t offset = 0;

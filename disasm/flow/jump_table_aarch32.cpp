@@ -93,7 +93,7 @@ std::optional<TableEntries> read_distant_entries(const FunctionGraph& graph, con
     TableEntries entries;
     for (size_t entry = 0; entry < count; ++entry) {
         int64_t words = width == 2 ? load<uint16_t>(&bytes[2 * entry]) : bytes[entry];
-        if (is_signed && words >> (8 * width - 1) != 0) words -= int64_t{1} << (8 * width);
+        if (is_signed) words = sign_extended(words, 8 * width);
         const auto target = graph.index_at(graph[jump].address + 8 + 4 * words);
         if (!target) return TableEntries();
         entries.push_back({*target, *target});

@@ -10,6 +10,10 @@ namespace cstrace::disasm {
 
 constexpr uint32_t bit_field(uint32_t word, int low, int width) { return (word >> low) & ((1U << width) - 1); }
 
+constexpr int64_t sign_extended(uint64_t value, unsigned width) {
+    return static_cast<int64_t>(value << (64 - width)) >> (64 - width);
+}
+
 // What a conditional instruction asks.
 struct ConditionTest {
     enum class Subject : uint8_t { flags, zero, bit };  // as B.cond, CBZ and TBZ test
