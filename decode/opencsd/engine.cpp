@@ -90,7 +90,9 @@ void OpenCsdEngine::run(size_t end) {
         }
         if (tree_.crashed()) return report_crash();
         emitter_.set_muted(*failed_at < reports_from_);
-        on_lost_sync(0, UNSYNC_BAD_PACKET);
+        if (const std::optional<size_t> packet = tree_.halted_at(); !packet || *packet < padding_start_)
+            report_bad_packet(packet);
+        forget_state();
         tree_.reset();
         offset_ = find_sync(trace_, std::max(*failed_at, offset_ + 1), source_.protocol);
     }
@@ -285,15 +287,22 @@ void OpenCsdEngine::on_lost_sync(size_t offset, unsync_info_t reason) {
         emitter_.lost({GapCause::overflow, source_.sink});
         overflow_reported_ = true;
     } else if (reason == UNSYNC_BAD_PACKET && (offset < padding_start_ || finished_)) {
-        // The offset is that of the packet after the bad one.
-        const bool instrumentation = source_.protocol == tracefile::Protocol::ete && offset - 1 < trace_.size() &&
-                                     trace_[offset - 1] == etm::header::instrumentation;
-        emitter_.lost(instrumentation
-                          ? Gap{GapCause::unsupported, "instrumentation packets", "needs OpenCSD 1.4.0 or later"}
-                          : Gap{GapCause::bad_packet, source_.sink});
+        report_bad_packet(offset - 1);  // the offset is that of the packet after the bad one
     } else if (reason == UNSYNC_DISCARD) {
         emitter_.lost({GapCause::unsynchronised, source_.sink, "speculative trace was discarded, or never committed"});
     }
+    forget_state();
+}
+
+void OpenCsdEngine::report_bad_packet(std::optional<size_t> start) {
+    const bool instrumentation = source_.protocol == tracefile::Protocol::ete && start && *start < trace_.size() &&
+                                 trace_[*start] == etm::header::instrumentation;
+    emitter_.lost(instrumentation
+                      ? Gap{GapCause::unsupported, "instrumentation packets", "needs OpenCSD 1.4.0 or later"}
+                      : Gap{GapCause::bad_packet, source_.sink});
+}
+
+void OpenCsdEngine::forget_state() {
     forget_position();
     emitter_.forget_context();
 }

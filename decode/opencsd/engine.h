@@ -34,7 +34,9 @@ private:
     void arrive(uint64_t address);
     void check_atom(size_t offset, const Block& block, bool taken);
     void forget_position() { previous_ = nullptr; }
+    void forget_state();
     void finish();
+    void report_bad_packet(std::optional<size_t> start);
     void report_crash();
     bool ends_inside_packet() const;
     size_t last_sync() const;

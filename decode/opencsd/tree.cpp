@@ -90,9 +90,10 @@ OpenCsdTree::OpenCsdTree(const tracefile::Source& source, Depth depth, Client& c
     // The monitor sees each packet before the decoder does, and the library takes an exception for a fatal error.
     const FnDefPktDataMon screen = [](const void* context, ocsd_datapath_op_t operation, ocsd_trc_index_t index,
                                       const void* packet, uint32_t /*size*/, const uint8_t* /*bytes*/) {
-        if (operation != OCSD_OP_DATA || self(context)->screen_.admits(*static_cast<const ocsd_etmv4_i_pkt*>(packet)))
-            return;
-        self(context)->refused_at_ = index;
+        if (operation != OCSD_OP_DATA) return;
+        self(context)->last_packet_ = index;
+        if (self(context)->screen_.admits(*static_cast<const ocsd_etmv4_i_pkt*>(packet))) return;
+        self(context)->refused_ = true;
         throw std::invalid_argument("damaged packet");
     };
     if (is_etmv4_family(source.protocol) && !monitor_packets(id, screen)) return;
@@ -125,6 +126,9 @@ bool OpenCsdTree::create_decoder(const tracefile::Source& source, int flags, uns
         return ocsd_dt_create_decoder(tree_, name, flags, &config, &id) == OCSD_OK;
     };
     const auto create_etmv4 = [&, version = version, profile = profile](uint32_t idr1) {
+        // On an empty return stack, OpenCSD 1.3.3 resets its decoder and goes on with the elements that it has freed.
+        if (flags != OCSD_CREATE_FLG_PACKET_PROC && (registers.config & etm::config::return_stack) != 0)
+            flags |= OCSD_OPFLG_PKTDEC_HALT_BAD_PKTS;
         return create(OCSD_PROTOCOL_ETMV4I, OCSD_BUILTIN_DCD_ETMV4I,
                       ocsd_etmv4_cfg{registers.idr0, idr1, registers.idr2, registers.idr8, 0, 0, 0, 0, 0,
                                      registers.config, trace_id, version, profile});
@@ -174,7 +178,7 @@ std::optional<size_t> OpenCsdTree::feed(size_t offset, Bytes bytes) {
         uint32_t used = 0;
         const ocsd_datapath_resp_t response = process(OCSD_OP_DATA, offset, bytes, &used);
         offset += used;
-        if (OCSD_DATA_RESP_IS_FATAL(response) || used == 0) return refused_at_.value_or(offset);
+        if (OCSD_DATA_RESP_IS_FATAL(response) || used == 0) return refused_ ? *last_packet_ : offset;
         bytes = bytes.subspan(used);
     }
     return std::nullopt;
@@ -185,7 +189,8 @@ void OpenCsdTree::end_of_trace() { process(OCSD_OP_EOT, 0, {}, nullptr); }
 void OpenCsdTree::reset() {
     process(OCSD_OP_RESET, 0, {}, nullptr);
     screen_.reset();
-    refused_at_.reset();
+    last_packet_.reset();
+    refused_ = false;
 }
 
 bool opencsd_resolves_speculation() { return has_opencsd(speculation_fixed_in); }

@@ -40,6 +40,8 @@ public:
     // Feeds `bytes`, which lie at `offset`. After a fatal error it returns how far it got, and at a damaged packet
     // where that starts; call reset() to go on.
     std::optional<size_t> feed(size_t offset, Bytes bytes);
+    // After a fatal error that the library found itself, where the ETMv4 packet that caused it starts.
+    std::optional<size_t> halted_at() const { return refused_ ? std::nullopt : last_packet_; }
     void end_of_trace();
     void reset();
 
@@ -56,7 +58,8 @@ private:
     bool usable_ = false;
     bool crashed_ = false;
     PacketScreen screen_;
-    std::optional<size_t> refused_at_;
+    std::optional<size_t> last_packet_;
+    bool refused_ = false;        // by the screen
     std::exception_ptr failure_;  // the library swallows exceptions, so they wait here
 };
 
