@@ -1,8 +1,10 @@
 """Traces that arrive zipped or compressed."""
+import bz2
 import gzip
 import lzma
 import shutil
 import zipfile
+from functools import partial
 
 import pytest
 
@@ -21,7 +23,8 @@ def zip_of(path, files):
     return path
 
 
-@pytest.mark.parametrize('compress', [gzip.compress, lzma.compress, pd.zstd_frame])
+@pytest.mark.parametrize('compress', [gzip.compress, lzma.compress, pd.zstd_frame, bz2.compress,
+                                      partial(bz2.compress, compresslevel=1)])
 def test_a_compressed_recording_gives_the_same_profile(compress, tmp_path):
     trace = recording(program('counted.c', '-O1'))
     (tmp_path / 'packed').write_bytes(compress(trace.read_bytes()))

@@ -12,7 +12,7 @@
 namespace cstrace::tracefile {
 
 bool is_packed(Bytes bytes) {
-    constexpr std::array<std::string_view, 5> signatures{"PK\3\4", "\x1f\x8b\x08", "\3757zXZ", "BZh9",
+    constexpr std::array<std::string_view, 5> signatures{"PK\3\4", "\x1f\x8b\x08", "\3757zXZ", "BZh",
                                                          "\x28\xb5\x2f\xfd"};
     return std::ranges::any_of(signatures, [&](std::string_view each) { return as_text(bytes).starts_with(each); });
 }
