@@ -25,6 +25,7 @@ void read_back(const std::string& path, RecordResult& result) {
         if (fragment.lost_after) ++result.gaps[*fragment.lost_after];
     }
     for (const tracefile::Gap& gap : trace.losses) ++result.gaps[gap];
+    if (!result.why_empty.empty() && !trace.why_empty.empty()) result.why_empty = trace.why_empty;
 }
 
 void read_back(const RecordRequest& request, RecordResult& result) {
@@ -95,6 +96,7 @@ RecordResult record(const RecordRequest& request) {
                                                : record_trace(request, std::get<Tracing>(request.mode), queue);
     if (parts) parts->finish();
     if (result.has_file) read_back(request, result);
+    if (!result.why_empty.empty()) result.notes.push_back("the recording is empty. " + result.why_empty);
     return result;
 }
 

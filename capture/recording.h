@@ -17,6 +17,7 @@ struct RecordResult {
     uint64_t fragments = 0;
     uint64_t files = 0;              // of a Rotation
     std::string failure;             // if the request could not be met in full, though there is a recording
+    std::string why_empty;           // the likely cause, if the last file holds no trace
     tracefile::GapCounts gaps;       // those that show without decoding
     std::vector<std::string> notes;  // worth telling the user afterwards
 

@@ -210,7 +210,7 @@ private:
             output.add_losses(run.end);
             add_clock_pair(run);
             finish_with_code_hashes(writer, run.end);
-            if (writer.trace_bytes() == 0) result.notes.push_back("the recording is empty. " + run.end.why_empty);
+            result.why_empty = writer.trace_bytes() == 0 ? run.end.why_empty : "";
             // The first pair stays, since a jitdump may date code from any earlier part.
             run.end.clock_pairs.resize(std::min<size_t>(run.end.clock_pairs.size(), 1));
             run.end = {.clock_pairs = run.end.clock_pairs};

@@ -27,10 +27,17 @@ def on_small_disk(options, command):
             f'mv small/perf.data .; umount small; exit $status')
 
 
+def again_if_dropped(command):
+    """The driver drops a shared sink if a thread stops just as the recorder stops the last other one. It must say so."""
+    return (f'{command} 2>log; status=$?\n'
+            f'if ! grep -q "recording is empty.*stopped together" log; then cat log >&2; exit $status; fi\n{command}')
+
+
 def amid_busy_threads(buffer):
     """More steps. Where those threads share the sink, it must hold all that they do until tracing has stopped."""
     record = f'cstrace record --snapshot --buffer {buffer}'
-    return {'crowd': f'{record} --trigger rare -- rare crowd 300000', 'worker': f'{record} -- rare workers 300000'}
+    return {'crowd': again_if_dropped(f'{record} --trigger rare -- rare crowd 300000'),
+            'worker': again_if_dropped(f'{record} -- rare workers 300000')}
 
 
 STEPS = {

@@ -29,6 +29,19 @@ TEST(DriverRace, IsSeenWhenCpusLeaveTogetherAndNoneCopies) {
                 ElementsAre(HasSubstr("driver-race: CPUs stopped together")));
 }
 
+TEST(DriverRace, ExplainsAnEmptyRecordingBetterThanTheRecorderCould) {
+    const auto why_empty = [](Recording& recording) {
+        recording.writer.finish({.why_empty = "Nothing ran."});
+        return open_trace(recording.path).why_empty;
+    };
+    EXPECT_THAT(why_empty(Recording().start(0, 101).start(1, 102).switch_out(0).exit(1)),
+                HasSubstr("shared tmc_etr0 and probably stopped together"));
+    EXPECT_EQ(why_empty(Recording().start(0, 101).exit(0)), "Nothing ran.");
+    RecordingStart filtered = four_cpus();
+    filtered.filtered = true;
+    EXPECT_EQ(why_empty(Recording(filtered).start(0, 101).start(1, 102).switch_out(0).exit(1)), "Nothing ran.");
+}
+
 TEST(DriverRace, IsSeenWhenACpuStartsDuringACopy) {
     const auto started = ElementsAre(HasSubstr("driver-race: A CPU started"));
     EXPECT_THAT(losses_of(Recording().start(0, 101).switch_out(0).start(1, 102).copy(0).switch_out(1).read()), started);

@@ -175,6 +175,15 @@ bool pipe_ends_early(const OrderedRecords& records, const Session& session) {
            });
 }
 
+const Gap* race_that_took_all(const OrderedRecords& records, const Trace& trace) {
+    if (!records.aux_records.empty() || trace.origin.filtered) return nullptr;
+    for (const Fragment& fragment : trace.fragments) {
+        if (fragment.lost_before && fragment.lost_before->cause == GapCause::driver_race) return &*fragment.lost_before;
+    }
+    const auto race = std::ranges::find(trace.losses, GapCause::driver_race, &Gap::cause);
+    return race != trace.losses.end() ? &*race : nullptr;
+}
+
 std::string explain_no_trace(const OrderedRecords& records, const AuxtraceInfo& info, const Trace& trace) {
     const auto cut = std::ranges::find(trace.losses, GapCause::incomplete_file, &Gap::cause);
     if (cut != trace.losses.end()) return "the file ends before any trace: " + cut->detail;
@@ -203,6 +212,12 @@ std::string explain_no_trace(const OrderedRecords& records, const AuxtraceInfo& 
         return "the firmware does not allow trace of non-secure code (TRCAUTHSTATUS): enable non-invasive debug in it";
     }
     if (trace.origin.filtered) return "nothing ran inside the address filter: check its file and its symbol";
+    if (const Gap* race = race_that_took_all(records, trace)) {
+        return fmt::format(
+            "CPUs shared {} and probably stopped together, and the driver then copies nothing out: record again, or on "
+            "one CPU of each sink (-C)",
+            race->detail);
+    }
     return "tracing started, but the sink gave nothing. The workload may have run only on CPUs that cannot reach that "
            "sink: `cstrace topology` shows which can";
 }

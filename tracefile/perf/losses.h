@@ -26,6 +26,9 @@ std::string command_for_trace(const Origin& origin, std::span<const SideBand> si
 // Whether a stream in pipe mode, which has no stated length, stops before the recording did.
 bool pipe_ends_early(const OrderedRecords& records, const Session& session);
 
+// For a recording that holds no trace: the gap, if a race in the driver is the likely cause.
+const Gap* race_that_took_all(const OrderedRecords& records, const Trace& trace);
+
 // The likely cause, for a recording that holds no trace.
 std::string explain_no_trace(const OrderedRecords& records, const AuxtraceInfo& info, const Trace& trace);
 

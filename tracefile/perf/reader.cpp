@@ -167,7 +167,7 @@ TraceOrSamples read_perf_data(std::shared_ptr<const MappedFile> mapped, const st
 
     if (std::ranges::any_of(trace.fragments, [](const Fragment& fragment) { return !fragment.data.empty(); })) {
         trace.why_empty.clear();
-    } else if (trace.why_empty.empty()) {
+    } else if (trace.why_empty.empty() || race_that_took_all(records, trace) != nullptr) {
         trace.why_empty = explain_no_trace(records, info, trace);
         if (early_end.empty() && !origin.recorder.starts_with("cstrace")) {
             trace.why_empty += fmt::format(". To record it with settings that are tried first: {}",
