@@ -20,7 +20,7 @@ public:
         : run_(run),
           watch_(watch),
           log_(snapshot, run.announce),
-          can_race_(!run.setup.needs.cpu_wide && run.setup.plan.shares_a_sink()),
+          can_race_(run.setup.can_race()),
           has_threads_(can_race_ && list_threads(run.workload).size() > 1) {}
 
     void record() {
@@ -268,7 +268,7 @@ private:
     TraceRun& run_;
     SnapshotWatch& watch_;
     SnapshotLog log_;
-    bool can_race_;  // events that follow threads share a sink
+    bool can_race_;
     bool has_threads_;
     StoppedSinks stopped_sinks_;
     std::set<size_t> restarted_sinks_;  // the next fragment of each follows a hole

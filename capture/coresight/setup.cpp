@@ -253,9 +253,8 @@ TraceSetup make_trace_setup(const Target& target, const Tracing& tracing, const 
     // On every CPU, since a thread can map code on one and run it on another. Where most of the
     // run is not kept, switches are worth their cost only to account for time, or to find a sink that was left off.
     const bool keeps_all = tracing.is_lossless() || std::holds_alternative<Plain>(tracing.policy);
-    const bool can_race = tracing.is_snapshot() && setup.plan.shares_a_sink();
-    const bool switches =
-        tracing.is_lossless() || (!setup.needs.cpu_wide && (keeps_all || can_race || tracing.timestamps));
+    const bool switches = tracing.is_lossless() || (tracing.is_snapshot() && setup.can_race()) ||
+                          (!setup.needs.cpu_wide && (keeps_all || tracing.timestamps));
     setup.side_band = side_band_event(host.topology.online(), switches);
     const uint32_t config = choose_options(setup, tracing, host);
     choose_buffer_sizes(setup, tracing, host);

@@ -37,6 +37,9 @@ struct TraceSetup {
     uint64_t snapshot_size = 0;  // how much of each CPU's trace the flight recorder keeps
     std::vector<tracefile::TraceUnit> units;
     std::vector<std::string> notes;
+
+    // Whether threads start and stop a shared sink as they are scheduled, which the driver does not do safely.
+    bool can_race() const { return !needs.cpu_wide && plan.shares_a_sink(); }
 };
 
 // `kernel` is needed only to filter by a kernel function. The result refers to `host`.
