@@ -28,7 +28,7 @@ def on_small_disk(options, command):
 
 
 def again_if_dropped(command):
-    """The driver drops a shared sink if a thread stops just as the recorder stops the last other one. It must say so."""
+    """The driver drops a shared sink if its last two users stop together. The recorder must then say so."""
     return (f'{command} 2>log; status=$?\n'
             f'if ! grep -q "recording is empty.*stopped together" log; then cat log >&2; exit $status; fi\n{command}')
 
